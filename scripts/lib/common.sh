@@ -4,7 +4,7 @@
 
 say() { printf '==> %s\n' "$*" >&2; }
 
-# die ID TEXT...: ID is the message's number in messages/catalogue.txt.
+# die ID TEXT...: ID is the message's number in messages.
 die() {
 	printf '%s: %s: %s\n' "${0##*/}" "$1" "${*:2}" >&2
 	exit "${die_status:-1}"

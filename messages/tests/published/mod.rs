@@ -5,7 +5,7 @@
 use qedr_messages::{entries, COMPONENTS};
 
 pub const RELEASED: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/released.txt");
-pub const PAGE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/messages.md");
+pub const PAGE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/messages.md");
 
 /// The lines of `released.txt`.
 pub fn ids() -> Vec<String> {

@@ -1,0 +1,74 @@
+# SPDX-License-Identifier: GPL-2.0 OR MIT
+# The entry points. `make help` lists them. All output goes to build/.
+
+MAKEFLAGS += --no-print-directory
+BUILD := $(CURDIR)/build
+
+.PHONY: all help clean module module-clippy provider qedsim guest guest-tests messages fmt
+
+ifdef KDIR
+all: module
+else
+all: module provider qedsim
+endif
+
+help:
+	@echo 'make run            boot a guest and show the stack at work'
+	@echo 'make test           lints and all tests'
+	@echo 'make bench          instructions per verb, the C stack and ours'
+	@echo 'make                the module, the provider and qedsim, for the guest'
+	@echo 'make KDIR=TREE      the module, for a prepared Linux 7.3 tree, with the tools of this machine'
+	@echo 'make fmt            format all Rust'
+	@echo 'make messages       publish new message ids'
+	@echo 'make clean          remove build/'
+
+clean:
+	rm -rf build
+
+ifeq ($(QEDR_IN_ROOT)$(KDIR),)
+
+# On the host, every other goal is made in the build root.
+ROOT_GOALS := $(filter-out all help clean,$(MAKECMDGOALS))
+.PHONY: $(ROOT_GOALS) in-root
+$(sort $(ROOT_GOALS) module provider qedsim): in-root ; @:
+in-root:
+	@scripts/buildroot make $(filter-out help clean,$(MAKECMDGOALS)) $(MAKEOVERRIDES)
+
+else
+
+ifndef KDIR
+KDIR := /opt/linux/obj
+KERNEL_FLAGS := CC=x86_64-linux-gnu-gcc-14 KERNELRELEASE=$(file </etc/qedr-kernel-release)
+endif
+KBUILD = $(MAKE) -C $(KDIR) M=$(CURDIR) $(KERNEL_FLAGS)
+
+module:
+	@$(KBUILD) MO=$(BUILD)/module modules
+
+module-clippy:
+	@$(KBUILD) MO=$(BUILD)/clippy CLIPPY=1 KRUSTFLAGS=-Dwarnings qedr_rs.o
+
+provider:
+	@cargo build --release --locked -p libqedr-rs
+	@install -CD $(BUILD)/cargo/release/libqedr_rs.so $(BUILD)/lib/libqedr_rs-rdmav34.so
+
+qedsim:
+	@cargo build --release --locked -p qedsim
+	@install -CD $(BUILD)/cargo/release/qedsim $(BUILD)/bin/qedsim
+
+guest: $(BUILD)/initramfs.cpio guest-tests
+
+$(BUILD)/initramfs.cpio: scripts/guest/make-initramfs scripts/guest/initramfs-init /etc/qedr-kernel-release
+	@mkdir -p $(@D)
+	@scripts/guest/make-initramfs $@
+
+guest-tests:
+	@$(if $(wildcard tests/Makefile),$(MAKE) -C tests O=$(BUILD)/tests)
+
+messages:
+	@cargo run --quiet -p qedr-messages --example publish
+
+fmt:
+	@find drivers messages rust tests userspace -name '*.rs' -exec rustfmt --edition 2021 {} +
+
+endif
