@@ -85,9 +85,9 @@ macro_rules! catalogue {
     };
 }
 
-pub mod qedsim;
 pub mod driver;
 pub mod provider;
+pub mod qedsim;
 pub mod scripts;
 
 /// The whole catalogue.
