@@ -4,7 +4,7 @@
 MAKEFLAGS += --no-print-directory
 BUILD := $(CURDIR)/build
 
-.PHONY: all help clean module module-clippy provider qedsim guest guest-tests messages fmt
+.PHONY: all help clean module module-clippy provider qedsim guest guest-tests messages fmt test
 
 ifdef KDIR
 all: module
@@ -14,7 +14,7 @@ endif
 
 help:
 	@echo 'make run            boot a guest and show the stack at work'
-	@echo 'make test           lints and all tests'
+	@echo 'make test           lints and all tests; ONLY=NAME,NAME selects suites, LIST=1 lists them'
 	@echo 'make bench          instructions per verb, the C stack and ours'
 	@echo 'make                the module, the provider and qedsim, for the guest'
 	@echo 'make KDIR=TREE      the module, for a prepared Linux 7.3 tree, with the tools of this machine'
@@ -64,6 +64,11 @@ $(BUILD)/initramfs.cpio: scripts/guest/make-initramfs scripts/guest/initramfs-in
 
 guest-tests:
 	@$(if $(wildcard tests/Makefile),$(MAKE) -C tests O=$(BUILD)/tests)
+
+RUNNER = cargo run --quiet --locked -p qedr-test-runner -- $(if $(LIST),--list) $(ONLY)
+
+test:
+	@$(RUNNER)
 
 messages:
 	@cargo run --quiet -p qedr-messages --example publish
