@@ -1,0 +1,196 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! The consumer of a completion queue: its place in the ring, its doorbell and arming.
+
+mod poll;
+mod scrub;
+
+use core::ops::Deref;
+
+use crate::cqe::{Tail, TAIL_WORD, TOGGLE};
+use crate::doorbell::{Arm, CqControl, Merge};
+use crate::overrun::REPORT_INTERVAL;
+use crate::ring::pair;
+use crate::{CqRing, Key, Ledger, SharedLedger, Slot};
+
+pub use scrub::Departed;
+
+/// A QP or an XRC SRQ, as a completion queue sees it.
+pub trait Owner {
+    /// The storage of its ledgers.
+    type Slots: Deref<Target = [Slot]>;
+
+    /// The ledger of its send queue.
+    fn send(&self) -> Option<&Ledger<Self::Slots>>;
+
+    /// The ledger of its own receive queue.
+    fn receive(&self) -> Option<&Ledger<Self::Slots>>;
+
+    /// The ledger of the SRQ that it uses, or is.
+    fn shared(&self) -> Option<&SharedLedger>;
+}
+
+/// What a completion queue needs from its surroundings, under its lock.
+pub trait Owners {
+    /// What a lookup finds.
+    type Owner: Owner;
+
+    /// The QP with that key in this CQ's [`Table`](crate::Table).
+    fn find(&self, key: Key) -> Option<&Self::Owner>;
+
+    /// The XRC SRQ with that id. Kernel clients have none.
+    #[inline]
+    fn find_xrc(&self, _srq: u16) -> Option<&Self::Owner> {
+        None
+    }
+
+    /// Writes the CQ's doorbell register and its recovery record.
+    fn ring(&self, doorbell: u64);
+
+    /// Hears of an entry that was dropped because it makes no sense.
+    fn fault(&self, fault: Fault, entry: [u64; 4]);
+}
+
+/// What was wrong with an entry.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fault {
+    /// Its handle or SRQ id names nothing on this CQ, or a QP without that kind of queue.
+    UnknownQueue,
+    /// It completes a request that is not outstanding.
+    UnknownRequest,
+}
+
+/// The consumer of a completion queue. Every method needs the CQ's lock.
+#[derive(Debug)]
+pub struct CompletionQueue<R> {
+    ring: R,
+    /// The next entry to read.
+    index: u32,
+    /// The index at which something besides counting is due: the ring's end or a report.
+    stop: u32,
+    /// The entries of all earlier laps, modulo 2^32.
+    laps: u32,
+    /// The index that firmware knows of, as `index` would be had it not wrapped since.
+    reported: u32,
+    control: CqControl,
+    /// The toggle of a valid entry on this lap.
+    toggle: u8,
+    reserved: bool,
+}
+
+impl<R: CqRing> CompletionQueue<R> {
+    /// An empty queue. `reserved` says that it keeps [`Reservations`](crate::Reservations).
+    #[inline]
+    pub fn new(ring: R, icid: u16, merge: Merge, reserved: bool) -> Self {
+        let control = CqControl::new(icid, merge);
+        let mut queue = Self {
+            ring,
+            index: 0,
+            stop: 0,
+            laps: 0,
+            reported: 0,
+            control,
+            toggle: TOGGLE,
+            reserved,
+        };
+        queue.set_stop();
+        queue
+    }
+
+    #[inline]
+    fn set_stop(&mut self) {
+        let distance = if self.reserved {
+            REPORT_INTERVAL as u32
+        } else {
+            u32::MAX
+        };
+        self.stop = self
+            .index
+            .saturating_add(distance)
+            .min(self.ring.entries() as u32);
+    }
+
+    /// The last word of the entry at `index`, if firmware has written it on the lap of `toggle`.
+    #[inline(always)]
+    fn valid(&self, index: usize, toggle: u8) -> Option<Tail> {
+        if index >= self.ring.entries() {
+            return None;
+        }
+        Some(Tail(self.ring.read(index, TAIL_WORD))).filter(|tail| tail.has_toggle(toggle))
+    }
+
+    #[inline]
+    fn entry(&self, index: usize) -> [u64; 4] {
+        core::array::from_fn(|word| self.ring.read(index, word))
+    }
+
+    /// Moves past the current entry.
+    #[inline(always)]
+    fn consume(&mut self, owners: &impl Owners) {
+        self.index = self.index.wrapping_add(1);
+        if self.index == self.stop {
+            self.pass_stop(owners);
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn pass_stop(&mut self, owners: &impl Owners) {
+        if self.index as usize == self.ring.entries() {
+            self.laps = self.laps.wrapping_add(self.index);
+            self.reported = self.reported.wrapping_sub(self.index);
+            self.index = 0;
+            self.toggle ^= TOGGLE;
+        }
+        if self.reserved {
+            self.report(owners);
+        }
+        self.set_stop();
+    }
+
+    /// The doorbell value for the entries that have been consumed, and for the arming in force.
+    #[inline(always)]
+    pub fn doorbell(&self) -> u64 {
+        pair(self.control.0, self.laps.wrapping_add(self.index))
+    }
+
+    /// Rings the doorbell, if entries have been consumed since it last rang.
+    #[inline(always)]
+    pub fn report(&mut self, owners: &impl Owners) {
+        if self.reported != self.index {
+            self.reported = self.index;
+            owners.ring(self.doorbell());
+        }
+    }
+
+    /// Asks for an event.
+    #[inline]
+    pub fn arm(&mut self, owners: &impl Owners, arm: Arm) {
+        self.control = self.control.armed(Some(arm));
+        self.reported = self.index;
+        owners.ring(self.doorbell());
+    }
+
+    /// Notes that the event has come. Until then every doorbell repeats the arming, so that the
+    /// recovery record has it.
+    #[inline]
+    pub fn notified(&mut self) {
+        self.control = self.control.armed(None);
+    }
+
+    /// Whether an entry is waiting, for `IB_CQ_REPORT_MISSED_EVENTS`.
+    #[inline(always)]
+    pub fn has_entry(&self) -> bool {
+        self.valid(self.index as usize, self.toggle).is_some()
+    }
+
+    /// The byte of the ring that shows the next entry, and the value that its lowest bit will then
+    /// have. With these a caller can see that the queue is empty without taking its lock.
+    #[inline(always)]
+    pub fn watch(&self) -> (usize, bool) {
+        (
+            (self.index as usize).wrapping_mul(crate::CQE_BYTES) | 30,
+            self.toggle != 0,
+        )
+    }
+}

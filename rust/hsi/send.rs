@@ -1,0 +1,357 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! Posting to a send queue.
+
+use core::ops::Deref;
+use core::sync::atomic::Ordering::Relaxed;
+
+use crate::limits::{MAX_INLINE, MAX_MESSAGE, MAX_SGES};
+use crate::producer::Producer;
+use crate::ring::pair;
+use crate::wqe::{self, kind, Control, HEADER_ELEMENTS};
+use crate::{
+    Atomic, Binding, Element, Ledger, Opcode, Operation, PostError, Registration, Remote, Request,
+    Sge, Shape, Slot, WorkRing, ELEMENT_BYTES, SEND_FENCE, SEND_SIGNALED, SEND_SOLICITED,
+};
+
+/// What the first element of a WQE and the request's slot are made from.
+#[derive(Clone, Copy)]
+struct Head {
+    kind: u8,
+    flags: u8,
+    opcode: Opcode,
+    /// The first twelve bytes of the WQE.
+    fields: (u64, u32),
+    /// The completion's `byte_len`.
+    length: u32,
+}
+
+impl Head {
+    #[inline(always)]
+    fn transfer(request: Request, operation: Operation, length: u32) -> Self {
+        let Operation {
+            kind,
+            flags,
+            opcode,
+            argument,
+            ..
+        } = operation;
+        Self {
+            kind,
+            flags,
+            opcode,
+            fields: (pair(argument, length), request.xrc_srq),
+            length,
+        }
+    }
+
+    #[inline(always)]
+    fn other(kind: u8, opcode: Opcode, fields: (u64, u32), length: u32) -> Self {
+        Self {
+            kind,
+            flags: 0,
+            opcode,
+            fields,
+            length,
+        }
+    }
+}
+
+/// The producer of a send queue.
+///
+/// Each posting method stages one request or, on an error, leaves the queue as it was. Firmware
+/// sees nothing before [`commit`](Self::commit). Every call takes the same ledger. Whether the QP's
+/// state and the host allow a request is for the caller to check.
+#[derive(Debug)]
+pub struct SendQueue<R> {
+    pub(crate) producer: Producer<R>,
+    /// The elements of the last WQE.
+    previous: u8,
+    /// The WQE's flags for each combination of the request's.
+    flags: [u8; 8],
+}
+
+impl<R: WorkRing> SendQueue<R> {
+    /// An empty queue. `icid` is the requester's, and `signal_all` makes every request signaled.
+    #[inline]
+    pub fn new(ring: R, shape: Shape, icid: u16, signal_all: bool) -> Self {
+        let flags = core::array::from_fn(|asked| {
+            let asked = asked as u32 | if signal_all { SEND_SIGNALED } else { 0 };
+            let moved = |from: u32, to: u8| if asked & from != 0 { to } else { 0 };
+            moved(SEND_FENCE, wqe::READ_FENCE)
+                | moved(SEND_SIGNALED, wqe::COMPLETION)
+                | moved(SEND_SOLICITED, wqe::SOLICITED)
+        });
+        Self {
+            producer: Producer::new(ring, shape, icid),
+            previous: 0,
+            flags,
+        }
+    }
+
+    /// Fills in the slot's own fields, and returns the WQE's first element.
+    #[inline(always)]
+    fn open(&mut self, slot: &Slot, request: Request, head: Head, elements: u32) -> Element {
+        let flags = head.flags
+            | self
+                .flags
+                .get(request.flags as usize & 7)
+                .copied()
+                .unwrap_or(0);
+        slot.length.store(head.length, Relaxed);
+        slot.opcode.store(head.opcode.0, Relaxed);
+        slot.flags.store(flags, Relaxed);
+        let elements = elements as u8;
+        let previous = core::mem::replace(&mut self.previous, elements);
+        let control = Control {
+            kind: head.kind,
+            flags,
+            elements,
+            previous,
+        };
+        [head.fields.0, pair(head.fields.1, control.encode())]
+    }
+
+    /// Stages a WQE of fixed size. `build` puts the given first element before the others.
+    #[inline(always)]
+    fn fixed<S: Deref<Target = [Slot]>, const N: usize>(
+        &mut self,
+        ledger: &Ledger<S>,
+        request: Request,
+        head: Head,
+        build: impl FnOnce(Element) -> [Element; N],
+    ) -> Result<(), PostError> {
+        let slot = self.producer.claim(ledger, N as u32)?;
+        let first = self.open(slot, request, head, N as u32);
+        let end = self.producer.write(build(first));
+        self.producer.stage(slot, request.id, end);
+        Ok(())
+    }
+
+    /// Stages a send, a write or a read of registered buffers.
+    #[inline(always)]
+    pub fn transfer<S: Deref<Target = [Slot]>>(
+        &mut self,
+        ledger: &Ledger<S>,
+        request: Request,
+        operation: Operation,
+        sges: impl ExactSizeIterator<Item = Sge> + Clone,
+    ) -> Result<(), PostError> {
+        match sges.clone().next() {
+            Some(sge) if sges.len() == 1 && sge.length <= MAX_MESSAGE => {
+                let head = Head::transfer(request, operation, sge.length);
+                self.fixed(ledger, request, head, |first| {
+                    [first, operation.remote.encode(), sge.for_send()]
+                })
+            }
+            _ => self.gather(ledger, request, operation, sges),
+        }
+    }
+
+    #[inline(always)]
+    fn gather<S: Deref<Target = [Slot]>>(
+        &mut self,
+        ledger: &Ledger<S>,
+        request: Request,
+        operation: Operation,
+        sges: impl ExactSizeIterator<Item = Sge> + Clone,
+    ) -> Result<(), PostError> {
+        if sges.len() > MAX_SGES as usize {
+            return Err(PostError::Invalid);
+        }
+        let length = sges
+            .clone()
+            .fold(0u32, |sum, sge| sum.saturating_add(sge.length));
+        if length > MAX_MESSAGE {
+            return Err(PostError::Invalid);
+        }
+        let elements = HEADER_ELEMENTS.wrapping_add(sges.len() as u32);
+        let slot = self.producer.claim(ledger, elements)?;
+        let first = self.open(
+            slot,
+            request,
+            Head::transfer(request, operation, length),
+            elements,
+        );
+        let data = self.producer.write([first, operation.remote.encode()]);
+        let mut cursor = self.producer.cursor(data as u32);
+        sges.for_each(|sge| cursor.write(sge.for_send()));
+        self.producer.stage(slot, request.id, cursor.index);
+        Ok(())
+    }
+
+    /// Stages a send or a write whose data is copied into the ring.
+    #[inline(always)]
+    pub fn inline<S: Deref<Target = [Slot]>>(
+        &mut self,
+        ledger: &Ledger<S>,
+        request: Request,
+        operation: Operation,
+        data: &[u8],
+    ) -> Result<(), PostError> {
+        if data.len() > MAX_INLINE as usize || !operation.can_be_inline() {
+            return Err(PostError::Invalid);
+        }
+        let elements = HEADER_ELEMENTS.wrapping_add(data.len().div_ceil(ELEMENT_BYTES) as u32);
+        let slot = self.producer.claim(ledger, elements)?;
+        let flags = if data.is_empty() { 0 } else { wqe::INLINE };
+        let head = Head {
+            flags,
+            ..Head::transfer(request, operation, data.len() as u32)
+        };
+        let first = self.open(slot, request, head, elements);
+        let start = self.producer.write([first, operation.remote.encode()]);
+        let mut cursor = self.producer.cursor(start as u32);
+        let mut rest = data;
+        while let Some((chunk, after)) = rest.split_first_chunk() {
+            cursor.write(inline_element(u128::from_be_bytes(*chunk)));
+            rest = after;
+        }
+        if !rest.is_empty() {
+            let mut chunk = [0; ELEMENT_BYTES];
+            chunk
+                .iter_mut()
+                .zip(rest)
+                .for_each(|(to, from)| *to = *from);
+            cursor.write(inline_element(u128::from_be_bytes(chunk)));
+        }
+        self.producer.stage(slot, request.id, cursor.index);
+        Ok(())
+    }
+
+    /// As [`inline`](Self::inline), with the data in pieces.
+    #[inline(never)]
+    pub fn inline_list<'a, S: Deref<Target = [Slot]>>(
+        &mut self,
+        ledger: &Ledger<S>,
+        request: Request,
+        operation: Operation,
+        pieces: impl Iterator<Item = &'a [u8]>,
+    ) -> Result<(), PostError> {
+        let mut data = [0; MAX_INLINE as usize];
+        let mut length = 0usize;
+        for piece in pieces {
+            let room = data
+                .get_mut(length..)
+                .and_then(|rest| rest.get_mut(..piece.len()));
+            room.ok_or(PostError::Invalid)?.copy_from_slice(piece);
+            length = length.wrapping_add(piece.len());
+        }
+        self.inline(
+            ledger,
+            request,
+            operation,
+            data.get(..length).ok_or(PostError::Invalid)?,
+        )
+    }
+
+    /// Stages an atomic operation. `sges` must be one buffer, which gets the old value.
+    #[inline]
+    pub fn atomic<S: Deref<Target = [Slot]>>(
+        &mut self,
+        ledger: &Ledger<S>,
+        request: Request,
+        atomic: Atomic,
+        target: Remote,
+        mut sges: impl Iterator<Item = Sge>,
+    ) -> Result<(), PostError> {
+        let (Some(result), None) = (sges.next(), sges.next()) else {
+            return Err(PostError::Invalid);
+        };
+        let (kind, opcode, operands) = match atomic {
+            Atomic::CompareSwap { compare, swap } => {
+                (kind::COMPARE_SWAP, Opcode::COMPARE_SWAP, [compare, swap])
+            }
+            Atomic::FetchAdd(addend) => (kind::FETCH_ADD, Opcode::FETCH_ADD, [0, addend]),
+        };
+        let head = Head::other(kind, opcode, (0, request.xrc_srq), 8);
+        self.fixed(ledger, request, head, |first| {
+            [first, target.encode(), operands, result.for_send()]
+        })
+    }
+
+    /// Stages the invalidation of a local key.
+    #[inline]
+    pub fn invalidate<S: Deref<Target = [Slot]>>(
+        &mut self,
+        ledger: &Ledger<S>,
+        request: Request,
+        key: u32,
+    ) -> Result<(), PostError> {
+        let head = Head::other(kind::INVALIDATE, Opcode::INVALIDATE, (0, key), 0);
+        self.fixed(ledger, request, head, |first| [first])
+    }
+
+    /// Stages a fast registration.
+    #[inline]
+    pub fn register<S: Deref<Target = [Slot]>>(
+        &mut self,
+        ledger: &Ledger<S>,
+        request: Request,
+        region: Registration,
+    ) -> Result<(), PostError> {
+        let second = region.encode().ok_or(PostError::Invalid)?;
+        let head = Head::other(
+            kind::REGISTER,
+            Opcode::REGISTER,
+            (region.address, region.key),
+            0,
+        );
+        self.fixed(ledger, request, head, |first| [first, second])
+    }
+
+    /// Stages the bind of a memory window.
+    #[inline]
+    pub fn bind<S: Deref<Target = [Slot]>>(
+        &mut self,
+        ledger: &Ledger<S>,
+        request: Request,
+        window: Binding,
+    ) -> Result<(), PostError> {
+        let second = window.encode().ok_or(PostError::Invalid)?;
+        let head = Head::other(kind::BIND, Opcode::BIND, (window.address, window.key), 0);
+        self.fixed(ledger, request, head, |first| {
+            [first, second, Element::default()]
+        })
+    }
+
+    /// Makes the staged requests outstanding. Returns the doorbell value, if there were any.
+    #[inline(always)]
+    #[must_use]
+    pub fn commit<S: Deref<Target = [Slot]>>(&mut self, ledger: &Ledger<S>) -> Option<u32> {
+        self.producer.commit(ledger)
+    }
+
+    /// Forgets the staged requests.
+    #[inline]
+    pub fn abort<S: Deref<Target = [Slot]>>(&mut self, ledger: &Ledger<S>) {
+        let posted = ledger.posted();
+        if let Some(first) = ledger
+            .slot(posted)
+            .filter(|_| posted != self.producer.staged)
+        {
+            let start = first.start.load(Relaxed);
+            self.previous = Control::of(self.producer.cursor(start).read()).previous;
+            self.producer.rewind(posted, start);
+        }
+    }
+
+    /// The doorbell value for what has been committed.
+    #[inline]
+    pub fn doorbell<S: Deref<Target = [Slot]>>(&self, ledger: &Ledger<S>) -> u32 {
+        self.producer.doorbell(ledger.posted())
+    }
+
+    /// Empties the queue of a QP that firmware has reset. Scrub its CQ first.
+    #[inline]
+    pub fn reset<S: Deref<Target = [Slot]>>(&mut self, ledger: &Ledger<S>) {
+        self.previous = 0;
+        self.producer.reset(ledger);
+    }
+}
+
+/// Sixteen bytes of inline data, read big-endian, as firmware wants them: each half reversed.
+#[inline(always)]
+fn inline_element(bytes: u128) -> Element {
+    [(bytes >> 64) as u64, bytes as u64]
+}
