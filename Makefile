@@ -4,7 +4,7 @@
 MAKEFLAGS += --no-print-directory
 BUILD := $(CURDIR)/build
 
-.PHONY: all help clean module module-clippy provider qedsim guest guest-tests messages fmt test
+.PHONY: all help clean module module-clippy provider qedsim guest guest-tests messages fmt run test test-long bench
 
 ifdef KDIR
 all: module
@@ -15,6 +15,7 @@ endif
 help:
 	@echo 'make run            boot a guest and show the stack at work'
 	@echo 'make test           lints and all tests; ONLY=NAME,NAME selects suites, LIST=1 lists them'
+	@echo 'make test-long      the tests that take too long for CI'
 	@echo 'make bench          instructions per verb, the C stack and ours'
 	@echo 'make                the module, the provider and qedsim, for the guest'
 	@echo 'make KDIR=TREE      the module, for a prepared Linux 7.3 tree, with the tools of this machine'
@@ -69,6 +70,15 @@ RUNNER = cargo run --quiet --locked -p qedr-test-runner -- $(if $(LIST),--list) 
 
 test:
 	@$(RUNNER)
+
+test-long:
+	@$(RUNNER) --long
+
+run:
+	@scripts/vm --timeout 300 -- tests/demo/tour.sh
+
+bench:
+	@tests/bench/run $(ONLY)
 
 messages:
 	@cargo run --quiet -p qedr-messages --example publish

@@ -1,0 +1,26 @@
+# SPDX-License-Identifier: GPL-2.0 OR MIT
+# Builds the test programs: make -C tests O=DIRECTORY. They need a C compiler, libibverbs and librdmacm.
+
+O ?= $(CURDIR)/../build/tests
+CFLAGS ?= -O2 -g
+override CFLAGS += -std=gnu11 -D_GNU_SOURCE -Wall -Wextra -Werror -pthread -Ilib -MMD -MP
+LDLIBS := -Wl,--as-needed -lrdmacm -libverbs
+MAKEFLAGS += -j$(shell nproc)
+
+library := $(patsubst %.c,$(O)/%.o,$(wildcard lib/*.c))
+programs := $(patsubst %.c,$(O)/%,$(wildcard abi/*.c bench/*.c demo/*.c stack/*.c verbs/*.c))
+
+all: $(programs)
+
+$(programs): %: %.o $(O)/libtest.a
+	$(CC) $(CFLAGS) -o $@ $^ $(LDLIBS)
+
+$(O)/libtest.a: $(library)
+	rm -f $@ && $(AR) rcs $@ $^
+
+$(O)/%.o: %.c
+	@mkdir -p $(@D)
+	$(CC) $(CFLAGS) -c -o $@ $<
+
+-include $(wildcard $(O)/*/*.d)
+.PHONY: all

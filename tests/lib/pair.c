@@ -1,0 +1,203 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+#include <endian.h>
+
+#include "pair.h"
+
+struct ibv_cq *new_cq(int entries)
+{
+	return MUST(ibv_create_cq(dev.context, entries, NULL, NULL, 0));
+}
+
+struct ibv_cq_ex *try_cq_ex(int entries, uint64_t wc_flags, uint32_t flags)
+{
+	return ibv_create_cq_ex(dev.context, &(struct ibv_cq_init_attr_ex){
+		.cqe = entries,
+		.wc_flags = wc_flags,
+		.comp_mask = flags ? IBV_CQ_INIT_ATTR_MASK_FLAGS : 0,
+		.flags = flags,
+	});
+}
+
+struct ibv_srq *new_srq(uint32_t depth, uint32_t sges)
+{
+	struct ibv_srq_init_attr init = { .attr = { .max_wr = depth, .max_sge = sges } };
+
+	return MUST(ibv_create_srq(dev.pd, &init));
+}
+
+struct ibv_qp *try_qp(struct ibv_cq *cq, struct ibv_qp_cap cap)
+{
+	struct ibv_qp_init_attr init = { .send_cq = cq, .recv_cq = cq, .cap = cap, .qp_type = IBV_QPT_RC };
+
+	return ibv_create_qp(dev.pd, &init);
+}
+
+struct end *new_end_(struct end_options options)
+{
+	uint32_t depth = options.depth ?: 64, sges = options.sges ?: 1;
+	/* A queue may be deeper than asked. */
+	struct ibv_cq *cq = options.send_cq && options.recv_cq ? NULL : new_cq(4 * depth + 1024);
+	struct end *end = MUST(calloc(1, sizeof(*end)));
+	struct ibv_qp_init_attr_ex init = {
+		.send_cq = options.send_cq ?: cq,
+		.recv_cq = options.recv_cq ?: cq,
+		.srq = options.srq,
+		.cap = { depth, options.srq ? 0 : depth, sges, options.srq ? 0 : sges, options.max_inline },
+		.qp_type = IBV_QPT_RC,
+		.sq_sig_all = options.signal_all,
+		.comp_mask = IBV_QP_INIT_ATTR_PD | (options.send_ops ? IBV_QP_INIT_ATTR_SEND_OPS_FLAGS : 0),
+		.pd = options.pd ?: dev.pd,
+		.send_ops_flags = options.send_ops,
+	};
+
+	end->qp = MUST(ibv_create_qp_ex(dev.context, &init));
+	end->cap = init.cap;
+	end->send_cq = init.send_cq;
+	end->recv_cq = init.recv_cq;
+	end->mr = new_mr(options.bytes ?: 64 * KiB, ALL_ACCESS);
+	end->bytes = end->mr->addr;
+	return end;
+}
+
+struct end *join_(struct end *a, struct end *b)
+{
+	a->peer = b;
+	b->peer = a;
+	bring_to_(a->qp, IBV_QPS_RTS, path_to(b->qp->qp_num));
+	bring_to_(b->qp, IBV_QPS_RTS, path_to(a->qp->qp_num));
+	return a;
+}
+
+void reconnect(struct end *end)
+{
+	OK(set_state(end->qp, IBV_QPS_RESET));
+	OK(set_state(end->peer->qp, IBV_QPS_RESET));
+	join_(end, end->peer);
+}
+
+struct ibv_sge sge_of(const struct end *end, size_t offset, uint32_t length)
+{
+	return (struct ibv_sge){ (uintptr_t)end->bytes + offset, length, end->mr->lkey };
+}
+
+void build_(struct request *request, const struct end *end, struct work work)
+{
+	const struct end *peer = end->peer ?: end;
+
+	request->sge[0] = sge_of(end, work.local, work.length);
+	request->wr = (struct ibv_send_wr){
+		.wr_id = work.id,
+		.sg_list = request->sge,
+		.num_sge = !!work.length,
+		.opcode = work.opcode,
+		.send_flags = work.flags | (work.unsignalled ? 0 : IBV_SEND_SIGNALED),
+		.imm_data = htobe32(work.immediate),
+		.wr.rdma = { (uintptr_t)peer->bytes + work.remote, peer->mr->rkey },
+	};
+}
+
+void chain(struct request *requests, size_t count)
+{
+	for (size_t i = 1; i < count; i++)
+		requests[i - 1].wr.next = &requests[i].wr;
+}
+
+int try_send(struct end *end, struct request *request)
+{
+	struct ibv_send_wr *bad;
+
+	return ibv_post_send(end->qp, &request->wr, &bad);
+}
+
+int try_receive(struct end *end, uint64_t id, size_t offset, uint32_t length)
+{
+	struct ibv_sge sge = sge_of(end, offset, length);
+	struct ibv_recv_wr *bad, wr = { .wr_id = id, .sg_list = &sge, .num_sge = !!length };
+
+	return end->qp->srq ? ibv_post_srq_recv(end->qp->srq, &wr, &bad) : ibv_post_recv(end->qp, &wr, &bad);
+}
+
+void post_(struct end *end, struct work work)
+{
+	struct request request;
+
+	build_(&request, end, work);
+	OK(try_send(end, &request));
+}
+
+void post_writes(struct end *end, uint32_t count)
+{
+	struct request *list = MUST(calloc(count, sizeof(*list)));
+
+	for (uint32_t id = 0; id < count; id++)
+		build(&list[id], end, .id = id, .length = 8);
+	chain(list, count);
+	OK(try_send(end, list));
+	free(list);
+}
+
+struct ibv_wc next_completion(struct ibv_cq *cq)
+{
+	struct ibv_wc wc;
+	int polled = ibv_poll_cq(cq, 1, &wc);
+
+	if (!polled)
+		AWAIT((polled = ibv_poll_cq(cq, 1, &wc)));
+	CHECK_EQ(polled, 1);
+	return wc;
+}
+
+struct ibv_wc expect_(struct ibv_cq *cq, uint64_t id, enum ibv_wc_status status)
+{
+	struct ibv_wc wc = next_completion(cq);
+
+	if (wc.wr_id != id || wc.status != status)
+		FAIL("expected wr_id %lu with '%s', got %lu with '%s'", id, ibv_wc_status_str(status),
+		     wc.wr_id, ibv_wc_status_str(wc.status));
+	return wc;
+}
+
+void expect_empty_(struct ibv_cq *cq)
+{
+	struct ibv_wc wc = {};
+
+	settle();
+	if (ibv_poll_cq(cq, 1, &wc))
+		FAIL("unexpected completion: QP %#x, wr_id %lu, '%s'", wc.qp_num, wc.wr_id,
+		     ibv_wc_status_str(wc.status));
+}
+
+void check_traffic_(struct end *end)
+{
+	static uint32_t seed;
+	const uint32_t length = 2000;
+	uint64_t id = 1000000 + ++seed;
+
+	fill(end->bytes, length, seed);
+	post_receive(end->peer, id, 0, length);
+	post_(end, (struct work){ .opcode = IBV_WR_SEND, .id = id, .length = length });
+	expect_(end->send_cq, id, IBV_WC_SUCCESS);
+	CHECK_EQ(expect_(end->peer->recv_cq, id, IBV_WC_SUCCESS).byte_len, length);
+	CHECK(is_filled(end->peer->bytes, length, seed));
+}
+
+void deliver_(struct end *end, uint64_t first, uint32_t count)
+{
+	struct ibv_recv_wr *bad, *receives = MUST(calloc(count, sizeof(*receives)));
+	struct request *sends = MUST(calloc(count, sizeof(*sends)));
+	struct ibv_qp *receiver = end->peer->qp;
+
+	for (uint32_t i = 0; i < count; i++) {
+		bool more = i + 1 < count;
+
+		receives[i] = (struct ibv_recv_wr){ .wr_id = first + i, .next = more ? &receives[i + 1] : NULL };
+		build(&sends[i], end, .opcode = IBV_WR_SEND, .id = first + i, .unsignalled = more);
+	}
+	chain(sends, count);
+	OK(receiver->srq ? ibv_post_srq_recv(receiver->srq, receives, &bad) :
+			   ibv_post_recv(receiver, receives, &bad));
+	OK(try_send(end, sends));
+	expect_(end->send_cq, first + count - 1, IBV_WC_SUCCESS);
+	free(receives);
+	free(sends);
+}

@@ -1,0 +1,83 @@
+# SPDX-License-Identifier: GPL-2.0 OR MIT
+# shellcheck shell=bash
+# Loads and selects drivers and providers, and finds the port under test.
+# shellcheck source=tests/lib/ktap.sh
+. "$(dirname "${BASH_SOURCE[0]}")/ktap.sh"
+
+module=$build/module/qedr_rs.ko
+
+# Sets device, port, netdev, and the gid_index and address of RoCE v2 over IPv4. Fails if the port is not ready.
+find_port() {
+	local devices=(/sys/class/infiniband/*) gid
+	device=${QEDR_TEST_DEVICE:-${devices[0]##*/}}
+	port=/sys/class/infiniband/$device/ports/1
+	[[ -e $port && $(<"$port/state") == *ACTIVE ]] || return
+	for ((gid_index = 0; gid_index < 16; gid_index++)); do
+		read -r gid <"$port/gids/$gid_index"
+		[[ $gid == 0000:*:ffff:* && $(<"$port/gid_attrs/types/$gid_index") == *v2 ]] || continue
+		# shellcheck disable=SC2034 # For the tests.
+		netdev=$(<"$port/gid_attrs/ndevs/$gid_index")
+		printf -v address %d.%d.%d.%d "0x${gid:30:2}" "0x${gid:32:2}" "0x${gid:35:2}" "0x${gid:37:2}"
+		return
+	done
+	return 1
+}
+
+unload_driver() {
+	local name
+	for name in qedr qedr_rs; do
+		[[ ! -d /sys/module/$name ]] || rmmod $name || return
+	done
+}
+
+# use_driver rust|c
+use_driver() {
+	case $1 in
+	rust) [[ -d /sys/module/qedr_rs ]] || { unload_driver && insmod "$module"; } ;;
+	c) [[ -d /sys/module/qedr ]] || { unload_driver && modprobe qedr; } ;;
+	*) false ;;
+	esac || fail "cannot load the driver '$1'"
+	await find_port
+}
+
+# use_provider rust|c
+use_provider() {
+	case $1 in
+	rust) export RDMAV_DRIVERS=$build/lib/libqedr_rs ;;
+	c) unset RDMAV_DRIVERS ;;
+	*) fail "there is no provider '$1'" ;;
+	esac
+}
+
+# is_listening TCP_PORT
+is_listening() { grep -qsE "$(printf ':%04X 0+:0000 0A' "$1")" /proc/net/tcp{,6}; }
+
+# looped TCP_PORT COMMAND...: runs COMMAND as a server, and again as its client. Prints the client's output.
+looped() {
+	timeout 120 "${@:2}" >&2 &
+	local server=$!
+	await is_listening "$1"
+	timeout 120 "${@:2}" "$address"
+	wait $server
+}
+
+# The pingpong programs report wrong data and still exit with 0.
+check_pingpong() {
+	has "$1" '^[0-9]+ iters in'
+	[[ $1 != *'invalid data'* ]] || fail "$1"
+}
+
+# pingpong [OPTION...]
+# shellcheck disable=SC2120 # The options are optional.
+pingpong() {
+	local output
+	output=$(set -e; looped 18515 ibv_rc_pingpong -d "$device" -g "$gid_index" -c -n 50 "$@" 2>&1) || fail "$output"
+	check_pingpong "$output"
+}
+
+# A short run that puts up with a slow peer.
+# shellcheck disable=SC2034 # For the tests.
+perftest_options=(--CPU-freq --iters 200 --qp-timeout 20)
+
+# Looks for the row of results, which starts with the size and the number of iterations.
+check_perftest() { has "$1" '^ *[0-9]+ +200 +[0-9.]+ '; }
