@@ -9,8 +9,12 @@ MAKEFLAGS += -j$(shell nproc)
 
 library := $(patsubst %.c,$(O)/%.o,$(wildcard lib/*.c))
 programs := $(patsubst %.c,$(O)/%,$(wildcard abi/*.c bench/*.c demo/*.c stack/*.c verbs/*.c))
+storage := $(patsubst %.c,$(O)/%.o,$(wildcard storage/*.c))
 
-all: $(programs)
+all: $(programs) $(O)/storage/transport
+
+$(O)/storage/transport: $(storage) $(O)/libtest.a
+	$(CC) $(CFLAGS) -o $@ $^ $(LDLIBS)
 
 $(programs): %: %.o $(O)/libtest.a
 	$(CC) $(CFLAGS) -o $@ $^ $(LDLIBS)

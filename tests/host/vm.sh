@@ -23,7 +23,7 @@ status_output_arguments_and_share() {
 	# shellcheck disable=SC2016 # These must arrive unexpanded.
 	local arguments=('two words' '' "it's \"quoted\"" '$HOME `id` *' $'new\nline' --timeout é)
 	echo in >"$scratch/in"
-	vm 7 --timeout 200 --share "$scratch" -- bash -c '
+	vm 7 --timeout 120 --share "$scratch" -- bash -c '
 		printf "<%s>" "$@"; echo complaint >&2
 		ping -c1 192.0.2.1 >/tmp/a && id -u >/dev/shm/b && cat /mnt/share/in /dev/shm/b >/mnt/share/back
 		sleep 1000 & exit 7' bash "${arguments[@]}"

@@ -32,13 +32,13 @@ struct ibv_qp *try_qp(struct ibv_cq *cq, struct ibv_qp_cap cap)
 	return ibv_create_qp(dev.pd, &init);
 }
 
-struct end *new_end_(struct end_options options)
+struct ibv_qp_init_attr_ex end_attributes(struct end_options options)
 {
 	uint32_t depth = options.depth ?: 64, sges = options.sges ?: 1;
 	/* A queue may be deeper than asked. */
 	struct ibv_cq *cq = options.send_cq && options.recv_cq ? NULL : new_cq(4 * depth + 1024);
-	struct end *end = MUST(calloc(1, sizeof(*end)));
-	struct ibv_qp_init_attr_ex init = {
+
+	return (struct ibv_qp_init_attr_ex){
 		.send_cq = options.send_cq ?: cq,
 		.recv_cq = options.recv_cq ?: cq,
 		.srq = options.srq,
@@ -49,14 +49,22 @@ struct end *new_end_(struct end_options options)
 		.pd = options.pd ?: dev.pd,
 		.send_ops_flags = options.send_ops,
 	};
+}
 
-	end->qp = MUST(ibv_create_qp_ex(dev.context, &init));
-	end->cap = init.cap;
-	end->send_cq = init.send_cq;
-	end->recv_cq = init.recv_cq;
-	end->mr = new_mr(options.bytes ?: 64 * KiB, ALL_ACCESS);
-	end->bytes = end->mr->addr;
+struct end *wrap_qp(struct ibv_qp *qp, const struct ibv_qp_init_attr_ex *init, size_t bytes)
+{
+	struct end *end = MUST(malloc(sizeof(*end)));
+	struct ibv_mr *mr = new_mr(bytes ?: 64 * KiB, ALL_ACCESS);
+
+	*end = (struct end){ qp, init->cap, init->send_cq, init->recv_cq, mr, mr->addr, NULL };
 	return end;
+}
+
+struct end *new_end_(struct end_options options)
+{
+	struct ibv_qp_init_attr_ex init = end_attributes(options);
+
+	return wrap_qp(MUST(ibv_create_qp_ex(dev.context, &init)), &init, options.bytes);
 }
 
 struct end *join_(struct end *a, struct end *b)

@@ -54,6 +54,10 @@ struct ibv_srq *new_srq(uint32_t depth, uint32_t sges);
 /* Returns what ibv_create_qp() does. */
 struct ibv_qp *try_qp(struct ibv_cq *cq, struct ibv_qp_cap cap);
 
+/* The two halves of new_end(), for a QP that is made in another way. */
+struct ibv_qp_init_attr_ex end_attributes(struct end_options options);
+struct end *wrap_qp(struct ibv_qp *qp, const struct ibv_qp_init_attr_ex *init, size_t bytes);
+
 /* An end in RESET. */
 struct end *new_end_(struct end_options options);
 /* Brings both ends to RTS, and returns the first. */

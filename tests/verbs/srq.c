@@ -1,0 +1,171 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+/* Shared receive queues. */
+#include "harness.h"
+
+/* Returns the sender of a pair whose receiver uses `srq`. */
+static struct end *pair_on(struct ibv_srq *srq, struct ibv_cq *cq)
+{
+	return join(new_end(.depth = 256), new_end(.srq = srq, .recv_cq = cq));
+}
+
+static uint32_t limit_of(struct ibv_srq *srq)
+{
+	struct ibv_srq_attr attr;
+
+	OK(ibv_query_srq(srq, &attr));
+	return attr.srq_limit;
+}
+
+TEST(qps_take_turns_over_many_laps)
+{
+	struct ibv_srq *srq = new_srq(8, 1);
+	struct ibv_cq *cq = new_cq(64);
+	struct end *senders[] = { pair_on(srq, cq), pair_on(srq, cq), pair_on(srq, cq) };
+	struct end *owner = senders[0]->peer;
+
+	for (int id = 0; id < 7; id++)
+		post_receive(owner, id, id % 8 * KiB, KiB);
+	for (int id = 0; id < 600; id++) {
+		struct end *a = senders[id % 3];
+		struct ibv_wc wc;
+
+		post_receive(owner, id + 7, (id + 7) % 8 * KiB, KiB);
+		fill(a->bytes, 1 + id, id);
+		post(a, .opcode = IBV_WR_SEND, .length = 1 + id);
+		wc = expect(cq, id);
+		CHECK_EQ(wc.qp_num, a->peer->qp->qp_num);
+		CHECK_EQ(wc.byte_len, 1 + id);
+		CHECK(is_filled(owner->bytes + id % 8 * KiB, 1 + id, id));
+		expect(a->send_cq, 0);
+	}
+}
+
+TEST(scatter)
+{
+	struct end *a = pair_on(new_srq(8, MAX_SGES), NULL), *b = a->peer;
+	struct ibv_sge sges[MAX_SGES + 1];
+	struct ibv_recv_wr *bad, wr = { .wr_id = 1ULL << 63 | 5, .sg_list = sges, .num_sge = MAX_SGES + 1 };
+
+	for (int i = 0; i <= MAX_SGES; i++)
+		sges[i] = sge_of(b, i * PAGE, 100);
+	CHECK_EQ(ibv_post_srq_recv(b->qp->srq, &wr, &bad), EINVAL);
+	wr.num_sge--;
+	OK(ibv_post_srq_recv(b->qp->srq, &wr, &bad));
+	fill(a->bytes, 400, 1);
+	post(a, .opcode = IBV_WR_SEND, .length = 400);
+	expect(b->recv_cq, wr.wr_id);
+	for (int i = 0; i < MAX_SGES; i++)
+		OK(memcmp(b->bytes + i * PAGE, a->bytes + i * 100, 100));
+}
+
+TEST(full_queue)
+{
+	struct end *a = pair_on(new_srq(8, 1), NULL), *b = a->peer;
+	uint32_t accepted = 0;
+	int error;
+
+	while (!(error = try_receive(b, accepted, 0, 64)))
+		CHECK_THAT(++accepted, <, 256);
+	CHECK_THAT(accepted, >=, 8);
+	for (uint32_t id = 0; id < accepted; id++) {
+		post(a, .opcode = IBV_WR_SEND, .id = id);
+		expect(b->recv_cq, id);
+		expect(a->send_cq, id);
+	}
+	check_traffic(a);
+	CHECK_EQ(error, ENOMEM);
+}
+
+TEST(qp_has_no_receive_queue_of_its_own)
+{
+	struct ibv_recv_wr *bad, wr = {};
+
+	CHECK_EQ(ibv_post_recv(pair_on(new_srq(8, 1), NULL)->peer->qp, &wr, &bad), EINVAL);
+}
+
+TEST(limit_event_comes_once_for_each_arming)
+{
+	struct ibv_srq *srq = new_srq(32, 1);
+	struct end *a = pair_on(srq, NULL);
+
+	for (int round = 0; round < 2; round++) {
+		for (int id = 0; id < 10; id++)
+			post_receive(a->peer, id, 0, 0);
+		OK(ibv_modify_srq(srq, &(struct ibv_srq_attr){ .srq_limit = 5 }, IBV_SRQ_LIMIT));
+		CHECK_EQ(limit_of(srq), 5);
+		for (int id = 0; id < 10; id++) {
+			post(a, .opcode = IBV_WR_SEND);
+			expect(a->peer->recv_cq, id);
+			if (id == 3)
+				expect_no_event();
+		}
+		expect_event(IBV_EVENT_SRQ_LIMIT_REACHED, srq);
+		expect_no_event();
+		CHECK_EQ(limit_of(srq), 0);
+	}
+}
+
+TEST(limits)
+{
+	struct ibv_srq_init_attr deep = { .attr = { dev.attr.max_srq_wr + 1, 1, 0 } };
+	struct ibv_srq_init_attr wide = { .attr = { 1, dev.attr.max_srq_sge + 1, 0 } };
+	struct ibv_srq *srq;
+
+	CHECK_THAT(dev.attr.max_srq_sge, >, 0);
+	REFUSED(ibv_create_srq(dev.pd, &deep), EINVAL);
+	REFUSED(ibv_create_srq(dev.pd, &wide), EINVAL);
+	srq = new_srq(dev.attr.max_srq_wr, dev.attr.max_srq_sge);
+	CHECK_EQ(ibv_modify_srq(srq, &(struct ibv_srq_attr){ .srq_limit = 1 << 20 }, IBV_SRQ_LIMIT), EINVAL);
+	check_traffic(pair_on(srq, NULL));
+}
+
+TEST(last_wqe_event_comes_exactly_once)
+{
+	struct ibv_srq *srq = new_srq(8, 1);
+	struct end *failing = pair_on(srq, NULL), *other = pair_on(srq, NULL);
+
+	for (int round = 0; round < 2; round++) {
+		post_receive(other->peer, 1, 0, 0);
+		OK(set_state(failing->peer->qp, IBV_QPS_ERR));
+		expect_event(IBV_EVENT_QP_LAST_WQE_REACHED, failing->peer->qp);
+		OK(set_state(failing->peer->qp, IBV_QPS_ERR));
+		expect_no_event();
+
+		/* The receive belongs to the SRQ, and was not flushed. */
+		post(other, .opcode = IBV_WR_SEND);
+		expect(other->peer->recv_cq, 1);
+		reconnect(failing);
+	}
+}
+
+TEST(last_wqe_event_after_an_error_completion)
+{
+	struct end *a = pair_on(new_srq(8, 1), NULL), *b = a->peer;
+	struct ibv_async_event event;
+
+	post_receive(b, 1, 0, 8);
+	post(a, .opcode = IBV_WR_SEND, .length = 64);
+	expect_status(b->recv_cq, 1, IBV_WC_LOC_LEN_ERR);
+	OK(set_state(b->qp, IBV_QPS_ERR));
+	do
+		event = next_event();
+	while (event.event_type != IBV_EVENT_QP_LAST_WQE_REACHED);
+	CHECK(event.element.qp == b->qp);
+	expect_no_event();
+}
+
+TEST(destroying_a_qp_gives_its_unpolled_receives_back)
+{
+	struct ibv_srq *srq = new_srq(8, 1);
+	struct ibv_cq *cq = new_cq(256);
+	struct end *a;
+
+	for (int round = 0; round < 20; round++) {
+		a = pair_on(srq, cq);
+		deliver(a, 0, 8);
+		CHECK_EQ(ibv_destroy_srq(srq), EBUSY);
+		OK(ibv_destroy_qp(a->peer->qp));
+	}
+	OK(ibv_destroy_srq(srq));
+	expect_empty(cq);
+}
