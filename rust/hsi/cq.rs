@@ -184,13 +184,11 @@ impl<R: CqRing> CompletionQueue<R> {
         self.valid(self.index as usize, self.toggle).is_some()
     }
 
-    /// The byte of the ring that shows the next entry, and the value that its lowest bit will then
-    /// have. With these a caller can see that the queue is empty without taking its lock.
+    /// The index of the next entry, and the value that the lowest bit of its
+    /// [`TOGGLE_BYTE`](crate::TOGGLE_BYTE) has once it is valid. With these a caller can see that
+    /// the queue is empty without taking its lock.
     #[inline(always)]
     pub fn watch(&self) -> (usize, bool) {
-        (
-            (self.index as usize).wrapping_mul(crate::CQE_BYTES) | 30,
-            self.toggle != 0,
-        )
+        (self.index as usize, self.toggle & TOGGLE != 0)
     }
 }

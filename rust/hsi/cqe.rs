@@ -17,6 +17,9 @@ pub(crate) const HANDLE_WORD: usize = 1;
 pub(crate) const DATA_WORD: usize = 2;
 pub(crate) const TAIL_WORD: usize = 3;
 
+/// The offset in an entry of its flags, whose lowest bit is the toggle.
+pub const TOGGLE_BYTE: usize = 30;
+
 /// The bit of the flags that firmware inverts on each lap. It is set on the first.
 pub(crate) const TOGGLE: u8 = 1;
 const KIND: u8 = 3 << 1;

@@ -17,12 +17,6 @@ pub const CQ_OFFSET: u32 = 0x260;
 /// The size of the area for direct push, at the start of the window.
 pub const PUSH_BYTES: usize = 0x140;
 
-/// The value that an iWARP receive queue writes to its second register after each doorbell.
-#[inline]
-pub const fn iwarp_receive(icid: u16) -> u32 {
-    work(icid, 1 << 1)
-}
-
 /// Tells firmware that `posted` requests have been posted in all, modulo 2^16.
 #[inline(always)]
 pub(crate) const fn work(icid: u16, posted: u32) -> u32 {

@@ -74,6 +74,7 @@ mod wqe;
 
 pub use completion::{Completion, Opcode, Status, WC_WITH_IMMEDIATE, WC_WITH_INVALIDATE};
 pub use cq::{CompletionQueue, Departed, Fault, Owner, Owners};
+pub use cqe::TOGGLE_BYTE;
 pub use ledger::{Ledger, Slot};
 pub use overrun::{Reservations, DEFAULT_OVERRUN_CQE};
 pub use producer::PostError;

@@ -66,7 +66,7 @@ impl<R: WorkRing> Producer<R> {
 
     /// Whether a request that is within the stride is known to fit.
     #[inline(always)]
-    pub(crate) fn has_credit(&self) -> bool {
+    fn has_credit(&self) -> bool {
         self.staged != self.limit
     }
 
@@ -122,8 +122,39 @@ impl<R: WorkRing> Producer<R> {
 
     /// Whether `count` elements from the head, and the new head, come before the ring's end.
     #[inline(always)]
-    pub(crate) fn is_straight(&self, count: usize) -> bool {
+    fn is_straight(&self, count: usize) -> bool {
         (self.head as usize).wrapping_add(count) < self.ring.elements()
+    }
+
+    /// The next slot, if a request of `elements`, which are within the stride, is known to fit
+    /// without wrapping.
+    #[inline(always)]
+    pub(crate) fn quick_claim<'a, S: Deref<Target = [Slot]>>(
+        &self,
+        ledger: &'a Ledger<S>,
+        elements: u32,
+    ) -> Option<&'a Slot> {
+        if self.has_credit() && self.is_straight(elements as usize) {
+            ledger.slot(self.staged)
+        } else {
+            None
+        }
+    }
+
+    /// Counts a request that [`quick_claim`](Self::quick_claim) allowed, and returns its index.
+    #[inline(always)]
+    pub(crate) fn stage_straight(&mut self, slot: &Slot, id: u64, elements: u32) -> usize {
+        let start = self.head as usize;
+        self.stage(slot, id, start.wrapping_add(elements as usize));
+        start
+    }
+
+    /// Writes elements that do not wrap.
+    #[inline(always)]
+    pub(crate) fn write_straight<const N: usize>(&self, start: usize, elements: [Element; N]) {
+        for (offset, element) in elements.into_iter().enumerate() {
+            self.ring.write(start.wrapping_add(offset), element);
+        }
     }
 
     /// Writes elements from the head, and returns the index after them.
@@ -131,15 +162,12 @@ impl<R: WorkRing> Producer<R> {
     pub(crate) fn write<const N: usize>(&self, elements: [Element; N]) -> usize {
         let mut cursor = self.cursor(self.head);
         if self.is_straight(N) {
-            for element in elements {
-                self.ring.write(cursor.index, element);
-                cursor.index = cursor.index.wrapping_add(1);
-            }
-        } else {
-            elements
-                .into_iter()
-                .for_each(|element| cursor.write(element));
+            self.write_straight(cursor.index, elements);
+            return cursor.index.wrapping_add(N);
         }
+        elements
+            .into_iter()
+            .for_each(|element| cursor.write(element));
         cursor.index
     }
 

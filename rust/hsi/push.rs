@@ -32,6 +32,9 @@ pub trait PushWindow {
 
     /// Writes the send queue's ordinary doorbell register. It needs no barrier of its own.
     fn ring(&self, value: u32);
+
+    /// Writes the send queue's recovery record.
+    fn record(&self, value: u32);
 }
 
 /// Which requests of a QP are pushed.
@@ -83,19 +86,21 @@ impl<'a, W: PushWindow> Burst<'a, W> {
 
 impl<R: WorkRing> SendQueue<R> {
     /// As [`commit`](Self::commit), and tells the adapter too: by a push of the first request if
-    /// the queue was idle, and by one doorbell for whatever that leaves. The value that it returns
-    /// is for the recovery record.
+    /// the queue was idle, and by one doorbell for whatever that leaves.
     #[inline(always)]
     pub fn commit_and_push<S: Deref<Target = [Slot]>>(
         &mut self,
         ledger: &Ledger<S>,
         policy: &PushPolicy,
         window: &impl PushWindow,
-    ) -> Option<u32> {
+    ) {
         let first = ledger.posted();
         let idle = first == ledger.retired();
-        let doorbell = self.commit(ledger)?;
+        let Some(doorbell) = self.commit(ledger) else {
+            return;
+        };
         window.flush();
+        window.record(doorbell);
         if idle {
             let pushed = self.producer.doorbell(first.wrapping_add(1));
             if ledger
@@ -104,13 +109,12 @@ impl<R: WorkRing> SendQueue<R> {
             {
                 window.flush();
                 if pushed == doorbell {
-                    return Some(doorbell);
+                    return;
                 }
             }
         }
         window.ring(doorbell);
         window.flush();
-        Some(doorbell)
     }
 
     /// Pushes the request in `slot`, if the policy allows it.

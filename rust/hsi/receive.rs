@@ -39,6 +39,27 @@ impl<R: WorkRing> ReceiveQueue<R> {
         }
     }
 
+    /// Stages a receive into one buffer, if the queue is known to have room before the end of its
+    /// ring. Returns whether it did. [`post`](Self::post) does the rest.
+    #[inline(always)]
+    pub fn quick<S: Deref<Target = [Slot]>>(
+        &mut self,
+        ledger: &Ledger<S>,
+        id: u64,
+        sge: Sge,
+    ) -> bool {
+        let Some(slot) = self
+            .producer
+            .quick_claim(ledger, 1)
+            .filter(|_| sge.key <= NO_SUCH_KEY)
+        else {
+            return false;
+        };
+        let start = self.producer.stage_straight(slot, id, 1);
+        self.producer.write_straight(start, [element(sge, 1)]);
+        true
+    }
+
     /// Stages a receive.
     #[inline(always)]
     pub fn post<S: Deref<Target = [Slot]>>(

@@ -7,7 +7,7 @@ use core::sync::atomic::Ordering::Relaxed;
 
 use crate::limits::{MAX_INLINE, MAX_MESSAGE, MAX_SGES};
 use crate::producer::Producer;
-use crate::ring::pair;
+use crate::ring::{high, pair};
 use crate::wqe::{self, kind, Control, HEADER_ELEMENTS};
 use crate::{
     Atomic, Binding, Element, Ledger, Opcode, Operation, PostError, Registration, Remote, Request,
@@ -128,6 +128,36 @@ impl<R: WorkRing> SendQueue<R> {
         Ok(())
     }
 
+    /// Stages a send, a write or a read of one buffer, if the queue is known to have room before
+    /// the end of its ring. Returns whether it did. [`transfer`](Self::transfer) does the rest.
+    #[inline(always)]
+    pub fn quick<S: Deref<Target = [Slot]>>(
+        &mut self,
+        ledger: &Ledger<S>,
+        request: Request,
+        operation: Operation,
+        sge: Sge,
+    ) -> bool {
+        const ELEMENTS: u32 = HEADER_ELEMENTS + 1;
+        let Some(slot) = self
+            .producer
+            .quick_claim(ledger, ELEMENTS)
+            .filter(|_| sge.length <= MAX_MESSAGE)
+        else {
+            return false;
+        };
+        let start = self.producer.stage_straight(slot, request.id, ELEMENTS);
+        let first = self.open(
+            slot,
+            request,
+            Head::transfer(request, operation, sge.length),
+            ELEMENTS,
+        );
+        self.producer
+            .write_straight(start, [first, operation.remote.encode(), sge.for_send()]);
+        true
+    }
+
     /// Stages a send, a write or a read of registered buffers.
     #[inline(always)]
     pub fn transfer<S: Deref<Target = [Slot]>>(
@@ -137,25 +167,14 @@ impl<R: WorkRing> SendQueue<R> {
         operation: Operation,
         sges: impl ExactSizeIterator<Item = Sge> + Clone,
     ) -> Result<(), PostError> {
-        match sges.clone().next() {
-            Some(sge) if sges.len() == 1 && sge.length <= MAX_MESSAGE => {
-                let head = Head::transfer(request, operation, sge.length);
-                self.fixed(ledger, request, head, |first| {
-                    [first, operation.remote.encode(), sge.for_send()]
-                })
-            }
-            _ => self.gather(ledger, request, operation, sges),
+        if sges.len() == 1
+            && sges
+                .clone()
+                .next()
+                .is_some_and(|sge| self.quick(ledger, request, operation, sge))
+        {
+            return Ok(());
         }
-    }
-
-    #[inline(always)]
-    fn gather<S: Deref<Target = [Slot]>>(
-        &mut self,
-        ledger: &Ledger<S>,
-        request: Request,
-        operation: Operation,
-        sges: impl ExactSizeIterator<Item = Sge> + Clone,
-    ) -> Result<(), PostError> {
         if sges.len() > MAX_SGES as usize {
             return Err(PostError::Invalid);
         }
@@ -313,6 +332,22 @@ impl<R: WorkRing> SendQueue<R> {
         self.fixed(ledger, request, head, |first| {
             [first, second, Element::default()]
         })
+    }
+
+    /// Names the remote SRQ of the transfer or atomic operation that was staged last.
+    #[inline]
+    pub fn set_xrc_srq<S: Deref<Target = [Slot]>>(&mut self, ledger: &Ledger<S>, number: u32) {
+        let staged = self.producer.staged;
+        if let Some(last) = ledger
+            .slot(staged.wrapping_sub(1))
+            .filter(|_| staged != ledger.posted())
+        {
+            let start = last.start.load(Relaxed);
+            let [fields, control] = self.producer.cursor(start).read();
+            self.producer
+                .cursor(start)
+                .write([fields, pair(number, high(control))]);
+        }
     }
 
     /// Makes the staged requests outstanding. Returns the doorbell value, if there were any.

@@ -1,0 +1,303 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! Posting through the `ibv_wr_*` calls.
+//!
+//! A builder call leaves a draft, and the setter of its data stages it. No call but the last can
+//! fail, so the first error is kept until `ibv_wr_complete`, which then drops the whole batch.
+
+use core::ffi::{c_int, c_void};
+
+use hsi::limits::{MAX_INLINE, MAX_SGES};
+use hsi::{Atomic, Operation, Remote, Request, Sge};
+
+use crate::post::{array, binding, inline, sge};
+use crate::qp::QpObject;
+use crate::{Errno, Provider, Result, SendQueue};
+
+type Header = *mut sys::ibv_qp_ex;
+
+/// The operations that there are builders for, besides atomic operations and binds.
+pub(crate) const PLAIN_OPERATIONS: u32 = sys::IBV_QP_EX_WITH_RDMA_WRITE
+    | sys::IBV_QP_EX_WITH_RDMA_WRITE_WITH_IMM
+    | sys::IBV_QP_EX_WITH_SEND
+    | sys::IBV_QP_EX_WITH_SEND_WITH_IMM
+    | sys::IBV_QP_EX_WITH_SEND_WITH_INV
+    | sys::IBV_QP_EX_WITH_RDMA_READ
+    | sys::IBV_QP_EX_WITH_LOCAL_INV;
+
+#[derive(Clone, Copy, Default)]
+enum Draft {
+    /// No request has been started, or the last one needs no setter.
+    #[default]
+    None,
+    /// The last request has got its data, and is staged.
+    Staged,
+    Transfer(Operation),
+    Atomic(Atomic, Remote),
+}
+
+/// The state of a batch between calls. The send queue's lock covers it.
+#[derive(Default)]
+pub(crate) struct Batch {
+    draft: Draft,
+    request: Request,
+    error: Option<Errno>,
+}
+
+impl Batch {
+    #[inline(always)]
+    fn note(&mut self, result: Result) {
+        if let Err(error) = result {
+            self.error.get_or_insert(error);
+        }
+    }
+
+    /// Stages the draft with registered buffers.
+    #[inline(never)]
+    fn gather(&mut self, queue: &mut impl SendQueue, sges: Result<&[sys::ibv_sge]>) {
+        let draft = core::mem::replace(&mut self.draft, Draft::Staged);
+        self.note(
+            sges.map(|sges| sges.iter().map(sge))
+                .and_then(|sges| match draft {
+                    Draft::Transfer(operation) => queue.transfer(self.request, operation, sges),
+                    Draft::Atomic(atomic, target) => {
+                        queue.atomic(self.request, atomic, target, sges)
+                    }
+                    Draft::None | Draft::Staged => Err(Errno::INVALID),
+                }),
+        );
+    }
+
+    /// A draft that got no setter has no data.
+    #[inline(always)]
+    fn settle(&mut self, queue: &mut impl SendQueue) {
+        if matches!(self.draft, Draft::Transfer(_) | Draft::Atomic(..)) {
+            self.gather(queue, Ok(&[]));
+        }
+    }
+}
+
+/// Runs `action` on the batch and the send queue.
+///
+/// # Safety
+///
+/// The QP must be a live one of `P`, and the calling thread in its section.
+#[inline(always)]
+unsafe fn within<P: Provider>(qp: Header, action: impl FnOnce(&mut Batch, &mut P::Sq)) {
+    // SAFETY: The caller's promise, and the section covers the batch too.
+    unsafe {
+        let qp = QpObject::<P>::of(qp);
+        if let Some(queue) = qp.send.held() {
+            action(&mut *qp.batch.get(), queue);
+        }
+    }
+}
+
+/// Starts a request with the id and flags that the program has put in the header.
+///
+/// # Safety
+///
+/// As for [`within`].
+#[inline(always)]
+unsafe fn begin<P: Provider>(qp: Header, start: impl FnOnce(&mut Batch, &mut P::Sq) -> Draft) {
+    // SAFETY: The caller's promise.
+    unsafe {
+        within::<P>(qp, |batch, queue| {
+            batch.settle(queue);
+            batch.request = Request {
+                id: (*qp).wr_id,
+                flags: (*qp).wr_flags,
+                xrc_srq: 0,
+            };
+            batch.draft = start(batch, queue);
+        });
+    }
+}
+
+/// Fills in the `ibv_wr_*` calls.
+pub(crate) fn extend<P: Provider>(qp: &mut sys::ibv_qp_ex) {
+    macro_rules! builders {
+        ($($name:ident($($argument:ident: $type:ty),*) => $draft:expr;)*) => {$(
+            unsafe extern "C" fn $name<P: Provider>(qp: Header, $($argument: $type),*) {
+                let draft = $draft;
+                // SAFETY: The verbs contract: the calling thread is in the QP's section.
+                unsafe { begin::<P>(qp, |_, _| draft) }
+            }
+            qp.$name = Some($name::<P>);
+        )*};
+    }
+    builders! {
+        wr_send() => Draft::Transfer(Operation::send());
+        wr_send_imm(immediate: u32) => Draft::Transfer(Operation::send_immediate(immediate));
+        wr_send_inv(key: u32) => Draft::Transfer(Operation::send_invalidate(key));
+        wr_rdma_read(key: u32, address: u64) => Draft::Transfer(Operation::read(Remote { address, key }));
+        wr_rdma_write(key: u32, address: u64) => Draft::Transfer(Operation::write(Remote { address, key }));
+        wr_rdma_write_imm(key: u32, address: u64, immediate: u32) =>
+            Draft::Transfer(Operation::write_immediate(Remote { address, key }, immediate));
+        wr_atomic_cmp_swp(key: u32, address: u64, compare: u64, swap: u64) =>
+            Draft::Atomic(Atomic::CompareSwap { compare, swap }, Remote { address, key });
+        wr_atomic_fetch_add(key: u32, address: u64, addend: u64) =>
+            Draft::Atomic(Atomic::FetchAdd(addend), Remote { address, key });
+    }
+    qp.wr_local_inv = Some(local_inv::<P>);
+    qp.wr_bind_mw = Some(bind_mw::<P>);
+    qp.wr_set_xrc_srqn = Some(set_xrc_srqn::<P>);
+    qp.wr_set_sge = Some(set_sge::<P>);
+    qp.wr_set_sge_list = Some(set_sge_list::<P>);
+    qp.wr_set_inline_data = Some(set_inline_data::<P>);
+    qp.wr_set_inline_data_list = Some(set_inline_data_list::<P>);
+    qp.wr_start = Some(start::<P>);
+    qp.wr_complete = Some(complete::<P>);
+    qp.wr_abort = Some(abort::<P>);
+}
+
+unsafe extern "C" fn local_inv<P: Provider>(qp: Header, key: u32) {
+    // SAFETY: The verbs contract: the calling thread is in the QP's section.
+    unsafe {
+        begin::<P>(qp, |batch, queue| {
+            batch.note(queue.invalidate(batch.request, key));
+            Draft::None
+        });
+    }
+}
+
+unsafe extern "C" fn bind_mw<P: Provider>(
+    qp: Header,
+    mw: *mut sys::ibv_mw,
+    key: u32,
+    info: *const sys::ibv_mw_bind_info,
+) {
+    // SAFETY: The verbs contract: the calling thread is in the QP's section.
+    unsafe {
+        begin::<P>(qp, |batch, queue| {
+            batch.note(
+                binding(mw, key, &*info).and_then(|binding| queue.bind(batch.request, binding)),
+            );
+            Draft::None
+        });
+    }
+}
+
+unsafe extern "C" fn set_xrc_srqn<P: Provider>(qp: Header, number: u32) {
+    // SAFETY: The verbs contract: the calling thread is in the QP's section.
+    unsafe {
+        let xrc = QpObject::<P>::of(qp).xrc;
+        within::<P>(qp, |batch, queue| match batch.draft {
+            _ if !xrc => batch.note(Err(Errno::INVALID)),
+            Draft::Staged if batch.error.is_none() => queue.set_xrc_srq(number),
+            _ => batch.request.xrc_srq = number,
+        });
+    }
+}
+
+unsafe extern "C" fn set_sge<P: Provider>(qp: Header, lkey: u32, addr: u64, length: u32) {
+    // SAFETY: The verbs contract: the calling thread is in the QP's section.
+    unsafe {
+        within::<P>(qp, |batch, queue| match batch.draft {
+            Draft::Transfer(operation)
+                if queue.quick(
+                    batch.request,
+                    operation,
+                    Sge {
+                        address: addr,
+                        length,
+                        key: lkey,
+                    },
+                ) =>
+            {
+                batch.draft = Draft::Staged;
+            }
+            _ => batch.gather(queue, Ok(&[sys::ibv_sge { addr, length, lkey }])),
+        });
+    }
+}
+
+unsafe extern "C" fn set_sge_list<P: Provider>(
+    qp: Header,
+    count: usize,
+    sges: *const sys::ibv_sge,
+) {
+    // SAFETY: The verbs contract: the calling thread is in the QP's section.
+    unsafe {
+        within::<P>(qp, |batch, queue| {
+            batch.gather(queue, array(sges, count, MAX_SGES))
+        })
+    }
+}
+
+/// Stages the draft with inline data.
+///
+/// # Safety
+///
+/// As for [`within`] and [`inline`].
+#[inline(always)]
+unsafe fn copy<P: Provider>(qp: Header, pieces: Result<&[sys::ibv_data_buf]>) {
+    // SAFETY: The caller's promise.
+    unsafe {
+        within::<P>(qp, |batch, queue| {
+            let result = match (core::mem::replace(&mut batch.draft, Draft::Staged), pieces) {
+                (Draft::Transfer(operation), Ok(pieces)) => {
+                    inline(queue, batch.request, operation, pieces, |piece| {
+                        (piece.addr.cast(), piece.length)
+                    })
+                }
+                _ => Err(Errno::INVALID),
+            };
+            batch.note(result);
+        });
+    }
+}
+
+unsafe extern "C" fn set_inline_data<P: Provider>(qp: Header, addr: *mut c_void, length: usize) {
+    // SAFETY: The verbs contract: the calling thread is in the QP's section.
+    unsafe { copy::<P>(qp, Ok(&[sys::ibv_data_buf { addr, length }])) }
+}
+
+unsafe extern "C" fn set_inline_data_list<P: Provider>(
+    qp: Header,
+    count: usize,
+    pieces: *const sys::ibv_data_buf,
+) {
+    // SAFETY: The verbs contract: the calling thread is in the QP's section.
+    unsafe { copy::<P>(qp, array(pieces, count, MAX_INLINE)) }
+}
+
+unsafe extern "C" fn start<P: Provider>(qp: Header) {
+    // SAFETY: The verbs contract.
+    unsafe { QpObject::<P>::of(qp) }.send.enter();
+}
+
+unsafe extern "C" fn complete<P: Provider>(qp: Header) -> c_int {
+    let mut code = Errno::INVALID.number();
+    // SAFETY: The verbs contract: the calling thread is in the QP's section, which ends here.
+    unsafe {
+        within::<P>(qp, |batch, queue| {
+            batch.settle(queue);
+            if batch.error.is_none() && queue.is_open() {
+                batch.draft = Draft::None;
+                queue.commit();
+                code = 0;
+            } else if let Some(error) = batch.error {
+                code = error.number();
+            }
+        });
+        if code == 0 {
+            QpObject::<P>::of(qp).send.leave();
+        } else {
+            abort::<P>(qp);
+        }
+    }
+    code
+}
+
+#[inline(never)]
+unsafe extern "C" fn abort<P: Provider>(qp: Header) {
+    // SAFETY: The verbs contract: the calling thread is in the QP's section, which ends here.
+    unsafe {
+        within::<P>(qp, |batch, queue| {
+            *batch = Batch::default();
+            queue.abort();
+        });
+        QpObject::<P>::of(qp).send.leave();
+    }
+}

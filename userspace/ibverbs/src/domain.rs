@@ -1,0 +1,229 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! Protection, parent, thread and XRC domains.
+
+use core::ffi::{c_int, c_void};
+use core::ptr::NonNull;
+
+use crate::command::{exchange, plain};
+use crate::error::{self, check, require};
+use crate::object::{Blank, Object};
+use crate::{page_bytes, Errno, Result, Shared};
+
+type Pd = Object<sys::ibv_pd, Option<Parent>>;
+type Td = Object<sys::ibv_td, ()>;
+type Xrcd = Object<sys::verbs_xrcd, ()>;
+
+/// `IBV_ALLOCATOR_USE_DEFAULT`.
+const USE_DEFAULT: usize = usize::MAX;
+
+/// Room for the driver's answer on a new PD, which no provider here reads.
+const PD_RESPONSE_BYTES: usize = 8;
+
+/// What a parent domain adds to a PD. The kernel does not know of it.
+struct Parent {
+    _pd: Shared<Pd>,
+    td: Option<Shared<Td>>,
+    /// The program's attributes, with no callbacks or context unless it asked for them.
+    attributes: sys::ibv_parent_domain_init_attr,
+}
+
+// SAFETY: The pointers in the attributes are only passed back to the program.
+unsafe impl Send for Parent {}
+// SAFETY: As above.
+unsafe impl Sync for Parent {}
+
+/// The protection or parent domain that an object is created in, if any. It cannot be deallocated
+/// while this exists.
+#[derive(Clone, Default)]
+pub struct Domain(Option<Shared<Pd>>);
+
+impl Domain {
+    /// # Safety
+    ///
+    /// `pd` must be null, or a live one of this provider.
+    pub(crate) unsafe fn of(pd: *mut sys::ibv_pd) -> Self {
+        // SAFETY: The caller's promise.
+        Self(unsafe { Pd::share(pd) })
+    }
+
+    fn parent(&self) -> Option<&Parent> {
+        self.0.as_ref()?.as_ref()
+    }
+
+    /// Whether its objects need locks, which they do not in a thread domain.
+    pub(crate) fn is_threaded(&self) -> bool {
+        self.parent().is_none_or(|parent| parent.td.is_none())
+    }
+
+    /// Zeroed pages from the program's allocator, unless it has none or leaves these to us.
+    pub(crate) fn allocate(&self, bytes: usize, resource: u64) -> Result<Option<Lent>> {
+        let (Some(pd), Some(Parent { attributes, .. })) = (&self.0, self.parent()) else {
+            return Ok(None);
+        };
+        let Some(allocate) = attributes.alloc else {
+            return Ok(None);
+        };
+        // SAFETY: The verbs contract: the callback is valid as long as its domain is.
+        let start = unsafe {
+            allocate(
+                pd.header(),
+                attributes.pd_context,
+                bytes,
+                page_bytes(),
+                resource,
+            )
+        };
+        if start as usize == USE_DEFAULT {
+            return Ok(None);
+        }
+        let lent = Lent {
+            start: NonNull::new(start).ok_or(Errno::NO_MEMORY)?,
+            resource,
+            domain: self.clone(),
+        };
+        require(start as usize % page_bytes() == 0, Errno::INVALID)?;
+        // SAFETY: The verbs contract: the allocator returned that many bytes for us alone.
+        unsafe { lent.start().write_bytes(0, bytes) };
+        Ok(Some(lent))
+    }
+}
+
+/// Memory from the program's allocator, which gets it back on drop.
+pub(crate) struct Lent {
+    start: NonNull<c_void>,
+    resource: u64,
+    domain: Domain,
+}
+
+impl Lent {
+    pub(crate) fn start(&self) -> NonNull<u8> {
+        self.start.cast()
+    }
+}
+
+impl Drop for Lent {
+    fn drop(&mut self) {
+        if let (Some(pd), Some(Parent { attributes, .. })) = (&self.domain.0, self.domain.parent())
+        {
+            if let Some(free) = attributes.free {
+                // SAFETY: The memory came from this domain's allocator, and is no longer used.
+                unsafe {
+                    free(
+                        pd.header(),
+                        attributes.pd_context,
+                        self.start.as_ptr(),
+                        self.resource,
+                    )
+                }
+            }
+        }
+    }
+}
+
+pub(crate) fn install(operations: &mut sys::verbs_context_ops) {
+    operations.alloc_pd = Some(alloc_pd);
+    operations.alloc_parent_domain = Some(alloc_parent);
+    operations.dealloc_pd = Some(dealloc_pd);
+    operations.alloc_td = Some(alloc_td);
+    operations.dealloc_td = Some(dealloc_td);
+    operations.open_xrcd = Some(open_xrcd);
+    operations.close_xrcd = Some(close_xrcd);
+}
+
+unsafe extern "C" fn alloc_pd(context: *mut sys::ibv_context) -> *mut sys::ibv_pd {
+    error::pointer(|| {
+        let blank = Blank::<sys::ibv_pd, Option<Parent>>::new()?;
+        let _: [u8; PD_RESPONSE_BYTES] = exchange([], |a, b, c, d| {
+            // SAFETY: The verbs contract, a new header, and buffers of the sizes that are passed.
+            unsafe { sys::ibv_cmd_alloc_pd(context, blank.header(), a, b, c, d) }
+        })?;
+        Ok(blank.finish(None))
+    })
+}
+
+unsafe extern "C" fn alloc_parent(
+    context: *mut sys::ibv_context,
+    asked: *mut sys::ibv_parent_domain_init_attr,
+) -> *mut sys::ibv_pd {
+    const ALLOCATORS: u32 = sys::IBV_PARENT_DOMAIN_INIT_ATTR_ALLOCATORS;
+    const CONTEXT: u32 = sys::IBV_PARENT_DOMAIN_INIT_ATTR_PD_CONTEXT;
+    // SAFETY: The verbs contract. The fields after the mask are read only if it names them, since
+    // an older program's struct ends there. The new header is ours alone.
+    error::pointer(|| unsafe {
+        let mask = (*asked).comp_mask;
+        require(mask & !(ALLOCATORS | CONTEXT) == 0, Errno::INVALID)?;
+        let mut attributes = sys::ibv_parent_domain_init_attr::default();
+        if mask & ALLOCATORS != 0 {
+            (attributes.alloc, attributes.free) = ((*asked).alloc, (*asked).free);
+            require(
+                attributes.alloc.is_some() && attributes.free.is_some(),
+                Errno::INVALID,
+            )?;
+        }
+        if mask & CONTEXT != 0 {
+            attributes.pd_context = (*asked).pd_context;
+        }
+        let pd = Pd::share((*asked).pd).ok_or(Errno::INVALID)?;
+        require((*pd.header()).context == context, Errno::INVALID)?;
+        let blank = Blank::new()?;
+        *blank.header() = *pd.header();
+        Ok(blank.finish(Some(Parent {
+            _pd: pd,
+            td: Td::share((*asked).td),
+            attributes,
+        })))
+    })
+}
+
+unsafe extern "C" fn dealloc_pd(pd: *mut sys::ibv_pd) -> c_int {
+    // SAFETY: The verbs contract: the PD is ours, and is not used again after a success.
+    error::code(|| unsafe {
+        Pd::check_unused(pd)?;
+        if Pd::of(pd).is_none() {
+            check(sys::ibv_cmd_dealloc_pd(pd))?;
+        }
+        Pd::release(pd);
+        Ok(())
+    })
+}
+
+unsafe extern "C" fn alloc_td(
+    context: *mut sys::ibv_context,
+    asked: *mut sys::ibv_td_init_attr,
+) -> *mut sys::ibv_td {
+    // SAFETY: The verbs contract, and the new header is ours alone.
+    error::pointer(|| unsafe {
+        require((*asked).comp_mask == 0, Errno::INVALID)?;
+        let blank = Blank::<sys::ibv_td, ()>::new()?;
+        (*blank.header()).context = context;
+        Ok(blank.finish(()))
+    })
+}
+
+unsafe extern "C" fn dealloc_td(td: *mut sys::ibv_td) -> c_int {
+    // SAFETY: The verbs contract: the domain is ours, and is not used again after a success.
+    error::code(|| unsafe { Td::check_unused(td).map(|()| Td::release(td)) })
+}
+
+unsafe extern "C" fn open_xrcd(
+    context: *mut sys::ibv_context,
+    asked: *mut sys::ibv_xrcd_init_attr,
+) -> *mut sys::ibv_xrcd {
+    error::pointer(|| {
+        let blank = Blank::<sys::verbs_xrcd, ()>::new()?;
+        let bytes = size_of::<sys::verbs_xrcd>() as c_int;
+        // SAFETY: The verbs contract, a new header, and buffers of the sizes that are passed.
+        plain(|a, b, c, d| unsafe {
+            sys::ibv_cmd_open_xrcd(context, blank.header(), bytes, asked, a, b, c, d)
+        })?;
+        Ok(blank.finish(()))
+    })
+}
+
+unsafe extern "C" fn close_xrcd(xrcd: *mut sys::ibv_xrcd) -> c_int {
+    // SAFETY: The verbs contract: the domain is ours, and is not used again after a success.
+    error::code(|| unsafe {
+        check(sys::ibv_cmd_close_xrcd(xrcd.cast())).map(|()| Xrcd::release(xrcd))
+    })
+}

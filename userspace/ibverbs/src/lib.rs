@@ -1,0 +1,120 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! A safe API for writing a libibverbs provider. All of the provider's `unsafe` is here.
+//!
+//! A provider implements [`Provider`] and names it in [`provider!`]. This crate gives libibverbs
+//! the C entry points, owns the objects' memory and locks, decodes work requests, and does by
+//! itself the verbs that need nothing but a kernel command.
+//!
+//! # What is trusted
+//!
+//! Each `unsafe extern "C"` function relies on what this crate calls *the verbs contract*:
+//! libibverbs and the program pass pointers that are valid as the verb's manual page says, to
+//! objects that this provider made and that are not destroyed yet. What the adapter does with the
+//! addresses in a work request is the program's business, as it is with any provider.
+
+#![warn(clippy::indexing_slicing, clippy::unwrap_used, clippy::expect_used)]
+
+pub mod barrier;
+mod builder;
+mod command;
+mod context;
+mod cq;
+mod device;
+mod domain;
+mod error;
+mod lock;
+mod log;
+mod memory;
+mod mr;
+mod object;
+mod poll;
+mod post;
+mod qp;
+mod srq;
+
+pub use context::{DeviceAttributes, Open};
+pub use cq::{Cq, CreateCq};
+#[doc(hidden)]
+pub use device::register;
+pub use domain::Domain;
+pub use error::{Errno, Result};
+pub use lock::{Control, Lock};
+pub use log::log_error;
+pub use memory::{page_bytes, Buffer, DeviceFile, Mapping, Register};
+pub use object::Shared;
+pub use poll::{CompletionQueue, WorkCompletion};
+pub use post::{ReceiveQueue, SendQueue};
+pub use qp::{Capacities, CreateQp, Modification, Qp, QpKind, QpParts, QpState};
+pub use srq::{CreateSrq, Srq};
+
+/// The `DRIVER_ID` of the kernel's qedr driver.
+pub const DRIVER_QEDR: u32 = sys::RDMA_DRIVER_QEDR;
+
+/// A provider for RoCE or InfiniBand adapters, as the type of its open context.
+///
+/// Each `create` method gets a command, which it must execute once. If it fails after that, the
+/// kernel's object is destroyed again.
+pub trait Provider: Sized + Send + Sync + 'static {
+    /// The name in libibverbs' list of providers.
+    const NAME: &'static core::ffi::CStr;
+    /// The kernel driver's `enum rdma_driver_id`.
+    const DRIVER_ID: u32;
+    /// The kernel driver's ABI version.
+    const ABI_VERSION: u32;
+    /// The adapters' PCI vendor and devices, for where netlink does not tell the driver's id.
+    const PCI_IDS: (u16, &'static [u16]);
+
+    /// What is under a CQ's lock.
+    type Cq: CompletionQueue;
+    /// What a QP has besides its queues.
+    type Qp: Send + Sync;
+    /// What is under a QP's send lock.
+    type Sq: SendQueue;
+    /// What is under a QP's receive lock.
+    type Rq: ReceiveQueue;
+    /// What is under an SRQ's lock.
+    type Srq: ReceiveQueue;
+
+    /// Opens a context.
+    fn open(command: &mut Open) -> Result<Self>;
+
+    /// Corrects what the kernel says of the device. `firmware` is the version as a number.
+    fn describe(&self, attributes: &mut DeviceAttributes, firmware: u64);
+
+    /// Creates a CQ. Also returns the ring that [`CompletionQueue::watch`] refers to.
+    fn create_cq(&self, command: &mut CreateCq<'_>) -> Result<(Self::Cq, Buffer<4>)>;
+
+    /// Creates a QP.
+    fn create_qp(
+        &self,
+        command: &mut CreateQp<'_, Self>,
+        control: &mut Control,
+    ) -> Result<QpParts<Self>>;
+
+    /// Follows a modification that the kernel has made. Calls for one QP do not overlap.
+    fn qp_modified(&self, qp: &Qp<Self>, change: Modification, control: &mut Control);
+
+    /// Follows the kernel's destruction of a QP.
+    fn qp_destroyed(qp: &Self::Qp, control: &mut Control);
+
+    /// Creates an SRQ. Also returns its number.
+    fn create_srq(
+        &self,
+        command: &mut CreateSrq<'_, Self>,
+        control: &mut Control,
+    ) -> Result<(Self::Srq, u32)>;
+
+    /// Follows the kernel's destruction of the XRC SRQ `number`, which completed into `cq`.
+    fn xrc_srq_destroyed(cq: &mut Self::Cq, number: u32);
+}
+
+/// Registers a [`Provider`] with libibverbs when the library is loaded.
+#[macro_export]
+macro_rules! provider {
+    ($provider:ty) => {
+        #[used]
+        #[link_section = ".init_array"]
+        static REGISTER: extern "C" fn() = $crate::register::<$provider>;
+    };
+}

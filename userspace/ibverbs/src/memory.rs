@@ -1,0 +1,270 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! Memory that is shared with the adapter or the kernel: rings and registers.
+//!
+//! All access is volatile, and no reference to such memory is ever made.
+
+use core::ffi::c_int;
+use core::ptr::{null_mut, NonNull};
+
+use crate::domain::{Domain, Lent};
+use crate::error::{check, require};
+use crate::{Errno, Result, Shared};
+
+/// The size of the host's pages.
+pub fn page_bytes() -> usize {
+    // SAFETY: It has no requirements.
+    unsafe { libc::sysconf(libc::_SC_PAGESIZE) as usize }
+}
+
+/// Whole pages, from `mmap` or from the program's allocator.
+///
+/// # Invariants
+///
+/// `start` is page-aligned, and `bytes` from it can be written until the drop.
+struct Pages {
+    start: NonNull<u8>,
+    bytes: usize,
+    /// Whether a child process is kept from inheriting them.
+    unforked: bool,
+    lent: Option<Lent>,
+}
+
+// SAFETY: The pages belong to no thread, and the allocator's callbacks may be called from any.
+unsafe impl Send for Pages {}
+// SAFETY: It has no method that takes `&self`.
+unsafe impl Sync for Pages {}
+
+impl Pages {
+    fn map(
+        bytes: usize,
+        protection: c_int,
+        flags: c_int,
+        file: c_int,
+        offset: i64,
+    ) -> Result<Self> {
+        // SAFETY: Without `MAP_FIXED`, a new mapping disturbs nothing.
+        let start = unsafe { libc::mmap(null_mut(), bytes, protection, flags, file, offset) };
+        let start = NonNull::new(start.cast())
+            .filter(|_| start != libc::MAP_FAILED)
+            .ok_or_else(Errno::last)?;
+        Ok(Self {
+            start,
+            bytes,
+            unforked: false,
+            lent: None,
+        })
+    }
+
+    fn anonymous(bytes: usize) -> Result<Self> {
+        Self::map(
+            bytes,
+            libc::PROT_READ | libc::PROT_WRITE,
+            libc::MAP_PRIVATE | libc::MAP_ANONYMOUS,
+            -1,
+            0,
+        )
+    }
+}
+
+impl Drop for Pages {
+    fn drop(&mut self) {
+        let start = self.start.as_ptr().cast();
+        // SAFETY: The range is ours, and whatever pointed into it held a reference to `self`.
+        unsafe {
+            if self.unforked {
+                sys::ibv_dofork_range(start, self.bytes);
+            }
+            if self.lent.is_none() {
+                libc::munmap(start, self.bytes);
+            }
+        }
+    }
+}
+
+/// A zeroed ring whose entries are `N` little-endian 64-bit words.
+///
+/// An index that is out of range reads as zero, and writes nothing.
+///
+/// # Invariants
+///
+/// `entries` entries from `start` are within `pages`, and can be read too.
+#[derive(Clone)]
+pub struct Buffer<const N: usize> {
+    start: NonNull<[u64; N]>,
+    entries: usize,
+    pages: Shared<Pages>,
+}
+
+// SAFETY: The memory is shared with a device already; access is volatile, and any value is valid.
+unsafe impl<const N: usize> Send for Buffer<N> {}
+
+impl<const N: usize> Buffer<N> {
+    /// Allocates `bytes`, a multiple of the page size. `resource` tells the domain's allocator, if
+    /// it has one, what they are for.
+    pub fn new(domain: &Domain, bytes: usize, resource: u64) -> Result<Self> {
+        let mut pages = match domain.allocate(bytes, resource)? {
+            Some(lent) => Pages {
+                start: lent.start(),
+                bytes,
+                unforked: false,
+                lent: Some(lent),
+            },
+            None => Pages::anonymous(bytes)?,
+        };
+        // SAFETY: The range is ours. A copy on write after a fork would part it from the adapter.
+        check(unsafe { sys::ibv_dontfork_range(pages.start.as_ptr().cast(), bytes) })?;
+        pages.unforked = true;
+        Ok(Self {
+            start: pages.start.cast(),
+            entries: bytes / size_of::<[u64; N]>(),
+            pages: Shared::new(pages)?,
+        })
+    }
+
+    /// Takes up to `bytes` off the end, as a buffer of their own.
+    pub fn split_off(&mut self, bytes: usize) -> Self {
+        let entries = self.entries.min(bytes / size_of::<[u64; N]>());
+        self.entries -= entries;
+        // SAFETY: That is at most the old end, which is within the pages by the invariant.
+        let start = unsafe { self.start.add(self.entries) };
+        Self {
+            start,
+            entries,
+            pages: self.pages.clone(),
+        }
+    }
+
+    /// Its address and its size in bytes, for the kernel.
+    pub fn range(&self) -> (u64, u64) {
+        (
+            self.start.as_ptr() as u64,
+            (self.entries * size_of::<[u64; N]>()) as u64,
+        )
+    }
+
+    /// The number of entries.
+    #[inline(always)]
+    pub fn entries(&self) -> usize {
+        self.entries
+    }
+
+    #[inline(always)]
+    pub(crate) fn word(&self, index: usize, word: usize) -> Option<NonNull<u64>> {
+        if index >= self.entries || word >= N {
+            return None;
+        }
+        // SAFETY: Both are in range, so by the invariant the result is within the pages.
+        Some(unsafe { self.start.add(index).cast::<u64>().add(word) })
+    }
+
+    /// Reads one word of an entry.
+    #[inline(always)]
+    pub fn read(&self, index: usize, word: usize) -> u64 {
+        let Some(word) = self.word(index, word) else {
+            return 0;
+        };
+        // SAFETY: The word is aligned, and within pages that `self` keeps.
+        u64::from_le(unsafe { word.read_volatile() })
+    }
+
+    /// Writes the first words of an entry, each in one access.
+    #[inline(always)]
+    pub fn write<const WORDS: usize>(&self, index: usize, words: [u64; WORDS]) {
+        const { assert!(WORDS <= N) };
+        if let Some(entry) = self.word(index, 0) {
+            for (word, value) in words.into_iter().enumerate() {
+                // SAFETY: The entry is aligned, has `N` words, and is within pages that `self` keeps.
+                unsafe { entry.add(word).write_volatile(value.to_le()) }
+            }
+        }
+    }
+}
+
+/// The file of an open context.
+#[derive(Clone, Copy)]
+pub struct DeviceFile(pub(crate) c_int);
+
+/// Pages of registers, or of a record that the kernel reads. They can only be written.
+pub struct Mapping(Shared<Pages>);
+
+impl Mapping {
+    /// Maps what the kernel driver offers under `key`.
+    pub fn new(file: DeviceFile, key: u64, bytes: usize) -> Result<Self> {
+        let offset = key.try_into().map_err(|_| Errno::INVALID)?;
+        Shared::new(Pages::map(
+            bytes,
+            libc::PROT_WRITE,
+            libc::MAP_SHARED,
+            file.0,
+            offset,
+        )?)
+        .map(Self)
+    }
+
+    /// Pages that nobody reads.
+    pub fn unread(bytes: usize) -> Result<Self> {
+        Shared::new(Pages::anonymous(bytes)?).map(Self)
+    }
+
+    /// The register at `offset`. Fails unless that is aligned and within the mapping.
+    pub fn register<T>(&self, offset: usize) -> Result<Register<T>> {
+        let fits = offset
+            .checked_add(size_of::<T>())
+            .is_some_and(|end| end <= self.0.bytes);
+        require(
+            fits && offset % align_of::<T>() == 0 && align_of::<T>() <= page_bytes(),
+            Errno::INVALID,
+        )?;
+        // SAFETY: The offset is within the pages.
+        let address = unsafe { self.0.start.add(offset) }.cast();
+        Ok(Register {
+            address,
+            _pages: self.0.clone(),
+        })
+    }
+}
+
+/// A little-endian register, or an array of them, which keeps its [`Mapping`] alive.
+///
+/// # Invariants
+///
+/// `address` is aligned, and a `T` there is within `_pages`.
+pub struct Register<T> {
+    address: NonNull<T>,
+    _pages: Shared<Pages>,
+}
+
+// SAFETY: The memory is only written, with volatile accesses, and belongs to no thread.
+unsafe impl<T> Send for Register<T> {}
+
+macro_rules! scalar_registers {
+    ($($type:ty),*) => {$(
+        impl Register<$type> {
+            /// Writes it in one access, without any barrier.
+            #[inline(always)]
+            pub fn write(&self, value: $type) {
+                // SAFETY: By the invariant.
+                unsafe { self.address.write_volatile(value.to_le()) }
+            }
+        }
+    )*};
+}
+
+scalar_registers!(u32, u64);
+
+impl<const N: usize> Register<[u64; N]> {
+    /// Writes one word in one access, without any barrier. Past the end, it writes nothing.
+    #[inline(always)]
+    pub fn write(&self, word: usize, value: u64) {
+        if word < N {
+            // SAFETY: The word is within the array, which is valid by the invariant.
+            unsafe {
+                self.address
+                    .cast::<u64>()
+                    .add(word)
+                    .write_volatile(value.to_le())
+            }
+        }
+    }
+}

@@ -1,0 +1,100 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! Memory regions and windows. The kernel does all the work.
+
+use core::ffi::{c_int, c_void};
+
+use crate::command::plain;
+use crate::error::{self, check, require};
+use crate::object::{Blank, Object};
+use crate::{Domain, Errno, Result};
+
+pub(crate) fn install(operations: &mut sys::verbs_context_ops) {
+    operations.reg_mr = Some(reg_mr);
+    operations.reg_dmabuf_mr = Some(reg_dmabuf_mr);
+    operations.dereg_mr = Some(dereg_mr);
+    operations.alloc_mw = Some(alloc_mw);
+    operations.dealloc_mw = Some(dealloc_mw);
+}
+
+/// Makes an object in `pd`, whose header `create` fills.
+///
+/// # Safety
+///
+/// `pd` must be a live one of this provider.
+unsafe fn create<H: Default + Copy, C>(
+    pd: *mut sys::ibv_pd,
+    create: impl FnOnce(*mut H) -> Result,
+) -> *mut C {
+    error::pointer(|| {
+        let blank = Blank::<H, Domain>::new()?;
+        create(blank.header())?;
+        // SAFETY: The caller's promise.
+        Ok(blank.finish(unsafe { Domain::of(pd) }))
+    })
+}
+
+unsafe extern "C" fn reg_mr(
+    pd: *mut sys::ibv_pd,
+    start: *mut c_void,
+    bytes: usize,
+    iova: u64,
+    access: c_int,
+) -> *mut sys::ibv_mr {
+    // SAFETY: The verbs contract, a new header, and buffers of the sizes that are passed.
+    unsafe {
+        create(pd, |mr| {
+            plain(|a, b, c, d| sys::ibv_cmd_reg_mr(pd, start, bytes, iova, access, mr, a, b, c, d))
+        })
+    }
+}
+
+unsafe extern "C" fn reg_dmabuf_mr(
+    pd: *mut sys::ibv_pd,
+    offset: u64,
+    bytes: usize,
+    iova: u64,
+    file: c_int,
+    access: c_int,
+) -> *mut sys::ibv_mr {
+    let no_attributes = core::ptr::null_mut();
+    // SAFETY: The verbs contract, and a new header.
+    unsafe {
+        create(pd, |mr| {
+            check(sys::ibv_cmd_reg_dmabuf_mr(
+                pd,
+                offset,
+                bytes,
+                iova,
+                file,
+                access,
+                mr,
+                no_attributes,
+            ))
+        })
+    }
+}
+
+unsafe extern "C" fn dereg_mr(mr: *mut sys::verbs_mr) -> c_int {
+    // SAFETY: The verbs contract: the region is ours, and is not used again after a success.
+    error::code(|| unsafe {
+        check(sys::ibv_cmd_dereg_mr(mr)).map(|()| Object::<sys::verbs_mr, Domain>::release(mr))
+    })
+}
+
+unsafe extern "C" fn alloc_mw(pd: *mut sys::ibv_pd, kind: sys::ibv_mw_type) -> *mut sys::ibv_mw {
+    // SAFETY: The verbs contract, a new header, and buffers of the sizes that are passed.
+    unsafe {
+        create(pd, |mw| {
+            require(kind != sys::IBV_MW_TYPE_1, Errno::UNSUPPORTED)?;
+            plain(|a, b, c, d| sys::ibv_cmd_alloc_mw(pd, kind, mw, a, b, c, d))
+        })
+    }
+}
+
+unsafe extern "C" fn dealloc_mw(mw: *mut sys::ibv_mw) -> c_int {
+    // SAFETY: The verbs contract: the window is ours, and is not used again after a success.
+    error::code(|| unsafe {
+        check(sys::ibv_cmd_dealloc_mw(mw)).map(|()| Object::<sys::ibv_mw, Domain>::release(mw))
+    })
+}

@@ -1,0 +1,415 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! Creating, modifying, querying and destroying queue pairs.
+
+use core::cell::UnsafeCell;
+use core::ffi::c_int;
+use core::ptr::{null, null_mut};
+use std::sync::Mutex;
+
+use crate::builder::{self, Batch, PLAIN_OPERATIONS};
+use crate::command::{plain, Creation};
+use crate::error::{self, check, require};
+use crate::object::{Blank, Object};
+use crate::{context, Control, Cq, Domain, Errno, Lock, Provider, Result, Srq};
+
+/// The capacities of a QP.
+pub type Capacities = sys::ibv_qp_cap;
+
+/// The type of a QP, with what it completes into.
+pub enum QpKind<P: Provider> {
+    /// A reliable connection.
+    Reliable {
+        /// The CQ of its sends.
+        send_cq: Cq<P::Cq>,
+        /// The CQ of its receives.
+        receive_cq: Cq<P::Cq>,
+        /// The SRQ that it has instead of a receive queue.
+        srq: Option<Srq<P>>,
+    },
+    /// The sending end of an XRC connection.
+    XrcSender(Cq<P::Cq>),
+    /// The receiving end of an XRC connection, which has no queue.
+    XrcTarget,
+}
+
+/// The states of a QP that matter to its queues.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum QpState {
+    /// RESET.
+    Reset,
+    /// INIT.
+    Init,
+    /// RTR.
+    ReadyToReceive,
+    /// RTS, SQD, SQE or ERR, in which sends are queued, if only to be flushed.
+    Sending,
+}
+
+/// What a modification changed.
+pub struct Modification {
+    /// The new state.
+    pub state: Option<QpState>,
+    /// If it set the path: whether that may lead back to the QP's own address.
+    pub loopback: Option<bool>,
+}
+
+/// What a provider makes a QP from: its own data, and the queues that the QP has.
+pub type QpParts<P> = (
+    <P as Provider>::Qp,
+    Option<<P as Provider>::Sq>,
+    Option<<P as Provider>::Rq>,
+);
+
+/// A QP.
+pub struct Qp<P: Provider> {
+    /// Its send queue.
+    pub send: Lock<Option<P::Sq>>,
+    /// Its receive queue.
+    pub receive: Lock<Option<P::Rq>>,
+    /// The provider's data, unless the QP was only opened by number.
+    pub data: Option<P::Qp>,
+    pub(crate) xrc: bool,
+    pub(crate) batch: UnsafeCell<Batch>,
+    modifying: Mutex<()>,
+    _domain: Domain,
+}
+
+pub(crate) type QpObject<P> = Object<sys::verbs_qp, Qp<P>>;
+
+impl<P: Provider> Qp<P> {
+    fn new(
+        data: Option<P::Qp>,
+        send: Option<P::Sq>,
+        receive: Option<P::Rq>,
+        xrc: bool,
+        domain: Domain,
+    ) -> Self {
+        let (send, receive) = (
+            Lock::new(send, domain.is_threaded()),
+            Lock::new(receive, domain.is_threaded()),
+        );
+        Self {
+            send,
+            receive,
+            data,
+            xrc,
+            batch: UnsafeCell::default(),
+            modifying: Mutex::new(()),
+            _domain: domain,
+        }
+    }
+}
+
+/// The command that creates a QP.
+pub struct CreateQp<'a, P: Provider> {
+    /// Its type.
+    pub kind: &'a QpKind<P>,
+    /// The capacities that the program asks for, and is then told that it has.
+    pub capacities: Capacities,
+    /// Whether every send is signaled.
+    pub signal_all: bool,
+    /// Where the rings are to come from.
+    pub domain: &'a Domain,
+    context: *mut sys::ibv_context,
+    attributes: sys::ibv_qp_init_attr_ex,
+    header: *mut sys::verbs_qp,
+    creation: Creation,
+}
+
+impl<P: Provider> CreateQp<'_, P> {
+    /// Has the kernel create the QP.
+    pub fn execute<const N: usize, const M: usize, R: From<[u8; M]>>(
+        &mut self,
+        request: impl Into<[u8; N]>,
+    ) -> Result<R> {
+        // SAFETY: The pointers are the program's and a new header, and the buffers have the sizes
+        // that are passed.
+        self.creation.execute(request, |a, b, c, d| unsafe {
+            sys::ibv_cmd_create_qp_ex(self.context, self.header, &mut self.attributes, a, b, c, d)
+        })
+    }
+}
+
+pub(crate) fn install<P: Provider>(operations: &mut sys::verbs_context_ops) {
+    operations.create_qp = Some(create_qp::<P>);
+    operations.create_qp_ex = Some(create_qp_ex::<P>);
+    operations.open_qp = Some(open_qp::<P>);
+    operations.query_qp = Some(query_qp);
+    operations.modify_qp = Some(modify_qp::<P>);
+    operations.destroy_qp = Some(destroy_qp::<P>);
+}
+
+/// The fields that both kinds of attributes start with.
+fn basic(asked: &sys::ibv_qp_init_attr) -> sys::ibv_qp_init_attr_ex {
+    let sys::ibv_qp_init_attr {
+        qp_context,
+        send_cq,
+        recv_cq,
+        srq,
+        cap,
+        qp_type,
+        sq_sig_all,
+    } = *asked;
+    sys::ibv_qp_init_attr_ex {
+        qp_context,
+        send_cq,
+        recv_cq,
+        srq,
+        cap,
+        qp_type,
+        sq_sig_all,
+        ..Default::default()
+    }
+}
+
+unsafe extern "C" fn create_qp<P: Provider>(
+    pd: *mut sys::ibv_pd,
+    asked: *mut sys::ibv_qp_init_attr,
+) -> *mut sys::ibv_qp {
+    // SAFETY: The verbs contract.
+    error::pointer(|| unsafe {
+        let attributes = sys::ibv_qp_init_attr_ex {
+            comp_mask: sys::IBV_QP_INIT_ATTR_PD,
+            pd,
+            ..basic(&*asked)
+        };
+        create::<P>((*pd).context, attributes, &mut (*asked).cap)
+    })
+}
+
+unsafe extern "C" fn create_qp_ex<P: Provider>(
+    context: *mut sys::ibv_context,
+    asked: *mut sys::ibv_qp_init_attr_ex,
+) -> *mut sys::ibv_qp {
+    const PD: u32 = sys::IBV_QP_INIT_ATTR_PD;
+    const XRCD: u32 = sys::IBV_QP_INIT_ATTR_XRCD;
+    const FLAGS: u32 = sys::IBV_QP_INIT_ATTR_CREATE_FLAGS;
+    const BUILDERS: u32 = sys::IBV_QP_INIT_ATTR_SEND_OPS_FLAGS;
+    // SAFETY: The verbs contract. The fields after the mask are read only if it names them. The new
+    // QP is ours alone.
+    error::pointer(|| unsafe {
+        let mask = (*asked).comp_mask;
+        require(
+            mask & !(PD | XRCD | FLAGS | BUILDERS) == 0,
+            Errno::UNSUPPORTED,
+        )?;
+        require(
+            mask & FLAGS == 0 || (*asked).create_flags == 0,
+            Errno::UNSUPPORTED,
+        )?;
+        if mask & BUILDERS != 0 {
+            check_builders::<P>(context, (*asked).send_ops_flags)?;
+        }
+        let attributes = sys::ibv_qp_init_attr_ex {
+            comp_mask: mask & (PD | XRCD),
+            pd: if mask & PD != 0 {
+                (*asked).pd
+            } else {
+                null_mut()
+            },
+            xrcd: if mask & XRCD != 0 {
+                (*asked).xrcd
+            } else {
+                null_mut()
+            },
+            ..basic(&*asked.cast())
+        };
+        let qp = create::<P>(context, attributes, &mut (*asked).cap)?;
+        if mask & BUILDERS != 0 {
+            builder::extend::<P>(&mut (*qp).__bindgen_anon_1.qp_ex);
+            (*qp).comp_mask |= sys::VERBS_QP_EX;
+        }
+        Ok(qp)
+    })
+}
+
+/// Checks that the device has the operations that the program wants `ibv_wr_*` calls for.
+///
+/// # Safety
+///
+/// `context` must be an open one of `P`.
+unsafe fn check_builders<P: Provider>(context: *mut sys::ibv_context, wanted: u64) -> Result {
+    const ATOMICS: u32 =
+        sys::IBV_QP_EX_WITH_ATOMIC_CMP_AND_SWP | sys::IBV_QP_EX_WITH_ATOMIC_FETCH_AND_ADD;
+    let mut device = sys::ibv_device_attr_ex::default();
+    if wanted & !u64::from(PLAIN_OPERATIONS) != 0 {
+        // SAFETY: The caller's promise, and the attributes have that size.
+        check(unsafe {
+            context::query_device::<P>(
+                context,
+                null(),
+                &mut device,
+                size_of::<sys::ibv_device_attr_ex>(),
+            )
+        })?;
+    }
+    let atomics = if device.orig_attr.atomic_cap != sys::IBV_ATOMIC_NONE {
+        ATOMICS
+    } else {
+        0
+    };
+    let bind = if device.orig_attr.max_mw > 0 {
+        sys::IBV_QP_EX_WITH_BIND_MW
+    } else {
+        0
+    };
+    require(
+        wanted & !u64::from(PLAIN_OPERATIONS | atomics | bind) == 0,
+        Errno::UNSUPPORTED,
+    )
+}
+
+/// # Safety
+///
+/// The context, and the objects that the QP's type needs, must be null or live ones of `P`.
+unsafe fn create<P: Provider>(
+    context: *mut sys::ibv_context,
+    mut attributes: sys::ibv_qp_init_attr_ex,
+    capacities: &mut Capacities,
+) -> Result<*mut sys::verbs_qp> {
+    // SAFETY: The caller's promise. The program does not call from under a lock. The new header is
+    // destroyed only if the kernel has created its QP.
+    unsafe {
+        let cq = |cq| Cq::of(cq).ok_or(Errno::INVALID);
+        let kind = match attributes.qp_type {
+            sys::IBV_QPT_RC => QpKind::Reliable {
+                send_cq: cq(attributes.send_cq)?,
+                receive_cq: cq(attributes.recv_cq)?,
+                srq: Srq::of(attributes.srq),
+            },
+            sys::IBV_QPT_XRC_SEND => QpKind::XrcSender(cq(attributes.send_cq)?),
+            sys::IBV_QPT_XRC_RECV => QpKind::XrcTarget,
+            _ => return Err(Errno::UNSUPPORTED),
+        };
+        let owned = if let QpKind::XrcTarget = kind {
+            !attributes.xrcd.is_null()
+        } else {
+            !attributes.pd.is_null()
+        };
+        require(owned, Errno::INVALID)?;
+        if !matches!(kind, QpKind::Reliable { srq: None, .. }) {
+            // Without a receive queue these are to be ignored, but the kernel would check them.
+            (attributes.cap.max_recv_wr, attributes.cap.max_recv_sge) = (0, 0);
+        }
+        let domain = Domain::of(attributes.pd);
+        let blank = Blank::<sys::verbs_qp, Qp<P>>::new()?;
+        let header = blank.header();
+        let mut command = CreateQp {
+            kind: &kind,
+            capacities: attributes.cap,
+            signal_all: attributes.sq_sig_all != 0,
+            domain: &domain,
+            context,
+            attributes,
+            header,
+            creation: Creation::default(),
+        };
+        let created = context::provider::<P>(context).create_qp(&mut command, &mut Control::new());
+        let (data, send, receive) = command
+            .creation
+            .settle(created, || sys::ibv_cmd_destroy_qp(header.cast()))?;
+        *capacities = command.capacities;
+        Ok(blank.finish(Qp::new(
+            Some(data),
+            send,
+            receive,
+            matches!(kind, QpKind::XrcSender(_)),
+            domain,
+        )))
+    }
+}
+
+unsafe extern "C" fn open_qp<P: Provider>(
+    context: *mut sys::ibv_context,
+    asked: *mut sys::ibv_qp_open_attr,
+) -> *mut sys::ibv_qp {
+    error::pointer(|| {
+        let blank = Blank::<sys::verbs_qp, Qp<P>>::new()?;
+        let bytes = size_of::<sys::verbs_qp>() as c_int;
+        // SAFETY: The verbs contract, a new header, and buffers of the sizes that are passed.
+        plain(|a, b, c, d| unsafe {
+            sys::ibv_cmd_open_qp(context, blank.header(), bytes, asked, a, b, c, d)
+        })?;
+        Ok(blank.finish(Qp::new(None, None, None, false, Domain::default())))
+    })
+}
+
+unsafe extern "C" fn query_qp(
+    qp: *mut sys::ibv_qp,
+    attributes: *mut sys::ibv_qp_attr,
+    mask: c_int,
+    initial: *mut sys::ibv_qp_init_attr,
+) -> c_int {
+    let mut request = sys::ibv_query_qp::default();
+    let bytes = size_of_val(&request);
+    // SAFETY: The verbs contract, and the request has that size.
+    unsafe { sys::ibv_cmd_query_qp(qp, attributes, mask, initial, &mut request, bytes) }
+}
+
+/// Whether a path's source and destination are one GID, or that cannot be told.
+///
+/// # Safety
+///
+/// `context` must be open.
+unsafe fn is_loopback(context: *mut sys::ibv_context, path: &sys::ibv_ah_attr) -> bool {
+    let mut source = sys::ibv_gid::default();
+    // SAFETY: The caller's promise, and every member of a GID covers the same bytes.
+    unsafe {
+        sys::ibv_query_gid(
+            context,
+            path.port_num,
+            path.grh.sgid_index.into(),
+            &mut source,
+        ) != 0
+            || source.raw == path.grh.dgid.raw
+    }
+}
+
+unsafe extern "C" fn modify_qp<P: Provider>(
+    header: *mut sys::ibv_qp,
+    attributes: *mut sys::ibv_qp_attr,
+    mask: c_int,
+) -> c_int {
+    // SAFETY: The verbs contract: the fields that the mask names are set. The request has the size
+    // that is passed, and the program does not call from under a lock.
+    error::code(|| unsafe {
+        let (qp, context) = (QpObject::<P>::of(header), (*header).context);
+        let _serialized = qp.modifying.lock();
+        let mut request = sys::ibv_modify_qp::default();
+        check(sys::ibv_cmd_modify_qp(
+            header,
+            attributes,
+            mask,
+            &mut request,
+            size_of::<sys::ibv_modify_qp>(),
+        ))?;
+        let has = |field: u32| mask as u32 & field != 0;
+        let state = has(sys::IBV_QP_STATE).then(|| match (*attributes).qp_state {
+            sys::IBV_QPS_RESET => QpState::Reset,
+            sys::IBV_QPS_INIT => QpState::Init,
+            sys::IBV_QPS_RTR => QpState::ReadyToReceive,
+            _ => QpState::Sending,
+        });
+        let loopback = has(sys::IBV_QP_AV).then(|| is_loopback(context, &(*attributes).ah_attr));
+        context::provider::<P>(context).qp_modified(
+            qp,
+            Modification { state, loopback },
+            &mut Control::new(),
+        );
+        Ok(())
+    })
+}
+
+unsafe extern "C" fn destroy_qp<P: Provider>(qp: *mut sys::ibv_qp) -> c_int {
+    // SAFETY: The verbs contract: the QP is ours, and is not used again after a success. The program
+    // does not call from under a lock.
+    error::code(|| unsafe {
+        check(sys::ibv_cmd_destroy_qp(qp))?;
+        if let Some(data) = &QpObject::<P>::of(qp).data {
+            P::qp_destroyed(data, &mut Control::new());
+        }
+        QpObject::<P>::release(qp);
+        Ok(())
+    })
+}

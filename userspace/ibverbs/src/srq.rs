@@ -1,0 +1,224 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! Creating, modifying, querying and destroying shared receive queues.
+
+use core::ffi::c_int;
+
+use crate::command::Creation;
+use crate::error::{self, check, require};
+use crate::object::{Blank, Object};
+use crate::{context, Control, Cq, Domain, Errno, Lock, Provider, Result, Shared};
+
+pub(crate) struct SrqData<P: Provider> {
+    pub(crate) queue: Lock<Option<P::Srq>>,
+    number: u32,
+    xrc_cq: Option<Cq<P::Cq>>,
+    _domain: Domain,
+}
+
+pub(crate) type SrqObject<P> = Object<sys::verbs_srq, SrqData<P>>;
+
+/// A reference to an SRQ.
+pub struct Srq<P: Provider>(Shared<SrqObject<P>>);
+
+impl<P: Provider> Srq<P> {
+    /// # Safety
+    ///
+    /// `srq` must be null, or a live one of `P`.
+    pub(crate) unsafe fn of(srq: *mut sys::ibv_srq) -> Option<Self> {
+        // SAFETY: The caller's promise.
+        unsafe { Object::share(srq) }.map(Self)
+    }
+
+    /// What `read` makes of the queue, under its lock. An XRC SRQ cannot serve a QP, and fails.
+    pub fn read<R>(&self, control: &mut Control, read: impl FnOnce(&P::Srq) -> R) -> Result<R> {
+        require(self.0.xrc_cq.is_none(), Errno::INVALID)?;
+        self.0
+            .queue
+            .with(control, |queue| queue.as_ref().map(read))
+            .ok_or(Errno::INVALID)
+    }
+}
+
+/// The command that creates an SRQ.
+pub struct CreateSrq<'a, P: Provider> {
+    /// The receives that it is to hold.
+    pub depth: u32,
+    /// The SGEs of each.
+    pub sges: u32,
+    /// The CQ, if it is an XRC SRQ.
+    pub xrc_cq: Option<&'a Cq<P::Cq>>,
+    /// Where the ring is to come from.
+    pub domain: &'a Domain,
+    context: *mut sys::ibv_context,
+    attributes: sys::ibv_srq_init_attr_ex,
+    header: *mut sys::verbs_srq,
+    creation: Creation,
+}
+
+impl<P: Provider> CreateSrq<'_, P> {
+    /// Has the kernel create the SRQ.
+    pub fn execute<const N: usize, const M: usize, R: From<[u8; M]>>(
+        &mut self,
+        request: impl Into<[u8; N]>,
+    ) -> Result<R> {
+        // SAFETY: The pointers are the program's and a new header, and the buffers have the sizes
+        // that are passed.
+        self.creation.execute(request, |a, b, c, d| unsafe {
+            sys::ibv_cmd_create_srq_ex(self.context, self.header, &mut self.attributes, a, b, c, d)
+        })
+    }
+}
+
+pub(crate) fn install<P: Provider>(operations: &mut sys::verbs_context_ops) {
+    operations.create_srq = Some(create_srq::<P>);
+    operations.create_srq_ex = Some(create_srq_ex::<P>);
+    operations.get_srq_num = Some(get_srq_num::<P>);
+    operations.modify_srq = Some(modify_srq);
+    operations.query_srq = Some(query_srq);
+    operations.destroy_srq = Some(destroy_srq::<P>);
+}
+
+unsafe extern "C" fn create_srq<P: Provider>(
+    pd: *mut sys::ibv_pd,
+    asked: *mut sys::ibv_srq_init_attr,
+) -> *mut sys::ibv_srq {
+    // SAFETY: The verbs contract.
+    unsafe {
+        let sys::ibv_srq_init_attr { srq_context, attr } = *asked;
+        let comp_mask = sys::IBV_SRQ_INIT_ATTR_PD;
+        create_srq_ex::<P>(
+            (*pd).context,
+            &mut sys::ibv_srq_init_attr_ex {
+                srq_context,
+                attr,
+                comp_mask,
+                pd,
+                ..Default::default()
+            },
+        )
+    }
+}
+
+unsafe extern "C" fn create_srq_ex<P: Provider>(
+    context: *mut sys::ibv_context,
+    asked: *mut sys::ibv_srq_init_attr_ex,
+) -> *mut sys::ibv_srq {
+    const TYPE: u32 = sys::IBV_SRQ_INIT_ATTR_TYPE;
+    const PD: u32 = sys::IBV_SRQ_INIT_ATTR_PD;
+    const XRC: u32 = sys::IBV_SRQ_INIT_ATTR_XRCD | sys::IBV_SRQ_INIT_ATTR_CQ;
+    // SAFETY: The verbs contract. The fields after the mask are read only if it names them, and the
+    // program does not call from under a lock. The new header is destroyed only if the kernel has
+    // created its SRQ.
+    error::pointer(|| unsafe {
+        let mask = (*asked).comp_mask;
+        require(mask & !(TYPE | PD | XRC) == 0, Errno::UNSUPPORTED)?;
+        require(mask & PD != 0 && !(*asked).pd.is_null(), Errno::INVALID)?;
+        let mut attributes = sys::ibv_srq_init_attr_ex {
+            srq_context: (*asked).srq_context,
+            attr: (*asked).attr,
+            comp_mask: TYPE | PD,
+            srq_type: if mask & TYPE != 0 {
+                (*asked).srq_type
+            } else {
+                sys::IBV_SRQT_BASIC
+            },
+            pd: (*asked).pd,
+            ..Default::default()
+        };
+        if attributes.srq_type != sys::IBV_SRQT_BASIC {
+            require(attributes.srq_type == sys::IBV_SRQT_XRC, Errno::UNSUPPORTED)?;
+            require(
+                mask & XRC == XRC && !(*asked).xrcd.is_null() && !(*asked).cq.is_null(),
+                Errno::INVALID,
+            )?;
+            (attributes.comp_mask, attributes.xrcd, attributes.cq) =
+                (TYPE | PD | XRC, (*asked).xrcd, (*asked).cq);
+        }
+        let (xrc_cq, domain) = (Cq::of(attributes.cq), Domain::of(attributes.pd));
+
+        let blank = Blank::<sys::verbs_srq, SrqData<P>>::new()?;
+        let header = blank.header();
+        let mut command = CreateSrq {
+            depth: attributes.attr.max_wr,
+            sges: attributes.attr.max_sge,
+            xrc_cq: xrc_cq.as_ref(),
+            domain: &domain,
+            context,
+            attributes,
+            header,
+            creation: Creation::default(),
+        };
+        let created = context::provider::<P>(context).create_srq(&mut command, &mut Control::new());
+        let (queue, number) = command
+            .creation
+            .settle(created, || sys::ibv_cmd_destroy_srq(header.cast()))?;
+        let queue = Lock::new(Some(queue), domain.is_threaded());
+        Ok(blank.finish(SrqData {
+            queue,
+            number,
+            xrc_cq,
+            _domain: domain,
+        }))
+    })
+}
+
+unsafe extern "C" fn get_srq_num<P: Provider>(srq: *mut sys::ibv_srq, number: *mut u32) -> c_int {
+    // SAFETY: The verbs contract.
+    unsafe { number.write(SrqObject::<P>::of(srq).number) };
+    0
+}
+
+unsafe extern "C" fn modify_srq(
+    srq: *mut sys::ibv_srq,
+    attributes: *mut sys::ibv_srq_attr,
+    mask: c_int,
+) -> c_int {
+    let mut request = sys::ibv_modify_srq::default();
+    error::code(|| {
+        // The ring cannot grow, whatever the kernel would answer.
+        require(mask as u32 & sys::IBV_SRQ_MAX_WR == 0, Errno::UNSUPPORTED)?;
+        // SAFETY: The verbs contract, and the request has that size.
+        check(unsafe {
+            sys::ibv_cmd_modify_srq(
+                srq,
+                attributes,
+                mask,
+                &mut request,
+                size_of::<sys::ibv_modify_srq>(),
+            )
+        })
+    })
+}
+
+unsafe extern "C" fn query_srq(
+    srq: *mut sys::ibv_srq,
+    attributes: *mut sys::ibv_srq_attr,
+) -> c_int {
+    let mut request = sys::ibv_query_srq::default();
+    // SAFETY: The verbs contract, and the request has that size.
+    unsafe {
+        sys::ibv_cmd_query_srq(
+            srq,
+            attributes,
+            &mut request,
+            size_of::<sys::ibv_query_srq>(),
+        )
+    }
+}
+
+unsafe extern "C" fn destroy_srq<P: Provider>(header: *mut sys::ibv_srq) -> c_int {
+    // SAFETY: The verbs contract: the SRQ is ours, and is not used again after a success. The program
+    // does not call from under a lock.
+    error::code(|| unsafe {
+        check(sys::ibv_cmd_destroy_srq(header))?;
+        let srq = SrqObject::<P>::of(header);
+        if let Some(cq) = &srq.xrc_cq {
+            cq.with(&mut Control::new(), |cq| {
+                P::xrc_srq_destroyed(cq, srq.number)
+            });
+        }
+        SrqObject::<P>::release(header);
+        Ok(())
+    })
+}

@@ -1,0 +1,156 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! An open adapter: its limits and its doorbell window.
+
+use std::io::Write;
+
+use hsi::abi::{self, ContextRequest, ContextResponse};
+use hsi::limits::{self, MAX_DEPTH, MAX_SGES};
+use hsi::PushPolicy;
+use ibverbs::{
+    page_bytes, Buffer, Control, CreateCq, CreateQp, CreateSrq, DeviceAttributes, DeviceFile,
+    Mapping, Modification, Open, Provider, QpParts, Result,
+};
+
+use crate::ring::Doorbell;
+use crate::{cq, qp, receive, send, srq};
+
+pub(crate) struct Context {
+    pub(crate) limits: ContextResponse,
+    pub(crate) push: PushPolicy,
+    pub(crate) window: Mapping,
+    /// Stands in for the recovery records of a kernel that keeps none.
+    no_record: Mapping,
+    file: DeviceFile,
+}
+
+impl Context {
+    /// The doorbell at `offset` in the window, with the recovery record that has the key `record`.
+    pub(crate) fn doorbell<T>(&self, offset: u32, record: u64) -> Result<Doorbell<T>> {
+        let mapped = || {
+            let record = match record {
+                0 => self.no_record.register(0),
+                key => Mapping::new(self.file, key, page_bytes())?.register(0),
+            };
+            Ok(Doorbell {
+                register: self.window.register(offset as usize)?,
+                record: record?,
+            })
+        };
+        mapped().inspect_err(|error| {
+            log!(
+                MAPPING_FAILED,
+                "cannot map the doorbell at {offset:#x}: {error:?}"
+            )
+        })
+    }
+}
+
+fn push_policy(response: &ContextResponse) -> PushPolicy {
+    let has = |flag: u8| response.dpm_flags & flag != 0;
+    let (legacy, enhanced, transaction) = if has(abi::DPM_SIZES_SET) {
+        // The first kernels to set the flag left the enhanced limit zero.
+        let enhanced = Some(response.edpm_limit_size).filter(|&limit| limit != 0);
+        (
+            response.ldpm_limit_size,
+            enhanced.unwrap_or(abi::EDPM_LIMIT),
+            response.edpm_trans_size,
+        )
+    } else {
+        (abi::LDPM_LIMIT, abi::EDPM_LIMIT, abi::EDPM_TRANSACTION)
+    };
+    let below = |flag: u8, limit: u16| if has(flag) { u32::from(limit) + 1 } else { 0 };
+    PushPolicy {
+        legacy_below: below(abi::DPM_ROCE_LEGACY, legacy),
+        enhanced_below: below(abi::DPM_ROCE_ENHANCED, enhanced),
+        words_per_flush: u32::from(transaction) / 8,
+        always_ack: has(abi::DPM_ROCE_EDPM_MODE),
+    }
+}
+
+impl Provider for Context {
+    const NAME: &'static core::ffi::CStr = c"qedr_rs";
+    const DRIVER_ID: u32 = ibverbs::DRIVER_QEDR;
+    const ABI_VERSION: u32 = abi::VERSION;
+    const PCI_IDS: (u16, &'static [u16]) = (
+        0x1077,
+        &[
+            0x1629, 0x1634, 0x1636, 0x1644, 0x1654, 0x1656, 0x1664, 0x1666, 0x8070, 0x8090, 0x8170,
+            0x8190,
+        ],
+    );
+
+    type Cq = cq::Queue;
+    type Qp = qp::Links;
+    type Sq = send::Queue;
+    type Rq = receive::Queue;
+    type Srq = srq::Queue;
+
+    fn open(command: &mut Open) -> Result<Self> {
+        let context_flags = abi::CONTEXT_EDPM_MODE | abi::CONTEXT_DB_REC | abi::CONTEXT_DPM_SIZES;
+        let limits: ContextResponse = command.execute(ContextRequest { context_flags })?;
+        let file = command.file();
+        let window =
+            Mapping::new(file, limits.db_pa, limits.db_size as usize).inspect_err(|error| {
+                log!(MAPPING_FAILED, "cannot map the doorbell window: {error:?}")
+            })?;
+        Ok(Self {
+            push: push_policy(&limits),
+            limits,
+            window,
+            no_record: Mapping::unread(page_bytes())?,
+            file,
+        })
+    }
+
+    fn describe(&self, attributes: &mut DeviceAttributes, firmware: u64) {
+        let [major, minor, revision, engineering] = (firmware as u32).to_be_bytes();
+        let mut text = [0; 16];
+        // Four bytes in decimal and three dots leave room for the terminator.
+        let _ = write!(&mut text[..], "{major}.{minor}.{revision}.{engineering}");
+        attributes
+            .fw_ver
+            .iter_mut()
+            .zip(text)
+            .for_each(|(to, from)| *to = from as core::ffi::c_char);
+
+        // The C driver advertises a CQ whose ring has a page too many, and SRQs without SGEs.
+        attributes.max_cqe = attributes.max_cqe.min(limits::max_cqe(page_bytes()) as i32);
+        attributes.max_srq_sge = MAX_SGES as i32;
+        attributes.max_srq_wr = attributes.max_srq_wr.min(MAX_DEPTH as i32);
+        attributes.max_qp_wr = attributes.max_qp_wr.min(MAX_DEPTH as i32);
+    }
+
+    fn create_cq(&self, command: &mut CreateCq<'_>) -> Result<(cq::Queue, Buffer<4>)> {
+        cq::create(self, command)
+    }
+
+    fn create_qp(
+        &self,
+        command: &mut CreateQp<'_, Self>,
+        control: &mut Control,
+    ) -> Result<QpParts<Self>> {
+        qp::create(self, command, control)
+    }
+
+    fn qp_modified(&self, qp: &ibverbs::Qp<Self>, change: Modification, control: &mut Control) {
+        qp::modified(self, qp, change, control);
+    }
+
+    fn qp_destroyed(links: &qp::Links, control: &mut Control) {
+        links.detach(control);
+    }
+
+    fn create_srq(
+        &self,
+        command: &mut CreateSrq<'_, Self>,
+        control: &mut Control,
+    ) -> Result<(srq::Queue, u32)> {
+        srq::create(self, command, control)
+    }
+
+    fn xrc_srq_destroyed(cq: &mut cq::Queue, number: u32) {
+        cq.scrub(hsi::Departed::XrcSrq(number as u16));
+        cq.members.remove_xrc(number as u16);
+    }
+}

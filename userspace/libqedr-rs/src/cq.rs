@@ -1,0 +1,128 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! Completion queues.
+
+use core::sync::atomic::Ordering::Relaxed;
+
+use hsi::abi::{CqRequest, CqResponse};
+use hsi::doorbell::{Arm, Merge};
+use hsi::{CompletionQueue, CqShape, Departed, Reservations};
+use ibverbs::{page_bytes, Buffer, CreateCq, Errno, Result, WorkCompletion};
+
+use crate::context::Context;
+use crate::members::Members;
+use crate::ring::{allocate, Resource, Ring};
+
+/// The environment variable that says how many entries a CQ that ignores overruns can promise.
+pub(crate) const OVERRUN_SETTING: &str = "QEDR_OVERRUN_CQE";
+
+pub(crate) struct Queue {
+    ring: CompletionQueue<Ring<4>>,
+    pub(crate) members: Members,
+}
+
+/// The real ring of a CQ that ignores overruns, and its accounts.
+fn plan_overrun(cqe: u32) -> Result<(CqShape, Reservations)> {
+    let setting = match std::env::var_os(OVERRUN_SETTING) {
+        Some(text) => text.to_str().and_then(|text| text.parse().ok()),
+        None => Some(hsi::DEFAULT_OVERRUN_CQE),
+    };
+    setting
+        .and_then(|setting| Reservations::plan(cqe, setting, page_bytes()))
+        .ok_or_else(|| {
+            log!(
+                BAD_OVERRUN_SETTING,
+                "{OVERRUN_SETTING} is not a number, or it or cqe {cqe} is too large for a ring"
+            );
+            Errno::INVALID
+        })
+}
+
+pub(crate) fn create(context: &Context, command: &mut CreateCq<'_>) -> Result<(Queue, Buffer<4>)> {
+    let (cqe, limit) = (
+        command.cqe,
+        context
+            .limits
+            .max_cqes
+            .min(hsi::limits::max_cqe(page_bytes())),
+    );
+    let ordinary = CqShape::with_margin(cqe, page_bytes())
+        .filter(|_| cqe <= limit)
+        .ok_or_else(|| {
+            log!(
+                BEYOND_LIMITS,
+                "a CQ has from 1 to {limit} entries, not {cqe}"
+            );
+            Errno::INVALID
+        })?;
+    let (shape, reservations) = command
+        .ignore_overrun
+        .then(|| plan_overrun(cqe))
+        .transpose()?
+        .unzip();
+    let shape = shape.unwrap_or(ordinary);
+
+    let buffer = allocate(command.domain, shape.ring_bytes(), Resource::Cq)?;
+    let (addr, len) = buffer.range();
+    // The kernel works out the ring from `cqe` again, and this one gives the same.
+    let response: CqResponse = command.execute(
+        shape.capacity(),
+        ordinary.capacity(),
+        CqRequest { addr, len },
+    )?;
+    let doorbell = context.doorbell::<u64>(response.db_offset, response.db_rec_addr)?;
+    let ring = CompletionQueue::new(
+        Ring(buffer.clone()),
+        response.icid,
+        Merge::Set,
+        reservations.is_some(),
+    );
+    doorbell.record.write(ring.doorbell());
+    Ok((
+        Queue {
+            ring,
+            members: Members::new(doorbell, reservations),
+        },
+        buffer,
+    ))
+}
+
+impl Queue {
+    pub(crate) fn scrub(&mut self, departed: Departed) {
+        self.ring.scrub(&self.members, departed);
+    }
+}
+
+impl ibverbs::CompletionQueue for Queue {
+    #[inline(always)]
+    fn next(&mut self, sink: impl FnOnce(WorkCompletion)) -> bool {
+        self.ring.next(&self.members, |member, completion| {
+            let number = member.number.load(Relaxed);
+            // As with libqedr, `src_qp` tells which XRC SRQ a receive came from.
+            let (qp, source) = completion.xrc_qp.map_or((number, 0), |qp| (qp, number));
+            sink(WorkCompletion {
+                completion,
+                qp,
+                source,
+            });
+        })
+    }
+
+    #[inline(always)]
+    fn report(&mut self) {
+        self.ring.report(&self.members);
+    }
+
+    #[inline(always)]
+    fn watch(&self) -> (usize, bool) {
+        self.ring.watch()
+    }
+
+    fn arm(&mut self, arm: Arm) {
+        self.ring.arm(&self.members, arm);
+    }
+
+    fn notified(&mut self) {
+        self.ring.notified();
+    }
+}

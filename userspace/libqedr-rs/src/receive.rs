@@ -1,0 +1,71 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! The receive queues of QPs.
+
+use hsi::abi::QpResponse;
+use hsi::{ReceiveQueue, Sge, Shape};
+use ibverbs::{Buffer, Result, Shared};
+
+use crate::context::Context;
+use crate::members::Member;
+use crate::ring::{Doorbell, Ring};
+
+pub(crate) struct Queue {
+    pub(crate) open: bool,
+    ring: ReceiveQueue<Ring<2>>,
+    member: Shared<Member>,
+    doorbell: Doorbell<u32>,
+}
+
+impl Queue {
+    pub(crate) fn new(
+        context: &Context,
+        response: &QpResponse,
+        (buffer, shape): (Buffer<2>, Shape),
+        member: Shared<Member>,
+    ) -> Result<Self> {
+        let doorbell = context.doorbell(response.rq_db_offset, response.rq_db_rec_addr)?;
+        Ok(Self {
+            open: false,
+            ring: ReceiveQueue::new(Ring(buffer), shape, response.rq_icid),
+            member,
+            doorbell,
+        })
+    }
+
+    /// Tells the new responder of the receives that were posted before it existed.
+    pub(crate) fn announce(&self) {
+        self.doorbell.ring(self.ring.doorbell(&self.member.receive));
+    }
+
+    pub(crate) fn reset(&mut self) {
+        self.ring.reset(&self.member.receive);
+        self.doorbell
+            .record
+            .write(self.ring.doorbell(&self.member.receive));
+    }
+}
+
+impl ibverbs::ReceiveQueue for Queue {
+    #[inline(always)]
+    fn is_open(&self) -> bool {
+        self.open
+    }
+
+    #[inline(always)]
+    fn quick(&mut self, id: u64, sge: Sge) -> bool {
+        self.ring.quick(&self.member.receive, id, sge)
+    }
+
+    #[inline(always)]
+    fn post(&mut self, id: u64, sges: impl ExactSizeIterator<Item = Sge>) -> Result {
+        Ok(self.ring.post(&self.member.receive, id, sges)?)
+    }
+
+    #[inline(always)]
+    fn commit(&mut self) {
+        if let Some(value) = self.ring.commit(&self.member.receive) {
+            self.doorbell.ring(value);
+        }
+    }
+}

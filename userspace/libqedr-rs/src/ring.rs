@@ -1,0 +1,98 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! Rings and doorbells, as `hsi` wants them.
+
+use hsi::{CqRing, Element, WorkRing};
+use ibverbs::{barrier, Buffer, Domain, Register, Result};
+
+/// What a ring is for. A parent domain's allocator gets it as the lower half of `resource_type`.
+#[derive(Clone, Copy)]
+pub(crate) enum Resource {
+    Qp = 1,
+    Cq = 2,
+    Srq = 3,
+}
+
+pub(crate) fn allocate<const N: usize>(
+    domain: &Domain,
+    bytes: usize,
+    resource: Resource,
+) -> Result<Buffer<N>> {
+    Buffer::new(
+        domain,
+        bytes,
+        (u64::from(ibverbs::DRIVER_QEDR) << 32) | resource as u64,
+    )
+}
+
+/// Allocates `count` default values.
+pub(crate) fn defaults<T: Default>(count: usize) -> Result<Vec<T>> {
+    let mut values = Vec::new();
+    values.try_reserve_exact(count)?;
+    values.resize_with(count, T::default);
+    Ok(values)
+}
+
+pub(crate) struct Ring<const N: usize>(pub(crate) Buffer<N>);
+
+impl WorkRing for Ring<2> {
+    #[inline(always)]
+    fn elements(&self) -> usize {
+        self.0.entries()
+    }
+
+    #[inline(always)]
+    fn read(&self, index: usize) -> Element {
+        [self.0.read(index, 0), self.0.read(index, 1)]
+    }
+
+    #[inline(always)]
+    fn write(&self, index: usize, element: Element) {
+        self.0.write(index, element);
+    }
+}
+
+impl CqRing for Ring<4> {
+    #[inline(always)]
+    fn entries(&self) -> usize {
+        self.0.entries()
+    }
+
+    #[inline(always)]
+    fn read(&self, index: usize, word: usize) -> u64 {
+        self.0.read(index, word)
+    }
+
+    fn write(&self, index: usize, entry: [u64; 4]) {
+        self.0.write(index, entry);
+    }
+
+    #[inline(always)]
+    fn read_barrier(&self) {
+        barrier::from_device();
+    }
+}
+
+/// A doorbell register, and the record from which the kernel repeats it if the adapter drops it.
+pub(crate) struct Doorbell<T> {
+    pub(crate) register: Register<T>,
+    pub(crate) record: Register<T>,
+}
+
+macro_rules! doorbells {
+    ($($type:ty),*) => {$(
+        impl Doorbell<$type> {
+            /// The window is write-combining. The first fence keeps the doorbell behind the ring,
+            /// and the second sends it before another thread can take the lock and ring a later one.
+            #[inline(always)]
+            pub(crate) fn ring(&self, value: $type) {
+                barrier::flush_writes();
+                self.record.write(value);
+                self.register.write(value);
+                barrier::flush_writes();
+            }
+        }
+    )*};
+}
+
+doorbells!(u32, u64);

@@ -1,0 +1,164 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! Send queues.
+
+use hsi::abi::QpResponse;
+use hsi::{
+    Atomic, Binding, Operation, PushPolicy, PushWindow, Remote, Request, SendQueue, Sge, Shape,
+};
+use ibverbs::{barrier, Buffer, Errno, Register, Result, Shared};
+
+use crate::context::Context;
+use crate::members::Member;
+use crate::ring::{Doorbell, Ring};
+
+struct Window {
+    push: Register<[u64; hsi::doorbell::PUSH_BYTES / 8]>,
+    doorbell: Doorbell<u32>,
+}
+
+impl PushWindow for Window {
+    #[inline(always)]
+    fn write(&self, word: usize, value: u64) {
+        self.push.write(word, value);
+    }
+
+    #[inline(always)]
+    fn flush(&self) {
+        barrier::flush_writes();
+    }
+
+    #[inline(always)]
+    fn ring(&self, value: u32) {
+        self.doorbell.register.write(value);
+    }
+
+    #[inline(always)]
+    fn record(&self, value: u32) {
+        self.doorbell.record.write(value);
+    }
+}
+
+pub(crate) struct Queue {
+    pub(crate) open: bool,
+    pub(crate) push: PushPolicy,
+    atomics: bool,
+    ring: SendQueue<Ring<2>>,
+    member: Shared<Member>,
+    window: Window,
+}
+
+impl Queue {
+    pub(crate) fn new(
+        context: &Context,
+        response: &QpResponse,
+        (buffer, shape): (Buffer<2>, Shape),
+        member: Shared<Member>,
+        signal_all: bool,
+    ) -> Result<Self> {
+        let doorbell = context.doorbell(response.sq_db_offset, response.sq_db_rec_addr)?;
+        Ok(Self {
+            open: false,
+            // Enhanced push waits until the path is known.
+            push: PushPolicy {
+                enhanced_below: 0,
+                ..context.push
+            },
+            atomics: response.atomic_supported != 0,
+            ring: SendQueue::new(Ring(buffer), shape, response.sq_icid, signal_all),
+            member,
+            window: Window {
+                push: context.window.register(0)?,
+                doorbell,
+            },
+        })
+    }
+
+    pub(crate) fn reset(&mut self) {
+        self.ring.reset(&self.member.send);
+        self.window.record(self.ring.doorbell(&self.member.send));
+    }
+}
+
+impl ibverbs::SendQueue for Queue {
+    #[inline(always)]
+    fn is_open(&self) -> bool {
+        self.open
+    }
+
+    #[inline(always)]
+    fn quick(&mut self, request: Request, operation: Operation, sge: Sge) -> bool {
+        self.ring.quick(&self.member.send, request, operation, sge)
+    }
+
+    #[inline(always)]
+    fn transfer(
+        &mut self,
+        request: Request,
+        operation: Operation,
+        sges: impl ExactSizeIterator<Item = Sge> + Clone,
+    ) -> Result {
+        Ok(self
+            .ring
+            .transfer(&self.member.send, request, operation, sges)?)
+    }
+
+    #[inline(always)]
+    fn inline(&mut self, request: Request, operation: Operation, data: &[u8]) -> Result {
+        Ok(self
+            .ring
+            .inline(&self.member.send, request, operation, data)?)
+    }
+
+    fn inline_list<'a>(
+        &mut self,
+        request: Request,
+        operation: Operation,
+        pieces: impl Iterator<Item = &'a [u8]>,
+    ) -> Result {
+        Ok(self
+            .ring
+            .inline_list(&self.member.send, request, operation, pieces)?)
+    }
+
+    fn atomic(
+        &mut self,
+        request: Request,
+        atomic: Atomic,
+        target: Remote,
+        sges: impl Iterator<Item = Sge>,
+    ) -> Result {
+        if !self.atomics {
+            log!(
+                NO_ATOMICS,
+                "refused an atomic operation, which this host's PCIe path cannot complete"
+            );
+            return Err(Errno::INVALID);
+        }
+        Ok(self
+            .ring
+            .atomic(&self.member.send, request, atomic, target, sges)?)
+    }
+
+    fn invalidate(&mut self, request: Request, key: u32) -> Result {
+        Ok(self.ring.invalidate(&self.member.send, request, key)?)
+    }
+
+    fn bind(&mut self, request: Request, binding: Binding) -> Result {
+        Ok(self.ring.bind(&self.member.send, request, binding)?)
+    }
+
+    fn set_xrc_srq(&mut self, number: u32) {
+        self.ring.set_xrc_srq(&self.member.send, number);
+    }
+
+    #[inline(always)]
+    fn commit(&mut self) {
+        self.ring
+            .commit_and_push(&self.member.send, &self.push, &self.window);
+    }
+
+    fn abort(&mut self) {
+        self.ring.abort(&self.member.send);
+    }
+}
