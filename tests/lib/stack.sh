@@ -23,6 +23,8 @@ find_port() {
 	return 1
 }
 
+has_gid() { grep -qs "$1" "$port"/gids/*; }
+
 unload_driver() {
 	local name
 	for name in qedr qedr_rs; do

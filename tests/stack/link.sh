@@ -10,7 +10,6 @@ set_link() {
 	if [[ ${QEDR_TEST_LINK-} ]]; then $QEDR_TEST_LINK "$1"; else ip link set "$netdev" "$1"; fi
 }
 port_is() { [[ $(<"$port/state") == *"$1" ]]; }
-has_gid() { grep -qs "$1" "$port"/gids/*; }
 lacks_gid() { ! has_gid "$1"; }
 
 watch_events() {

@@ -76,6 +76,21 @@ TEST(queues_that_the_ring_cannot_cover_are_refused)
 	MUST(try_qp(cq, cap));
 }
 
+TEST(the_environment_sets_the_ring)
+{
+	const struct ibv_qp_cap cap = { RING / 4, RING / 4, 1, 1, 0 };
+	struct ibv_cq *cq;
+
+	OK(setenv("QEDR_OVERRUN_CQE", "200000", 1));
+	cq = flagged_cq();
+	for (int i = 0; i < 6; i++)
+		MUST(try_qp(cq, cap));
+	REFUSED(try_qp(cq, cap), ENOMEM);
+
+	OK(setenv("QEDR_OVERRUN_CQE", "plenty", 1));
+	REFUSED(try_cq_ex(ASKED, 0, IBV_CREATE_CQ_ATTR_IGNORE_OVERRUN), EINVAL);
+}
+
 /* Far more entries than the ring has are thrown away unpolled, around one that must stay. */
 static void check_discarding(bool destroy)
 {

@@ -1,0 +1,49 @@
+#!/bin/bash
+# SPDX-License-Identifier: GPL-2.0 OR MIT
+# Judges what earlier suites left in build/logs: the capture of one, and the adapters' counters of others.
+#
+# usage: wire.sh capture DIRECTORY | wire.sh bytes DIRECTORY MEBIBYTES [lossy]
+# shellcheck source=tests/lib/ktap.sh
+. "$(dirname "$0")/../lib/ktap.sh"
+directory=$2
+
+# perftest and the pingpong programs send arbitrary bytes, which tshark must not take for another protocol.
+frames() {
+	tshark -r "$directory/wire.pcap" -n -o infiniband.try_heuristic_first:FALSE -Y "$1" -T fields -e "${2:-frame.number}" |
+		sort -un
+}
+
+no_frame_is_malformed() { is "$(frames _ws.malformed | head)" ''; }
+
+every_operation_is_there() {
+	local found opcode
+	found=$(frames infiniband infiniband.bth.opcode)
+	# SEND, WRITE and READ responses as first, middle, last and only; READ request; the two ACKs; fetch and add; and CM.
+	for opcode in 0 1 2 4 6 7 8 10 12 13 14 15 16 17 18 20 100; do
+		has "$found" "^$opcode\$"
+	done
+}
+
+is_there() { [[ $(frames "infiniband && $1") ]]; }
+
+counter() { awk -v name="$1" '$1 == name { value = $2 } END { print value }' "$directory/stats"; }
+at_least() { (($(counter "$1") >= $2)) || fail "$1 is $(counter "$1"), and should be at least $2"; }
+
+case $1 in
+capture)
+	add_case no_frame_is_malformed
+	add_case every_operation_is_there
+	add_case roce_v1 is_there 'eth.type == 0x8915'
+	add_case roce_v2_over_ipv6 is_there ipv6
+	add_case roce_in_a_vlan is_there 'vlan.id == 7'
+	add_case enhanced_direct_push at_least enhanced_pushes 1
+	;;
+bytes)
+	add_case data_went_out at_least rdma_tx_bytes $(($3 << 20))
+	add_case data_came_in at_least rdma_rx_bytes $(($3 << 20))
+	[[ ! ${4-} ]] || add_case frames_were_lost at_least dropped_frames 1
+	[[ ! ${4-} ]] || add_case frames_were_sent_again at_least retransmissions 1
+	;;
+esac
+# shellcheck disable=SC2119 # All cases.
+run_cases

@@ -1,0 +1,72 @@
+# SPDX-License-Identifier: GPL-2.0 OR MIT
+# shellcheck shell=bash
+# For tests between two machines. Both run the same script with the same cases, one as `main` and one as `peer`.
+#
+# QEDR_TEST_SHARE is a directory that both see (default /mnt/share), through which they keep in step.
+# QEDR_TEST_ROLE is main or peer (default: the host name, which scripts/vm sets so).
+# shellcheck source=tests/lib/stack.sh
+. "$(dirname "${BASH_SOURCE[0]}")/stack.sh"
+
+share=${QEDR_TEST_SHARE:-/mnt/share}
+role=${QEDR_TEST_ROLE:-$HOSTNAME}
+[[ $role == main ]] && other_role=peer || other_role=main
+
+# tell NAME [TEXT]: leaves a note for the other side's `hear`.
+tell() { echo "${2-.}" >"$notes.$role.$1"; }
+
+# hear NAME: waits for the note and prints it. It gives up only if the other side's part has ended.
+hear() {
+	until [[ -s $notes.$other_role.$1 ]]; do
+		[[ ! -s $notes.$other_role.status || -s $notes.$other_role.$1 ]] || fail "$other_role ended before '$1'"
+		sleep 0.1
+	done
+	cat "$notes.$other_role.$1"
+}
+
+serving() { [[ $role == "$server" ]]; }
+
+# Runs this side's part of a case. The case fails on both sides if either part does.
+# A part learns from `serving` which it is, and finds the other machine at $remote.
+both_sides() {
+	local status notes=$share/${0##*/}.$1
+	local server=$2
+	find_port
+	tell address "$address"
+	# shellcheck disable=SC2034 # For the parts.
+	remote=$(hear address)
+	shift 2
+	set +e
+	trap - ERR
+	(run_case "${*@Q}") &>"$scratch/part"
+	status=$?
+	cp "$scratch/part" "$notes.$role.log"
+	tell status $status
+	cat "$scratch/part"
+	[[ $(hear status) == 0 ]] || fail "$(sed "s/^/$other_role: /" "$notes.$other_role.log" | tail -n 30)"
+	exit $status
+}
+
+# add_wire_case NAME SERVER COMMAND...: SERVER is the role of the side that serves.
+add_wire_case() { add_case "$1" both_sides "$@"; }
+
+# in_both_roles NAME COMMAND...
+in_both_roles() {
+	add_wire_case "$1_as_client" peer "${@:2}"
+	add_wire_case "$1_as_server" main "${@:2}"
+}
+
+cm_is_listening() { rdma resource show cm_id | grep -q "LISTEN.*:$1 "; }
+
+# serve READY_CHECK PORT COMMAND...: runs COMMAND, and tells the client once it listens.
+serve() {
+	timeout 200 "${@:3}" &
+	await "$1" "$2"
+	tell listening
+	wait $!
+}
+
+# connect COMMAND...: runs COMMAND once the server listens.
+connect() {
+	hear listening >/dev/null
+	timeout 200 "$@"
+}

@@ -1,0 +1,118 @@
+#!/bin/bash
+# SPDX-License-Identifier: GPL-2.0 OR MIT
+# Unmodified programs from rdma-core and perftest, between two machines.
+# shellcheck source=tests/lib/wire.sh
+. "$(dirname "$0")/../lib/wire.sh"
+
+ethernet() {
+	ping -c 3 -i 0.2 -w 60 -s 3000 "$remote"
+	if serving; then
+		serve is_listening 5001 socat -u TCP-LISTEN:5001,reuseaddr "CREATE:$scratch/got"
+		is "$(md5sum <"$scratch/got")" "$(hear sum)"
+	else
+		head -c 2M /dev/urandom >"$scratch/sent"
+		connect socat -u "$scratch/sent" "TCP:$remote:5001"
+		tell sum "$(md5sum <"$scratch/sent")"
+	fi
+}
+
+# over_tcp CHECK COMMAND...: for the programs that meet on TCP port 18515. CHECK judges the client's output.
+over_tcp() {
+	if serving; then
+		serve is_listening 18515 "${@:2}" 2>&1 | tee "$scratch/out"
+		[[ $1 == check_perftest ]] || "$1" "$(<"$scratch/out")"
+	else
+		connect "${@:2}" "$remote" 2>&1 | tee "$scratch/out"
+		"$1" "$(<"$scratch/out")"
+	fi
+}
+
+pingpong_program() { over_tcp check_pingpong "$@" -d "$device" -g "$gid_index" -n 50; }
+
+# Uses the link-local address, as RoCE version $1.
+pingpong_ipv6() {
+	for ((gid_index = 0; gid_index < 16; gid_index++)); do
+		[[ $(<"$port/gids/$gid_index") != fe80:* || $(<"$port/gid_attrs/types/$gid_index") != *"$1" ]] || break
+	done
+	pingpong_program ibv_rc_pingpong -c
+}
+
+check_success() { has "$1" '^success$'; }
+xsrq_pingpong() { over_tcp check_success ibv_xsrq_pingpong -d "$device" -g "$gid_index" -n 50; }
+
+perftest() { over_tcp check_perftest "$1" -d "$device" -x "$gid_index" "${perftest_options[@]}" "${@:2}"; }
+
+perftest_with_cm() {
+	if serving; then
+		serve cm_is_listening 18515 "$@" -R -d "$device" "${perftest_options[@]}"
+	else
+		connect "$@" -R -d "$device" "${perftest_options[@]}" "$remote" | tee "$scratch/out"
+		check_perftest "$(<"$scratch/out")"
+	fi
+}
+
+# rping_at ADDRESS_OF_THE_SERVER
+rping_at() {
+	if serving; then
+		serve cm_is_listening 7174 rping -s -V -a "$1" -p 7174 -C 10 -S 3000
+	else
+		connect rping -c -V -v -a "$1" -p 7174 -C 10 -S 3000 >"$scratch/out"
+		is "$(grep -c '^ping data' "$scratch/out")" 10
+	fi
+}
+rping_ipv4() { if serving; then rping_at "$address"; else rping_at "$remote"; fi; }
+
+# rping_on_link LINK PREFIX SUFFIX GID_PATTERN: gives both sides a new address on LINK.
+rping_on_link() {
+	local host=2
+	! serving || host=1
+	ip address add "$2$host$3" dev "$1"
+	await has_gid "$4"
+	tell configured
+	hear configured >/dev/null
+	ping -c 1 -w 60 "${2}1"
+	rping_at "${2}1"
+	tell finished
+	hear finished >/dev/null
+	ip address del "$2$host$3" dev "$1"
+}
+
+rping_ipv6() { rping_on_link "$netdev" 2001:db8:: /64 ^2001:0db8; }
+
+rping_vlan() {
+	ip link add link "$netdev" name test7 up type vlan id 7
+	rping_on_link test7 198.51.100. /24 ffff:c633:64
+	ip link del test7
+}
+
+ucmatose_test() {
+	if serving; then
+		serve cm_is_listening 7471 ucmatose -b "$address" -c 4 -C 10 -S 1000
+	else
+		connect ucmatose -s "$remote" -c 4 -C 10 -S 1000 | tee "$scratch/out"
+		has "$(<"$scratch/out")" 'return status 0'
+	fi
+}
+
+atomic() {
+	[[ $(ibv_devinfo -v -d "$device") != *ATOMIC_NONE* ]] || skip 'the device has no atomics on this machine'
+	"$@"
+}
+
+add_wire_case ethernet peer ethernet
+in_both_roles rping rping_ipv4
+in_both_roles rc_pingpong pingpong_program ibv_rc_pingpong -c
+add_wire_case rc_pingpong_ipv6 peer pingpong_ipv6 v2
+add_wire_case rc_pingpong_roce_v1 peer pingpong_ipv6 v1
+add_wire_case rping_ipv6 peer rping_ipv6
+add_wire_case rping_vlan peer rping_vlan
+add_wire_case ucmatose peer ucmatose_test
+add_wire_case srq_pingpong peer pingpong_program ibv_srq_pingpong -c
+add_wire_case xsrq_pingpong peer xsrq_pingpong
+add_wire_case inline_writes peer perftest ib_write_lat -s 64 -I 64
+for verb in send write read atomic; do
+	[[ $verb == atomic ]] && guard=(atomic) || guard=()
+	add_wire_case "${verb}_bw" peer "${guard[@]}" perftest "ib_${verb}_bw"
+	add_wire_case "${verb}_bw_with_cm" peer "${guard[@]}" perftest_with_cm "ib_${verb}_bw"
+done
+run_cases "$@"

@@ -1,0 +1,88 @@
+#!/bin/bash
+# SPDX-License-Identifier: GPL-2.0 OR MIT
+# NVMe and NFS over RDMA, the kernel's own clients of the driver. fio writes with direct I/O and verifies.
+# QEDR_TEST_MIB is how much (default 256).
+# shellcheck source=tests/lib/wire.sh
+. "$(dirname "$0")/../lib/wire.sh"
+
+mebibytes=${QEDR_TEST_MIB:-256}
+
+# write_and_verify FILE
+write_and_verify() {
+	local size=$((mebibytes << 20))
+	fio --name=test --filename="$1" --size=$size --direct=1 --rw=write --bssplit=4k/5:36k/5:512k/90 --ioengine=libaio \
+		--iodepth=4 --verify=crc32c --verify_fatal=1 --verify_state_save=0 --fallocate=none --minimal >"$scratch/fio"
+	# The error, the KiB read, and the KiB written.
+	is "$(cut -d ';' -f 5,6,47 "$scratch/fio")" "0;$((size >> 10));$((size >> 10))"
+}
+
+serve_until_done() {
+	tell listening
+	hear 'done' >/dev/null
+}
+
+nvme_target() {
+	local config=/sys/kernel/config/nvmet
+	modprobe nvmet-rdma
+	mountpoint -q /sys/kernel/config || mount -t configfs configfs /sys/kernel/config
+	mkdir -p $config/subsystems/test/namespaces/1 $config/ports/1
+	truncate -s "${mebibytes}M" "$scratch/disk"
+	echo 1 >$config/subsystems/test/attr_allow_any_host
+	echo 1 >$config/subsystems/test/namespaces/1/buffered_io
+	echo -n "$scratch/disk" >$config/subsystems/test/namespaces/1/device_path
+	echo 1 >$config/subsystems/test/namespaces/1/enable
+	echo rdma >$config/ports/1/addr_trtype
+	echo ipv4 >$config/ports/1/addr_adrfam
+	echo "$address" >$config/ports/1/addr_traddr
+	echo 4420 >$config/ports/1/addr_trsvcid
+	ln -s $config/subsystems/test $config/ports/1/subsystems/test
+	serve_until_done
+	rm $config/ports/1/subsystems/test
+	rmdir $config/ports/1 $config/subsystems/test{/namespaces/1,}
+}
+
+find_disk() {
+	local subsystem
+	subsystem=$(grep -lsx test /sys/class/nvme-subsystem/*/subsysnqn) &&
+		disk=$(compgen -G "${subsystem%/*}/nvme*n1") && disk=/dev/${disk##*/} && [[ -b $disk ]]
+}
+
+nvme_host() {
+	modprobe nvme-rdma
+	connect nvme connect --transport rdma --traddr "$remote" --trsvcid 4420 --nqn test --keep-alive-tmo 120 --queue-size 32
+	await find_disk
+	write_and_verify "$disk"
+	nvme disconnect --nqn test
+	tell 'done'
+}
+
+nfs_server() {
+	modprobe -a nfsd rpcrdma
+	mount -t tmpfs tmpfs "$scratch"
+	mountpoint -q /proc/fs/nfsd || mount -t nfsd nfsd /proc/fs/nfsd
+	exportfs -o rw,fsid=0,insecure,no_root_squash,no_subtree_check "$remote:$scratch"
+	rpc.mountd --foreground --no-nfs-version 3 &
+	rpc.nfsd --no-nfs-version 3 --rdma=20049 --grace-time 10 --lease-time 90 2
+	echo Y >/proc/fs/nfsd/v4_end_grace || true
+	serve_until_done
+	rpc.nfsd 0
+	exportfs -u "$remote:$scratch"
+	umount -l "$scratch"
+}
+
+nfs_client() {
+	modprobe -a nfsv4 rpcrdma
+	mkdir "$scratch/mount"
+	connect mount -t nfs -o vers=4.2,proto=rdma,port=20049 "$remote:/" "$scratch/mount"
+	has "$(</proc/mounts)" "$scratch/mount .*proto=rdma"
+	write_and_verify "$scratch/mount/file"
+	umount "$scratch/mount"
+	tell 'done'
+}
+
+# by_role SERVER CLIENT
+by_role() { if serving; then "$1"; else "$2"; fi; }
+
+in_both_roles nvme by_role nvme_target nvme_host
+in_both_roles nfs by_role nfs_server nfs_client
+run_cases "$@"
