@@ -4,11 +4,12 @@
 
 use core::ffi::{c_int, c_void};
 use core::mem::offset_of;
+use core::ptr::NonNull;
 
 use crate::command::Creation;
 use crate::error::{self, check};
-use crate::object::{Blank, Object};
-use crate::{cq, domain, mr, poll, post, qp, srq, DeviceFile, Provider, Result};
+
+use crate::{cq, domain, mr, poll, post, qp, srq, DeviceFile, Errno, Provider, Result};
 
 /// What `ibv_query_device` returns.
 pub type DeviceAttributes = sys::ibv_device_attr;
@@ -38,7 +39,14 @@ impl Open {
     }
 }
 
-fn header_of(context: *mut sys::ibv_context) -> *mut sys::verbs_context {
+/// libibverbs allocates this with `calloc`, and sets up the header.
+#[repr(C)]
+struct Context<P> {
+    header: sys::verbs_context,
+    provider: P,
+}
+
+fn container<P>(context: *mut sys::ibv_context) -> *mut Context<P> {
     context
         .wrapping_byte_sub(offset_of!(sys::verbs_context, context))
         .cast()
@@ -48,8 +56,8 @@ fn header_of(context: *mut sys::ibv_context) -> *mut sys::verbs_context {
 ///
 /// `context` must be one that `P` opened, and stay open during `'a`.
 pub(crate) unsafe fn provider<'a, P: Provider>(context: *mut sys::ibv_context) -> &'a P {
-    // SAFETY: `open` made it as part of such an object.
-    unsafe { Object::<sys::verbs_context, P>::of(header_of(context)) }
+    // SAFETY: `open` made it as part of a `Context<P>`, and wrote the provider.
+    unsafe { &(*container(context)).provider }
 }
 
 fn operations<P: Provider>() -> sys::verbs_context_ops {
@@ -75,12 +83,17 @@ pub(crate) unsafe extern "C" fn open<P: Provider>(
     file: c_int,
     _private: *mut c_void,
 ) -> *mut sys::verbs_context {
-    // SAFETY: The verbs contract. The header is a new one, which `verbs_init_context` sets up and
-    // `verbs_uninit_context` takes down. Either closes the file when it gives up.
+    const { assert!(align_of::<Context<P>>() <= align_of::<libc::max_align_t>()) };
+    let (bytes, header_offset) = (size_of::<Context<P>>(), core::ptr::null_mut());
+    // SAFETY: The verbs contract. The allocation is ours alone, and large enough and aligned for a
+    // `Context<P>`.
     error::pointer(|| unsafe {
-        let blank = Blank::<sys::verbs_context, P>::new().inspect_err(|_| _ = libc::close(file))?;
-        let header = blank.header();
-        check(sys::verbs_init_context(header, device, file, P::DRIVER_ID))?;
+        let context =
+            sys::_verbs_init_and_alloc_context(device, file, bytes, header_offset, P::DRIVER_ID);
+        let context = NonNull::new(context.cast::<Context<P>>())
+            .ok_or_else(Errno::last)?
+            .as_ptr();
+        let header = &raw mut (*context).header;
         let mut command = Open {
             header,
             file: DeviceFile(file),
@@ -90,17 +103,30 @@ pub(crate) unsafe extern "C" fn open<P: Provider>(
         let provider = command
             .creation
             .settle(opened, || 0)
-            .inspect_err(|_| sys::verbs_uninit_context(header))?;
+            .inspect_err(|_| free(context))?;
+        (&raw mut (*context).provider).write(provider);
         sys::verbs_set_ops(header, &operations::<P>());
-        Ok(blank.finish(provider))
+        Ok(context)
     })
 }
 
+/// # Safety
+///
+/// `context` must come from `open`, hold no provider, and not be used afterwards.
+unsafe fn free<P>(context: *mut Context<P>) {
+    // SAFETY: The caller's promise.
+    unsafe {
+        sys::verbs_uninit_context(&raw mut (*context).header);
+        libc::free(context.cast());
+    }
+}
+
 unsafe extern "C" fn close<P: Provider>(context: *mut sys::ibv_context) {
+    let context = container::<P>(context);
     // SAFETY: The verbs contract: the context is ours, and is not used again.
     unsafe {
-        sys::verbs_uninit_context(header_of(context));
-        Object::<sys::verbs_context, P>::release(header_of(context));
+        (&raw mut (*context).provider).drop_in_place();
+        free(context);
     }
 }
 
