@@ -1,0 +1,132 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! The command line.
+
+use crate::wire::Attachment;
+use lexopt::prelude::*;
+use qedsim::Config;
+use std::{ffi::OsString, path::PathBuf, time::Duration};
+
+pub const HELP: &str = "\
+usage: qedsim --socket PATH --mac MAC [OPTIONS]
+
+Serves an emulated QLogic FastLinQ adapter to one vfio-user client, and exits when that disconnects.
+
+The adapter:
+  --socket PATH             where to listen for the client
+  --mac MAC                 the Ethernet address, such as 02:00:00:00:02:01
+  --atomics                 start with PCIe AtomicOps allowed
+  --iwarp                   report the iWARP personality (no iWARP connection can be made)
+  --link-down               start with the cable unplugged
+
+The wire, a Unix socket with the framing of QEMU's -netdev stream:
+  --wire-listen PATH        wait for the other end; until it comes, frames vanish
+  --wire-connect PATH       connect to the other end
+  --loss PERCENT            lose frames that this adapter sends
+  --duplicate PERCENT       send them twice
+  --reorder PERCENT         let later frames overtake them
+  --delay MICROSECONDS      delay them all
+  --seed N                  decides which frames are hit (default 0)
+
+Behaviours that the firmware interface leaves open:
+  --cq-overflow-slack N     a CQ overflows N entries before it has max_cqes
+  --cq-overflow-write       the entry that overflows is written
+  --cq-overflow-repeat      every lost entry raises the event
+  --cq-overflow-recover     the CQ works again once it has room
+  --cq-overflow-fails-qps   firmware fails the QPs that use the CQ
+  --last-wqe                send LAST_WQE_REACHED when a QP on an SRQ fails
+  --comm-est                send COMM_EST when a QP in RTR gets its first packet
+  --merge-flushes           write one entry for all work requests that are flushed together
+
+Watching and steering:
+  --trace FILE              commands, doorbells, WQEs, CQEs and events, one a line
+  --pcap FILE               all frames: sent, received and looped back
+  --stats FILE              counters, at exit and on the order `stats`
+  --control FILE            obey the lines that are appended to FILE:
+                            link up, link down, stats, mark TEXT
+
+The exit status is 1 after a protocol violation, and 2 if the command line or the host failed.
+";
+
+#[derive(Default)]
+pub struct Options {
+    pub socket: PathBuf,
+    pub wire: Attachment,
+    pub trace: Option<PathBuf>,
+    pub pcap: Option<PathBuf>,
+    pub stats: Option<PathBuf>,
+    pub control: Option<PathBuf>,
+    pub config: Config,
+}
+
+fn mac(text: &str) -> Result<[u8; 6], &'static str> {
+    let byte = |part: &str| {
+        u8::from_str_radix(part, 16)
+            .ok()
+            .filter(|_| part.len() == 2)
+    };
+    let bytes: Option<Vec<_>> = text.split(':').map(byte).collect();
+    let mac = bytes.and_then(|bytes| <[u8; 6]>::try_from(bytes).ok());
+    mac.filter(|mac| mac[0] & 1 == 0 && *mac != [0; 6])
+        .ok_or("not a unicast Ethernet address")
+}
+
+fn probability(text: &str) -> Result<f64, &'static str> {
+    let percent = text
+        .parse()
+        .ok()
+        .filter(|percent| (0.0..=100.0).contains(percent));
+    percent
+        .map(|percent: f64| percent / 100.0)
+        .ok_or("not a percentage from 0 to 100")
+}
+
+impl Options {
+    /// `None` if the user wants help.
+    pub fn parse(args: impl IntoIterator<Item = OsString>) -> Result<Option<Self>, lexopt::Error> {
+        let mut this = Self::default();
+        let config = &mut this.config;
+        let mut args = lexopt::Parser::from_args(args);
+        while let Some(arg) = args.next()? {
+            let (wire, overflow) = (&mut config.impairments, &mut config.cq_overflow);
+            match arg {
+                Short('h') | Long("help") => return Ok(None),
+                Long("socket") => this.socket = args.value()?.into(),
+                Long("mac") => config.mac = args.value()?.parse_with(mac)?,
+                Long("atomics") => config.atomics = true,
+                Long("iwarp") => config.iwarp = true,
+                Long("link-down") => config.link_down = true,
+                Long("wire-listen" | "wire-connect") if this.wire != Attachment::None => {
+                    return Err("the adapter has only one wire".into());
+                }
+                Long("wire-listen") => this.wire = Attachment::Listen(args.value()?.into()),
+                Long("wire-connect") => this.wire = Attachment::Connect(args.value()?.into()),
+                Long("loss") => wire.loss = args.value()?.parse_with(probability)?,
+                Long("duplicate") => wire.duplicate = args.value()?.parse_with(probability)?,
+                Long("reorder") => wire.reorder = args.value()?.parse_with(probability)?,
+                Long("delay") => {
+                    wire.delay = Duration::from_micros(args.value()?.parse::<u32>()?.into());
+                }
+                Long("seed") => wire.seed = args.value()?.parse()?,
+                Long("cq-overflow-slack") => overflow.slack = args.value()?.parse()?,
+                Long("cq-overflow-write") => overflow.write = true,
+                Long("cq-overflow-repeat") => overflow.repeat = true,
+                Long("cq-overflow-recover") => overflow.recover = true,
+                Long("cq-overflow-fails-qps") => overflow.fails_qps = true,
+                Long("last-wqe") => config.last_wqe = true,
+                Long("comm-est") => config.comm_est = true,
+                Long("merge-flushes") => config.merge_flushes = true,
+                Long("trace") => this.trace = Some(args.value()?.into()),
+                Long("pcap") => this.pcap = Some(args.value()?.into()),
+                Long("stats") => this.stats = Some(args.value()?.into()),
+                Long("control") => this.control = Some(args.value()?.into()),
+                _ => return Err(arg.unexpected()),
+            }
+        }
+        if this.socket.as_os_str().is_empty() || config.mac == [0; 6] {
+            return Err("--socket and --mac are required".into());
+        }
+        (config.trace, config.capture) = (this.trace.is_some(), this.pcap.is_some());
+        Ok(Some(this))
+    }
+}
