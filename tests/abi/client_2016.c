@@ -39,7 +39,7 @@ TEST(maps_the_doorbells_and_writes)
 	raw_start();
 	doorbells = mmap(NULL, raw.context.driver.db_size, PROT_WRITE, MAP_SHARED, raw.fd, raw.context.driver.db_pa);
 	CHECK(doorbells != MAP_FAILED);
-	mr = raw_register(buffer, PAGE);
+	raw_register(buffer, PAGE, &mr);
 	OK(raw_create_cq(16, cq_ring, &cq));
 	OK(raw_create_qp(cq.core.cq_handle, 8, rings, &qp));
 	raw_connect(&qp);

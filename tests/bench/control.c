@@ -6,6 +6,7 @@
 #include "pair.h"
 
 #define DEPTH 256
+#define CONTROL_ROW(title, sample, count) ROW(title, sample, .samples = count, .waits_for_firmware = true)
 
 static const struct ibv_qp_cap cap = { DEPTH, DEPTH, 1, 1, 0 };
 static struct ibv_cq *cq;
@@ -45,7 +46,7 @@ static void registration_row(const char *title, size_t bytes, int huge, unsigned
 	if (!huge)
 		OK(madvise(memory, length, MADV_NOHUGEPAGE));
 	OK(madvise(memory, length, MADV_POPULATE_WRITE));
-	ROW(title, register_memory, .samples = samples);
+	CONTROL_ROW(title, register_memory, samples);
 	OK(munmap(memory, length));
 }
 
@@ -55,15 +56,15 @@ int main(int argc, char **argv)
 
 	open_device();
 	if (argc > 1 && !strcmp(argv[1], "growth")) {
-		registration_row("Register 2,560 MiB", 2560 * MiB, 0, 1);
+		registration_row("Register 2,560 MiB", 2560 * MiB, 0, 3);
 		return 0;
 	}
 	cq = new_cq(DEPTH);
-	ROW("Create a CQ of 256", create_cq, .samples = 41);
-	ROW("Create a QP", create_qp, .samples = 41);
-	registration_row("Register 4 KiB", PAGE, 0, 41);
-	registration_row("Register 256 MiB", 256 * MiB, 0, 3);
-	registration_row("Register 256 MiB of huge pages", 256 * MiB, MAP_HUGETLB, 3);
+	CONTROL_ROW("Create a CQ of 256", create_cq, 201);
+	CONTROL_ROW("Create a QP", create_qp, 201);
+	registration_row("Register 4 KiB", PAGE, 0, 201);
+	registration_row("Register 256 MiB", 256 * MiB, 0, 7);
+	registration_row("Register 256 MiB of huge pages", 256 * MiB, MAP_HUGETLB, 7);
 
 	pinned = pinned_kib();
 	MUST(try_qp(cq, cap));

@@ -102,7 +102,7 @@ void print_row(struct row row)
 		ticks[i] = meter_ticks;
 	}
 	qsort(ticks, row.samples, sizeof(*ticks), by_value);
-	printf("%s\t%.0f", row.title, ticks[row.samples / 2] / batch);
+	printf("%s\t%.0f", row.title, ticks[row.waits_for_firmware ? 0 : row.samples / 2] / batch);
 	if (row.step) {
 		meter_stepping = true;
 		row.sample();

@@ -39,6 +39,8 @@ struct row {
 	unsigned int batch;
 	/* Whether to count locked instructions, fences and stores to the doorbell window too. */
 	bool step;
+	/* qed spins while firmware works. The cheapest sample has the least of that, so report it. */
+	bool waits_for_firmware;
 };
 
 /* Prints the title and the median cost of one operation, separated by tabs. */

@@ -87,9 +87,8 @@ int raw_create_qp(uint32_t cq, uint32_t depth, struct qp_request request, qp_rep
 	return raw_command(IB_USER_VERBS_CMD_CREATE_QP, BYTES(core), BYTES(request), BYTES(*reply));
 }
 
-struct ib_uverbs_reg_mr_resp raw_register(void *memory, size_t length)
+void raw_register(void *memory, size_t length, struct ib_uverbs_reg_mr_resp *reply)
 {
-	struct ib_uverbs_reg_mr_resp reply;
 	struct ib_uverbs_reg_mr core = {
 		.start = (uintptr_t)memory,
 		.length = length,
@@ -98,8 +97,7 @@ struct ib_uverbs_reg_mr_resp raw_register(void *memory, size_t length)
 		.access_flags = ALL_ACCESS,
 	};
 
-	OK(raw_command(IB_USER_VERBS_CMD_REG_MR, BYTES(core), NO_BYTES, BYTES(reply)));
-	return reply;
+	OK(raw_command(IB_USER_VERBS_CMD_REG_MR, BYTES(core), NO_BYTES, BYTES(*reply)));
 }
 
 void raw_connect(const qp_reply *qp)

@@ -77,7 +77,7 @@ void raw_start(void);
 struct ring new_ring(size_t length);
 int raw_create_cq(uint32_t entries, struct ring ring, cq_reply *reply);
 int raw_create_qp(uint32_t cq, uint32_t depth, struct qp_request request, qp_reply *reply);
-struct ib_uverbs_reg_mr_resp raw_register(void *memory, size_t length);
+void raw_register(void *memory, size_t length, struct ib_uverbs_reg_mr_resp *reply);
 /* Brings the QP to RTS, with itself as its peer. */
 void raw_connect(const qp_reply *qp);
 

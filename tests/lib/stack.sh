@@ -45,7 +45,11 @@ use_driver() {
 # use_provider rust|c
 use_provider() {
 	case $1 in
-	rust) export RDMAV_DRIVERS=$build/lib/libqedr_rs ;;
+	rust)
+		export RDMAV_DRIVERS=$build/lib/libqedr_rs
+		# libibverbs would go on with libqedr.
+		compgen -G "$RDMAV_DRIVERS-*.so" >/dev/null || fail 'the provider has not been built'
+		;;
 	c) unset RDMAV_DRIVERS ;;
 	*) fail "there is no provider '$1'" ;;
 	esac

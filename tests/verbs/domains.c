@@ -65,8 +65,8 @@ TEST(thread_domain)
 TEST(rings_come_from_the_allocator_and_go_back)
 {
 	use_and_destroy(allocating_domain());
-	/* The CQ, the send queue and the receive queue. */
-	CHECK_THAT(allocator.allocations, >=, 3);
+	/* The CQ's and the QP's. */
+	CHECK_THAT(allocator.allocations, >=, 2);
 	CHECK_EQ(allocator.frees, allocator.allocations);
 }
 

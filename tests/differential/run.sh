@@ -1,0 +1,54 @@
+#!/bin/bash
+# SPDX-License-Identifier: GPL-2.0 OR MIT
+# Runs the same programs on the C stack and on ours, and compares what the adapter was sent.
+# differences.sed lists the differences that are meant.
+# shellcheck source=tests/lib/ktap.sh
+. "$(dirname "$0")/../lib/ktap.sh"
+
+logs=$build/logs/differential
+rules=$tests/differential/differences.sed
+
+# These wait for each step before the next, so their traces repeat exactly.
+programs=(
+	verbs/transfer
+	'verbs/faults:write_without_the_right,error_state_flushes_both_queues_in_order'
+	'verbs/states:destroy_in_every_state,send_queue_drains_and_resumes'
+	'verbs/notify:solicited_only,every_vector'
+	'verbs/srq:qps_take_turns_over_many_laps'
+	'verbs/xrc:write_and_read'
+	'verbs/atomics:fetch_and_add,compare_and_swap'
+	'abi/client_2016:maps_the_doorbells_and_writes'
+)
+
+record() {
+	mkdir -p "$logs"
+	"$tests/../scripts/vm" --driver "$1" --provider "$1" --atomics --timeout 600 --share "$logs" \
+		--sim "--trace /mnt/share/$1.trace" -- tests/run "${programs[@]}"
+}
+
+# lines STACK KIND RULES: only addresses and handles are in hexadecimal.
+lines() { grep -E "^($2) " "$logs/$1.trace" | sed -E -e 's/=0x[0-9a-f]+//g' -f "$3"; }
+
+# Each kind is compared apart, because the adapter may fetch a WQE before or after the next doorbell.
+same() {
+	[[ $(lines c "$1" "$rules") ]] || fail "the trace has no $1"
+	diff -U 1 <(lines c "$1" "${2:-$rules}") <(lines rust "$1" "${2:-$rules}") | sed -n 1,40p
+}
+
+all_are_same() { same command "$1" && same wqe "$1" && same doorbell "$1"; }
+
+every_listed_difference_is_real() {
+	local number rule
+	while IFS=: read -r number rule; do
+		sed "${number}d" "$rules" >"$scratch/rules"
+		if all_are_same "$scratch/rules" >/dev/null; then fail "nothing needs the rule $rule"; fi
+	done < <(grep -nE '^[^#]' "$rules")
+}
+
+add_case programs_pass_on_the_c_stack record c
+add_case programs_pass_on_ours record rust
+add_case same_commands same command
+add_case same_wqes same wqe
+add_case same_doorbells same doorbell
+add_case every_listed_difference_is_real
+run_cases "$@"
