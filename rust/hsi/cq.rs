@@ -28,6 +28,9 @@ pub trait Owner {
 
     /// The ledger of the SRQ that it uses, or is.
     fn shared(&self) -> Option<&SharedLedger>;
+
+    /// Hears that the completion of that SRQ's request `id` has been scrubbed.
+    fn discard_shared(&self, _id: u64) {}
 }
 
 /// What a completion queue needs from its surroundings, under its lock.

@@ -18,6 +18,20 @@ impl Key {
     }
 }
 
+impl From<Key> for u32 {
+    #[inline]
+    fn from(key: Key) -> Self {
+        key.0
+    }
+}
+
+impl From<u32> for Key {
+    #[inline]
+    fn from(number: u32) -> Self {
+        Self(number)
+    }
+}
+
 /// The 64 bits that firmware is given for a QP, and repeats in each of its CQEs.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Handle {

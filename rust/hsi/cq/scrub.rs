@@ -50,10 +50,10 @@ impl<R: CqRing> CompletionQueue<R> {
         for offset in (0..waiting).rev() {
             let [first, handle, data, tail] = self.entry(place(offset).0);
             if departed.owns(Tail(tail), handle.into()) {
-                if let Some(srq) =
-                    shared_owner(owners, Tail(tail), handle.into()).and_then(Owner::shared)
-                {
-                    srq.retire();
+                if let Some(owner) = shared_owner(owners, Tail(tail), handle.into()) {
+                    if owner.shared().is_some_and(|srq| srq.retire()) {
+                        owner.discard_shared(first);
+                    }
                 }
                 removed = removed.wrapping_add(1);
             } else if removed != 0 {
