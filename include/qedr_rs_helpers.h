@@ -1,0 +1,34 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* Functions for the inlines and macros that Rust cannot call. They are in rust/helpers. */
+#ifndef QEDR_RS_HELPERS_H
+#define QEDR_RS_HELPERS_H
+
+#include <linux/netdevice.h>
+#include <linux/qed/qed_if.h>
+#include <rdma/ib_umem.h>
+#include <rdma/ib_verbs.h>
+
+struct workqueue_struct *qedr_rs_alloc_workqueue(const char *name);
+bool qedr_rs_ratelimit(void);
+unsigned int qedr_rs_netdev_mtu(const struct net_device *ndev);
+void qedr_rs_netdev_address(const struct net_device *ndev, u8 *address);
+bool qedr_rs_netdev_is_up(const struct net_device *ndev);
+void *qedr_rs_page_address(struct page *page);
+
+void qedr_rs_doorbell32(void __iomem *doorbell, u32 *record, u32 value);
+void qedr_rs_doorbell64(void __iomem *doorbell, u64 *record, u64 value);
+void qedr_rs_sb_ack(struct qed_sb_info *block, enum igu_int_cmd command, u8 update);
+void qedr_rs_sb_update_sb_idx(struct qed_sb_info *block);
+
+struct ib_device *qedr_rs_ib_alloc_device(size_t size);
+struct device *qedr_rs_ib_device_dev(struct ib_device *device);
+struct ib_device *qedr_rs_ib_device_from_dev(struct device *dev);
+enum ib_mtu qedr_rs_iboe_get_mtu(int mtu);
+struct ib_ucontext *qedr_rs_udata_context(struct ib_udata *udata);
+struct ib_udata *qedr_rs_bundle_udata(struct uverbs_attr_bundle *bundle);
+int qedr_rs_mmap_io_wc(struct ib_ucontext *context, struct vm_area_struct *vma,
+		       phys_addr_t address, struct rdma_user_mmap_entry *entry);
+size_t qedr_rs_umem_num_dma_blocks(struct ib_umem *umem, unsigned long size);
+enum rdma_network_type qedr_rs_gid_network_type(const struct ib_gid_attr *attr);
+
+#endif

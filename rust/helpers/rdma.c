@@ -1,0 +1,54 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Shims for rust/rdma. */
+
+#include <rdma/ib_addr.h>
+#include <rdma/uverbs_ioctl.h>
+
+#include "qedr_rs_helpers.h"
+
+struct ib_device *qedr_rs_ib_alloc_device(size_t size)
+{
+	return _ib_alloc_device(size, &init_net);
+}
+
+struct device *qedr_rs_ib_device_dev(struct ib_device *device)
+{
+	return &device->dev;
+}
+
+struct ib_device *qedr_rs_ib_device_from_dev(struct device *dev)
+{
+	return rdma_device_to_ibdev(dev);
+}
+
+enum ib_mtu qedr_rs_iboe_get_mtu(int mtu)
+{
+	return iboe_get_mtu(mtu);
+}
+
+struct ib_ucontext *qedr_rs_udata_context(struct ib_udata *udata)
+{
+	return rdma_udata_to_uverbs_attr_bundle(udata)->context;
+}
+
+struct ib_udata *qedr_rs_bundle_udata(struct uverbs_attr_bundle *bundle)
+{
+	return &bundle->driver_udata;
+}
+
+int qedr_rs_mmap_io_wc(struct ib_ucontext *context, struct vm_area_struct *vma,
+		       phys_addr_t address, struct rdma_user_mmap_entry *entry)
+{
+	return rdma_user_mmap_io(context, vma, PHYS_PFN(address), entry->npages * PAGE_SIZE,
+				 pgprot_writecombine(vma->vm_page_prot), entry);
+}
+
+size_t qedr_rs_umem_num_dma_blocks(struct ib_umem *umem, unsigned long size)
+{
+	return ib_umem_num_dma_blocks(umem, size);
+}
+
+enum rdma_network_type qedr_rs_gid_network_type(const struct ib_gid_attr *attr)
+{
+	return rdma_gid_attr_network_type(attr);
+}

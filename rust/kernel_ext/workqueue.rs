@@ -1,0 +1,50 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Work queues with an owner.
+//!
+//! C header: [`include/linux/workqueue.h`](srctree/include/linux/workqueue.h)
+
+use core::{ops::Deref, ptr::NonNull};
+use kernel::{prelude::*, workqueue::Queue};
+
+/// An unbound work queue that makes progress under memory pressure.
+///
+/// Dropping it sleeps until all its work has returned, which a module needs before it is unloaded
+/// and cannot get from the system's queues. Its own work must therefore not drop it.
+///
+/// # Invariants
+///
+/// The pointer is a work queue that this value owns.
+pub struct OwnedQueue(NonNull<raw::workqueue_struct>);
+
+impl OwnedQueue {
+    /// Creates a queue.
+    pub fn new(name: &CStr) -> Result<Self> {
+        // SAFETY: `name` is a C string, which the callee copies.
+        let queue = unsafe { raw::qedr_rs_alloc_workqueue(name.as_char_ptr()) };
+        // INVARIANT: The queue is new.
+        NonNull::new(queue).map(Self).ok_or(ENOMEM)
+    }
+}
+
+impl Deref for OwnedQueue {
+    type Target = Queue;
+
+    fn deref(&self) -> &Queue {
+        // SAFETY: By the type invariant the queue lives as long as `self`.
+        unsafe { Queue::from_raw(self.0.as_ptr()) }
+    }
+}
+
+impl Drop for OwnedQueue {
+    fn drop(&mut self) {
+        // SAFETY: We own the queue by the type invariant, and no borrow of it remains.
+        unsafe { raw::destroy_workqueue(self.0.as_ptr()) };
+    }
+}
+
+// SAFETY: A work queue may be destroyed by any thread.
+unsafe impl Send for OwnedQueue {}
+
+// SAFETY: A shared reference only gives a `Queue`, which is `Sync`.
+unsafe impl Sync for OwnedQueue {}
