@@ -1,0 +1,199 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Completion queues.
+
+use crate::{
+    handle::{self, Anchor, Anchored},
+    object::Object,
+    wc::Completions,
+    Caller, Device, Driver,
+};
+use core::mem::ManuallyDrop;
+use kernel::{error::from_result, prelude::*};
+
+/// The way to a CQ's client.
+pub type Handle = crate::Handle<raw::ib_cq>;
+
+impl Handle {
+    /// Tells the client that its armed CQ has a new entry.
+    pub fn notify(&self) {
+        // SAFETY: `with` passes a live CQ. The client sets its handler before it first arms it.
+        self.with(|cq| unsafe {
+            if let Some(handler) = (*cq).comp_handler {
+                handler(cq, (*cq).cq_context);
+            }
+        });
+    }
+
+    /// Tells the client that its CQ has failed.
+    pub fn fail(&self) {
+        // SAFETY: `with` passes a live CQ, and these are its own fields.
+        self.with(|cq| unsafe {
+            let element = raw::ib_event__bindgen_ty_1 {
+                cq: ManuallyDrop::new(cq),
+            };
+            let (handler, context) = ((*cq).event_handler, (*cq).cq_context);
+            handle::raise(
+                handler,
+                context,
+                (*cq).device,
+                element,
+                raw::IB_EVENT_CQ_ERR,
+            );
+        });
+    }
+}
+
+/// How to create a CQ.
+pub struct Init {
+    /// The entries that it must hold.
+    pub entries: u32,
+    /// Its completion vector, which is one that the device has.
+    pub vector: u8,
+    /// Whether more than `entries` must not make it fail.
+    pub ignore_overrun: bool,
+    /// The way to its client.
+    pub handle: Handle,
+}
+
+/// What an armed CQ notifies of.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Arm {
+    /// The next solicited receive or error.
+    Solicited,
+    /// The next entry.
+    Next,
+}
+
+/// The driver's part of a CQ.
+pub trait Operations<T: Driver>: Send + Sync + Sized {
+    /// Creates one, for a program or for the kernel.
+    fn create(device: &Device<T>, init: Init, caller: Option<Caller<'_, T>>) -> Result<Self>;
+
+    /// The entries that it holds, at least as many as were asked for.
+    fn capacity(&self) -> u32;
+
+    /// Moves a kernel client's completions into `completions`, until that is full.
+    fn poll(&self, completions: &mut Completions<'_>) -> Result;
+
+    /// Asks for a notification for a kernel client. Returns whether an entry is waiting already.
+    fn arm(&self, arm: Arm) -> Result<bool>;
+}
+
+type RawCq<T> = Object<raw::ib_cq, Anchored<raw::ib_cq, <T as Driver>::Cq>>;
+
+/// # Safety
+///
+/// `cq` must be null, or a created CQ of `T` that is not destroyed during `'a`.
+pub(crate) unsafe fn data<'a, T: Driver>(cq: *mut raw::ib_cq) -> Result<&'a T::Cq> {
+    // SAFETY: By the safety requirement.
+    let cq = unsafe { RawCq::<T>::optional(cq) };
+    cq.map(|cq| &cq.data).ok_or(EINVAL)
+}
+
+pub(crate) const fn install<T: Driver>(ops: &mut raw::ib_device_ops) {
+    ops.size_ib_cq = RawCq::<T>::SIZE;
+    ops.create_cq = Some(create::<T>);
+    ops.destroy_cq = Some(RawCq::<T>::destroy_callback);
+    ops.pre_destroy_cq = Some(silence::<T>);
+    ops.post_destroy_cq = Some(destroy::<T>);
+    ops.poll_cq = Some(poll::<T>);
+    ops.req_notify_cq = Some(arm::<T>);
+}
+
+/// # Safety
+///
+/// Only the core may call this, as `T`'s `create_cq`.
+unsafe extern "C" fn create<T: Driver>(
+    cq: *mut raw::ib_cq,
+    init: *const raw::ib_cq_init_attr,
+    command: *mut raw::uverbs_attr_bundle,
+) -> c_int {
+    const IGNORE_OVERRUN: u32 = raw::IB_UVERBS_CQ_FLAGS_IGNORE_OVERRUN;
+
+    // SAFETY: The core has set the device, and passes null or the running command.
+    let (device, init, caller) = unsafe {
+        let udata = (!command.is_null()).then(|| raw::qedr_rs_bundle_udata(command));
+        let caller = udata.and_then(|udata| Caller::from_raw(udata));
+        (Device::<T>::from_raw((*cq).device), &*init, caller)
+    };
+    let created = || {
+        if init.flags & !IGNORE_OVERRUN != 0 {
+            return Err(EOPNOTSUPP);
+        }
+        // SAFETY: The device is live, and this field no longer changes.
+        if init.comp_vector >= unsafe { (*device.as_raw()).num_comp_vectors } as u32 {
+            return Err(EINVAL);
+        }
+        // SAFETY: The anchor is dropped here or with the CQ's data, so before the CQ is freed.
+        let anchor = unsafe { Anchor::new(cq) }?;
+        let init = Init {
+            entries: init.cqe,
+            vector: init.comp_vector.try_into()?,
+            ignore_overrun: init.flags & IGNORE_OVERRUN != 0,
+            handle: anchor.handle(),
+        };
+        let data = T::Cq::create(device, init, caller)?;
+        // SAFETY: Nobody reads this field before we return.
+        unsafe { (*cq).cqe = data.capacity().try_into()? };
+        Ok(Anchored { anchor, data })
+    };
+    // SAFETY: The CQ is being created.
+    unsafe { RawCq::<T>::init(cq, created()) }
+}
+
+/// Keeps a late interrupt from queueing the core's poll work again after it has been cancelled.
+///
+/// # Safety
+///
+/// Only the core may call this, as `T`'s `pre_destroy_cq`.
+unsafe extern "C" fn silence<T: Driver>(cq: *mut raw::ib_cq) -> c_int {
+    // SAFETY: The CQ is live.
+    unsafe { RawCq::<T>::data(cq) }.anchor.cut();
+    0
+}
+
+/// # Safety
+///
+/// Only the core may call this, as `T`'s `post_destroy_cq`.
+unsafe extern "C" fn destroy<T: Driver>(cq: *mut raw::ib_cq) {
+    // SAFETY: The CQ is being destroyed.
+    unsafe { RawCq::<T>::destroy(cq) };
+}
+
+/// # Safety
+///
+/// Only a client may call this, as `T`'s `poll_cq`.
+unsafe extern "C" fn poll<T: Driver>(
+    cq: *mut raw::ib_cq,
+    room: c_int,
+    entries: *mut raw::ib_wc,
+) -> c_int {
+    // SAFETY: The client passes its live CQ, and room for so many entries.
+    let (data, mut completions) = unsafe {
+        (
+            &RawCq::<T>::data(cq).data,
+            Completions::new(cq, entries, room.max(0) as usize),
+        )
+    };
+    match data.poll(&mut completions) {
+        Err(error) if completions.count() == 0 => error.to_errno(),
+        _ => completions.count() as c_int,
+    }
+}
+
+/// # Safety
+///
+/// Only a client may call this, as `T`'s `req_notify_cq`.
+unsafe extern "C" fn arm<T: Driver>(cq: *mut raw::ib_cq, flags: raw::ib_cq_notify_flags) -> c_int {
+    // SAFETY: The client passes its live CQ.
+    let data = &unsafe { RawCq::<T>::data(cq) }.data;
+    from_result(|| {
+        let waiting = data.arm(match flags & raw::IB_CQ_SOLICITED_MASK {
+            0 => return Err(EINVAL),
+            raw::IB_CQ_SOLICITED => Arm::Solicited,
+            _ => Arm::Next,
+        })?;
+        Ok((waiting && flags & raw::IB_CQ_REPORT_MISSED_EVENTS != 0).into())
+    })
+}

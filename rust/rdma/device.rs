@@ -1,0 +1,226 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! RDMA devices.
+
+use crate::{ah, cq, mmap, mr, mw, object::Object, pd, port, qp, srq, ucontext, xrcd};
+use core::{marker::PhantomData, ops::Deref, ptr};
+use kernel::{device, fmt::Display, module::ModuleMetadata, pci, prelude::*, types::Opaque};
+
+/// The number by which providers know a driver.
+#[derive(Clone, Copy)]
+#[repr(u32)]
+pub enum DriverId {
+    /// A driver that has none.
+    Unknown = raw::RDMA_DRIVER_UNKNOWN,
+    /// QLogic FastLinQ.
+    Qedr = raw::RDMA_DRIVER_QEDR,
+}
+
+/// The driver's data of a RoCE device with one port, and the types of its objects.
+pub trait Driver: Send + Sync + Sized + 'static {
+    /// The module that it is in.
+    type Module: ModuleMetadata;
+    /// The number by which providers know it.
+    const ID: DriverId;
+    /// The version of its requests and responses.
+    const ABI_VERSION: u32;
+    /// The name of a device, before its number.
+    const NAME: &'static str;
+    /// The node description.
+    const DESCRIPTION: &'static str;
+
+    /// A program's context.
+    type Context: ucontext::Operations<Self>;
+    /// Memory that a program maps.
+    type Mapping: mmap::Mapping;
+    /// A protection domain.
+    type Pd: pd::Operations<Self>;
+    /// An XRC domain.
+    type Xrcd: xrcd::Operations<Self>;
+    /// A memory region.
+    type Mr: mr::Operations<Self>;
+    /// A memory window.
+    type Mw: mw::Operations<Self>;
+    /// A completion queue.
+    type Cq: cq::Operations<Self>;
+    /// A shared receive queue.
+    type Srq: srq::Operations<Self>;
+    /// A queue pair.
+    type Qp: qp::Operations<Self>;
+    /// An address handle.
+    type Ah: ah::Operations<Self>;
+
+    /// What the device is and can do.
+    fn attributes(&self) -> Attributes;
+
+    /// The state of its port.
+    fn port(&self) -> Result<port::Attributes>;
+
+    /// Its `fw_ver` in sysfs.
+    fn firmware_version(&self) -> impl Display;
+
+    /// Its `hca_type` in sysfs.
+    fn model(&self) -> impl Display;
+}
+
+/// What a device is and can do. It always has RC, RNR NAKs and one partition key.
+#[derive(Default)]
+#[allow(missing_docs)] // The fields are those of `struct ib_device_attr`.
+pub struct Attributes {
+    pub fw_ver: u64,
+    /// In wire order.
+    pub guid: [u8; 8],
+    pub vendor_id: u32,
+    pub vendor_part_id: u32,
+    pub hw_ver: u32,
+    pub completion_vectors: u8,
+    pub max_mr_size: u64,
+    pub page_size_cap: u64,
+    pub max_qp: u32,
+    pub max_qp_wr: u32,
+    pub max_sge: u32,
+    pub max_cq: u32,
+    pub max_cqe: u32,
+    pub max_mr: u32,
+    /// Of type 2B.
+    pub max_mw: u32,
+    pub max_pd: u32,
+    pub max_ah: u32,
+    pub max_qp_rd_atom: u32,
+    pub max_qp_init_rd_atom: u32,
+    pub max_srq: u32,
+    pub max_srq_wr: u32,
+    pub max_srq_sge: u32,
+    /// Not zero if the device has the memory management extensions.
+    pub max_fast_reg_page_list_len: u32,
+    pub local_ca_ack_delay: u8,
+    /// The key under which a kernel client's addresses are DMA addresses, if there is one.
+    pub local_dma_lkey: Option<u32>,
+    /// Whether atomic operations are atomic towards CPUs too. If not, there are none.
+    pub atomics: bool,
+    pub xrc: bool,
+}
+
+impl Attributes {
+    fn fill(&self, to: &mut raw::ib_device_attr) {
+        macro_rules! copy {
+            ($($field:ident)*) => { $(to.$field = self.$field;)* };
+        }
+        copy! {
+            fw_ver vendor_id vendor_part_id hw_ver max_mr_size page_size_cap max_qp max_qp_wr max_cq
+            max_cqe max_mr max_mw max_pd max_ah max_qp_rd_atom max_qp_init_rd_atom max_srq
+            max_srq_wr max_srq_sge max_fast_reg_page_list_len local_ca_ack_delay
+        }
+        to.sys_image_guid = u64::from_ne_bytes(self.guid);
+        to.max_send_sge = self.max_sge;
+        to.max_recv_sge = self.max_sge;
+        to.max_sge_rd = self.max_sge;
+        to.max_pkeys = 1;
+        to.atomic_cap = match self.atomics {
+            true => raw::IB_ATOMIC_GLOB,
+            false => raw::IB_ATOMIC_NONE,
+        };
+
+        let flag = |set: bool, flags| if set { flags } else { 0 };
+        let windows = raw::IB_DEVICE_MEM_WINDOW_TYPE_2B;
+        let extensions = raw::IB_DEVICE_MEM_MGT_EXTENSIONS;
+        to.device_cap_flags = (raw::IB_DEVICE_CURR_QP_STATE_MOD
+            | raw::IB_DEVICE_RC_RNR_NAK_GEN
+            | flag(self.max_fast_reg_page_list_len != 0, extensions)
+            | flag(self.max_mw != 0, windows)
+            | flag(self.xrc, raw::IB_DEVICE_XRC)) as u64;
+        if self.local_dma_lkey.is_some() {
+            to.kernel_cap_flags = raw::IBK_LOCAL_DMA_LKEY.into();
+        }
+    }
+}
+
+/// A device as the core allocates it. The driver's data belongs to its
+/// [`Registration`](crate::Registration).
+pub(crate) type RawDevice<T> = Object<raw::ib_device, *const T>;
+
+/// A device whose driver is `T`, which it dereferences to.
+///
+/// # Invariants
+///
+/// It is a created [`RawDevice<T>`] whose pointer is valid, with a bound parent.
+#[repr(transparent)]
+pub struct Device<T>(Opaque<raw::ib_device>, PhantomData<T>);
+
+impl<T> Device<T> {
+    /// # Safety
+    ///
+    /// `device` must be one that the core passed to a callback of `T`, and `'a` within that call.
+    #[inline]
+    pub(crate) unsafe fn from_raw<'a>(device: *mut raw::ib_device) -> &'a Self {
+        // SAFETY: `Self` is transparent. The core makes no call after `ib_unregister_device`, and
+        // the registration upholds the invariant until then.
+        unsafe { &*device.cast() }
+    }
+
+    pub(crate) fn as_raw(&self) -> *mut raw::ib_device {
+        self.0.get()
+    }
+
+    /// Whether the parent is a PCI function with a memory BAR that holds these addresses.
+    pub(crate) fn has_io_memory(&self, start: u64, size: u64) -> bool {
+        // SAFETY: The device and its parent are live by the type invariant.
+        let parent = unsafe { <device::Device>::from_raw((*self.as_raw()).dma_device) };
+        let (Ok(pci), Some(last)) = (<&pci::Device>::try_from(parent), size.checked_sub(1)) else {
+            return false;
+        };
+        let pci = ptr::from_ref(pci).cast::<raw::pci_dev>();
+        // SAFETY: `pci::Device` is a transparent wrapper. The BARs of a bound device do not move.
+        let bars = unsafe { &(*pci).resource };
+        bars.iter().take(raw::PCI_STD_NUM_BARS as usize).any(|bar| {
+            bar.flags & raw::IORESOURCE_MEM as usize != 0
+                && bar.start != 0
+                && bar.start <= start
+                && start.checked_add(last).is_some_and(|last| last <= bar.end)
+        })
+    }
+}
+
+impl<T> Deref for Device<T> {
+    type Target = T;
+
+    #[inline]
+    fn deref(&self) -> &T {
+        // SAFETY: By the type invariant.
+        unsafe { &**RawDevice::<T>::data(self.as_raw()) }
+    }
+}
+
+pub(crate) const fn install<T: Driver>(ops: &mut raw::ib_device_ops) {
+    ops.owner = kernel::module::this_module::<T::Module>().as_ptr();
+    ops.driver_id = T::ID as u32;
+    ops.uverbs_abi_ver = T::ABI_VERSION;
+    ops.query_device = Some(query::<T>);
+}
+
+/// # Safety
+///
+/// Only the core may call this, as `T`'s `query_device`.
+unsafe extern "C" fn query<T: Driver>(
+    device: *mut raw::ib_device,
+    attributes: *mut raw::ib_device_attr,
+    udata: *mut raw::ib_udata,
+) -> c_int {
+    kernel::error::from_result(|| {
+        // SAFETY: The core passes its device, zeroed attributes of its own, and null or the
+        // command's `udata`.
+        let (device, attributes, udata) = unsafe {
+            (
+                Device::<T>::from_raw(device),
+                &mut *attributes,
+                crate::Udata::from_raw(udata),
+            )
+        };
+        if let Some(udata) = udata {
+            let nothing: [u8; 0] = udata.request::<_, 0>(0)?;
+            udata.respond(nothing)?;
+        }
+        device.attributes().fill(attributes);
+        Ok(0)
+    })
+}

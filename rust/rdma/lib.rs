@@ -1,0 +1,81 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Writing a RoCE device driver on the kernel's RDMA core.
+//!
+//! A driver implements [`Driver`] for its per-device data, and names there one type for each verbs
+//! object. Each of those implements the `Operations` trait of its module. A [`Registration`] then
+//! makes the device known to kernel clients and to programs.
+//!
+//! # Objects
+//!
+//! The core allocates an object and fills in its header. The driver's `create` returns its own
+//! part, which is stored behind that header and dropped when the object is destroyed. So:
+//!
+//! - A failed `create` is undone by dropping its locals. That includes a failure to send the
+//!   response to the program, which is why that comes last.
+//! - Destroying cannot fail, as the core often frees the object whatever the driver says.
+//! - Calls on one object can overlap, so all methods take `&self`.
+//! - An object can outlive those that it was made from: a kernel client may free a PD before its
+//!   QPs. It is lent them only during `create`, and shares what it needs through an `Arc`.
+//!
+//! Interrupts reach an object through a [`Handle`], which stops working when the object is
+//! destroyed.
+//!
+//! # Contexts
+//!
+//! Posting, polling, arming, mapping a fast-registration MR and all that concerns address handles
+//! may be called with interrupts off. All else may sleep. See
+//! `Documentation/infiniband/core_locking.rst`.
+//!
+//! # What is trusted
+//!
+//! Kernel clients use the ids of their work requests as pointers. [`wr`] makes sure that each id
+//! comes back at most once, and only to its owner. That the adapter has really finished with a
+//! request's buffers by then is the driver's word, as all DMA is.
+//!
+//! # Examples
+//!
+//! A protection domain that needs nothing from the hardware:
+//!
+//! ```ignore
+//! struct MyPd;
+//!
+//! impl rdma::pd::Operations<MyDevice> for MyPd {
+//!     fn create(_device: &Device<MyDevice>, caller: Option<Caller<'_, MyDevice>>) -> Result<Self> {
+//!         if let Some(caller) = caller {
+//!             caller.udata.respond(0u32.to_ne_bytes())?;
+//!         }
+//!         Ok(MyPd)
+//!     }
+//! }
+//! ```
+//!
+//! C header: [`include/rdma/ib_verbs.h`](srctree/include/rdma/ib_verbs.h)
+
+mod access;
+pub mod ah;
+pub mod cq;
+pub mod device;
+mod handle;
+pub mod mmap;
+pub mod mr;
+pub mod mw;
+mod object;
+pub mod pd;
+pub mod port;
+pub mod qp;
+mod registration;
+pub mod srq;
+mod sysfs;
+pub mod ucontext;
+mod udata;
+pub mod umem;
+pub mod wc;
+pub mod wr;
+pub mod xrcd;
+
+pub use access::{Access, Permission};
+pub use device::{Device, Driver};
+pub use handle::Handle;
+pub use registration::Registration;
+pub use udata::{Caller, Udata};

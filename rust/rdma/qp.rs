@@ -1,0 +1,201 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Queue pairs.
+
+mod attributes;
+mod init;
+
+pub use attributes::{Attributes, Modify, Report, State};
+pub use init::{Capacity, Init, Kind};
+
+use crate::{
+    handle::{self, Anchor, Anchored},
+    object::Object,
+    wr::{ReceiveList, SendList},
+    Caller, Device, Driver,
+};
+use core::mem::ManuallyDrop;
+use kernel::{error::from_result, prelude::*};
+
+/// What can happen to a QP.
+#[derive(Clone, Copy, PartialEq, Eq)]
+#[repr(u32)]
+pub enum Event {
+    /// It has failed, for a reason that no completion tells.
+    Fatal = raw::IB_EVENT_QP_FATAL,
+    /// It has failed on a malformed request.
+    InvalidRequest = raw::IB_EVENT_QP_REQ_ERR,
+    /// It has failed on a request that it may not serve.
+    AccessError = raw::IB_EVENT_QP_ACCESS_ERR,
+    /// Its first packet has arrived.
+    Established = raw::IB_EVENT_COMM_EST,
+    /// Its send queue has drained.
+    Drained = raw::IB_EVENT_SQ_DRAINED,
+    /// It has failed, and takes nothing more from its SRQ.
+    LastWqeReached = raw::IB_EVENT_QP_LAST_WQE_REACHED,
+}
+
+/// The way to a QP's client.
+pub type Handle = crate::Handle<raw::ib_qp>;
+
+impl Handle {
+    /// Tells the client of `event`.
+    pub fn raise(&self, event: Event) {
+        // SAFETY: `with` passes a live QP, and these are its own fields.
+        self.with(|qp| unsafe {
+            let element = raw::ib_event__bindgen_ty_1 {
+                qp: ManuallyDrop::new(qp),
+            };
+            let (handler, context) = ((*qp).event_handler, (*qp).qp_context);
+            handle::raise(handler, context, (*qp).device, element, event as u32);
+        });
+    }
+}
+
+/// The driver's part of a QP.
+pub trait Operations<T: Driver>: Send + Sync + Sized {
+    /// Creates one. There is no `caller` for a kernel client, and none for an XRC target.
+    fn create(device: &Device<T>, init: Init<'_, T>, caller: Option<Caller<'_, T>>)
+        -> Result<Self>;
+
+    /// The number by which packets name it.
+    fn number(&self) -> u32;
+
+    /// Its size, at least what was asked for.
+    fn capacity(&self) -> Capacity;
+
+    /// Changes its state or attributes. Two calls can overlap.
+    fn modify(&self, device: &Device<T>, modify: &Modify) -> Result;
+
+    /// Its state and attributes.
+    fn query(&self) -> Result<Report>;
+
+    /// Posts a kernel client's sends.
+    fn post_send(&self, requests: &mut SendList<'_, T>) -> Result;
+
+    /// Posts a kernel client's receives.
+    fn post_receive(&self, requests: &mut ReceiveList<'_>) -> Result;
+}
+
+type RawQp<T> = Object<raw::ib_qp, Anchored<raw::ib_qp, <T as Driver>::Qp>>;
+
+pub(crate) const fn install<T: Driver>(ops: &mut raw::ib_device_ops) {
+    ops.size_ib_qp = RawQp::<T>::SIZE;
+    ops.create_qp = Some(create::<T>);
+    ops.destroy_qp = Some(RawQp::<T>::destroy_callback);
+    ops.modify_qp = Some(modify::<T>);
+    ops.query_qp = Some(query::<T>);
+    ops.post_send = Some(post_send::<T>);
+    ops.post_recv = Some(post_receive::<T>);
+}
+
+/// # Safety
+///
+/// Only the core may call this, as `T`'s `create_qp`.
+unsafe extern "C" fn create<T: Driver>(
+    qp: *mut raw::ib_qp,
+    init: *mut raw::ib_qp_init_attr,
+    udata: *mut raw::ib_udata,
+) -> c_int {
+    let created = || {
+        // SAFETY: The core has set the device, and holds all that the header points to. The anchor
+        // is dropped here or with the QP's data, so before the QP is freed.
+        let (anchor, data) = unsafe {
+            let anchor = Anchor::new(qp)?;
+            let asked = Init::from_raw(qp, &*init, anchor.handle())?;
+            let device = Device::from_raw((*qp).device);
+            let data = T::Qp::create(device, asked, Caller::from_raw(udata))?;
+            (anchor, data)
+        };
+        // SAFETY: The core lends us both until we return.
+        unsafe {
+            (*qp).qp_num = data.number();
+            data.capacity().fill(&mut (*init).cap);
+        }
+        Ok(Anchored { anchor, data })
+    };
+    // SAFETY: The QP is being created.
+    unsafe { RawQp::<T>::init(qp, created()) }
+}
+
+/// # Safety
+///
+/// Only the core may call this, as `T`'s `modify_qp`.
+unsafe extern "C" fn modify<T: Driver>(
+    qp: *mut raw::ib_qp,
+    attributes: *mut raw::ib_qp_attr,
+    mask: c_int,
+    _udata: *mut raw::ib_udata,
+) -> c_int {
+    from_result(|| {
+        // SAFETY: The core passes a live QP, and the attributes that `mask` names.
+        let (device, data, modify) = unsafe {
+            (
+                Device::from_raw((*qp).device),
+                &RawQp::<T>::data(qp).data,
+                Modify::from_raw((*qp).qp_type, attributes, mask as u32)?,
+            )
+        };
+        data.modify(device, &modify).and(Ok(0))
+    })
+}
+
+/// # Safety
+///
+/// Only the core may call this, as `T`'s `query_qp`.
+unsafe extern "C" fn query<T: Driver>(
+    qp: *mut raw::ib_qp,
+    attributes: *mut raw::ib_qp_attr,
+    _mask: c_int,
+    init: *mut raw::ib_qp_init_attr,
+) -> c_int {
+    from_result(|| {
+        // SAFETY: The core passes a live QP.
+        let data = &unsafe { RawQp::<T>::data(qp) }.data;
+        let report = data.query()?;
+        // SAFETY: The core passes room for both answers, for which zeros are valid. They go to the
+        // program, so nothing may be left unset.
+        let (attributes, init) = unsafe {
+            attributes.write_bytes(0, 1);
+            init.write_bytes(0, 1);
+            (*init).qp_type = (*qp).qp_type;
+            (&mut *attributes, &mut *init)
+        };
+        report.fill(attributes, init);
+        data.capacity().fill(&mut attributes.cap);
+        data.capacity().fill(&mut init.cap);
+        Ok(0)
+    })
+}
+
+/// # Safety
+///
+/// Only a client may call this, as `T`'s `post_send`.
+unsafe extern "C" fn post_send<T: Driver>(
+    qp: *mut raw::ib_qp,
+    first: *const raw::ib_send_wr,
+    refused: *mut *const raw::ib_send_wr,
+) -> c_int {
+    // SAFETY: The client passes its live QP, a valid list for it, and room for a pointer.
+    unsafe {
+        let mut requests = SendList::new(qp, first);
+        let result = RawQp::<T>::data(qp).data.post_send(&mut requests);
+        requests.finish(result, refused)
+    }
+}
+
+/// # Safety
+///
+/// Only a client may call this, as `T`'s `post_recv`.
+unsafe extern "C" fn post_receive<T: Driver>(
+    qp: *mut raw::ib_qp,
+    first: *const raw::ib_recv_wr,
+    refused: *mut *const raw::ib_recv_wr,
+) -> c_int {
+    // SAFETY: The client passes its live QP, a valid list, and room for a pointer.
+    unsafe {
+        let mut requests = ReceiveList::new(crate::wr::receive_queue(qp), first);
+        let result = RawQp::<T>::data(qp).data.post_receive(&mut requests);
+        requests.finish(result, refused)
+    }
+}

@@ -1,0 +1,212 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Shared receive queues.
+
+use crate::{
+    cq,
+    handle::{self, Anchor, Anchored},
+    object::Object,
+    pd,
+    wr::ReceiveList,
+    xrcd::RawXrcd,
+    Caller, Device, Driver,
+};
+use core::mem::ManuallyDrop;
+use kernel::{error::from_result, prelude::*};
+
+/// What can happen to an SRQ.
+#[derive(Clone, Copy)]
+#[repr(u32)]
+pub enum Event {
+    /// It has fallen below its limit, which is no longer armed.
+    LimitReached = raw::IB_EVENT_SRQ_LIMIT_REACHED,
+    /// It has had an error.
+    Error = raw::IB_EVENT_SRQ_ERR,
+}
+
+/// The way to an SRQ's client.
+pub type Handle = crate::Handle<raw::ib_srq>;
+
+impl Handle {
+    /// Tells the client of `event`.
+    pub fn raise(&self, event: Event) {
+        // SAFETY: `with` passes a live SRQ, and these are its own fields.
+        self.with(|srq| unsafe {
+            let element = raw::ib_event__bindgen_ty_1 {
+                srq: ManuallyDrop::new(srq),
+            };
+            let (handler, context) = ((*srq).event_handler, (*srq).srq_context);
+            handle::raise(handler, context, (*srq).device, element, event as u32);
+        });
+    }
+}
+
+/// The size of an SRQ.
+#[derive(Clone, Copy)]
+pub struct Capacity {
+    /// How many requests it holds.
+    pub requests: u32,
+    /// How many buffers each can have.
+    pub sges: u32,
+}
+
+/// How to create an SRQ.
+pub struct Init<'a, T: Driver> {
+    /// The domain of its buffers.
+    pub pd: &'a T::Pd,
+    /// Its least size.
+    pub capacity: Capacity,
+    /// For an XRC SRQ, its domain and its CQ.
+    pub xrc: Option<(&'a T::Xrcd, &'a T::Cq)>,
+    /// The way to its client.
+    pub handle: Handle,
+}
+
+/// The driver's part of an SRQ. It cannot be resized.
+pub trait Operations<T: Driver>: Send + Sync + Sized {
+    /// Creates one, for a program or for the kernel.
+    fn create(device: &Device<T>, init: Init<'_, T>, caller: Option<Caller<'_, T>>)
+        -> Result<Self>;
+
+    /// Its size.
+    fn capacity(&self) -> Capacity;
+
+    /// The number by which XRC senders name it.
+    fn number(&self) -> u32;
+
+    /// Asks for [`Event::LimitReached`] when fewer than `limit` requests remain.
+    fn arm(&self, limit: u32) -> Result;
+
+    /// The armed limit, or 0.
+    fn limit(&self) -> u32;
+
+    /// Posts a kernel client's requests.
+    fn post(&self, requests: &mut ReceiveList<'_>) -> Result;
+}
+
+type RawSrq<T> = Object<raw::ib_srq, Anchored<raw::ib_srq, <T as Driver>::Srq>>;
+
+/// # Safety
+///
+/// `srq` must be null, or a created SRQ of `T` that is not destroyed during `'a`.
+pub(crate) unsafe fn data<'a, T: Driver>(srq: *mut raw::ib_srq) -> Option<&'a T::Srq> {
+    // SAFETY: By the safety requirement.
+    unsafe { RawSrq::<T>::optional(srq) }.map(|srq| &srq.data)
+}
+
+pub(crate) const fn install<T: Driver>(ops: &mut raw::ib_device_ops) {
+    ops.size_ib_srq = RawSrq::<T>::SIZE;
+    ops.create_srq = Some(create::<T>);
+    ops.destroy_srq = Some(RawSrq::<T>::destroy_callback);
+    ops.modify_srq = Some(modify::<T>);
+    ops.query_srq = Some(query::<T>);
+    ops.post_srq_recv = Some(post::<T>);
+}
+
+/// # Safety
+///
+/// Only the core may call this, as `T`'s `create_srq`.
+unsafe extern "C" fn create<T: Driver>(
+    srq: *mut raw::ib_srq,
+    init: *mut raw::ib_srq_init_attr,
+    udata: *mut raw::ib_udata,
+) -> c_int {
+    // SAFETY: The core holds the domain, lends us `init`, and passes null or the command's `udata`.
+    let ((device, pd), init, caller) = unsafe {
+        (
+            pd::parts::<T>((*srq).pd),
+            &mut *init,
+            Caller::from_raw(udata),
+        )
+    };
+    let created = || {
+        let xrc = match init.srq_type {
+            raw::IB_SRQT_BASIC => None,
+            // SAFETY: For this type the union holds the domain. The core holds it and the CQ.
+            raw::IB_SRQT_XRC => Some(unsafe {
+                let domain = RawXrcd::<T>::optional(init.ext.__bindgen_anon_1.xrc.xrcd);
+                (domain.ok_or(EINVAL)?, cq::data::<T>(init.ext.cq)?)
+            }),
+            _ => return Err(EOPNOTSUPP),
+        };
+        // SAFETY: The anchor is dropped here or with the SRQ's data, so before the SRQ is freed.
+        let anchor = unsafe { Anchor::new(srq) }?;
+        let asked = Init {
+            pd,
+            capacity: Capacity {
+                requests: init.attr.max_wr,
+                sges: init.attr.max_sge,
+            },
+            xrc,
+            handle: anchor.handle(),
+        };
+        let data = T::Srq::create(device, asked, caller)?;
+        Capacity {
+            requests: init.attr.max_wr,
+            sges: init.attr.max_sge,
+        } = data.capacity();
+        if xrc.is_some() {
+            // SAFETY: For this type the union is `xrc`, and nobody reads it before we return.
+            unsafe { (*(*srq).ext.__bindgen_anon_1.xrc).srq_num = data.number() };
+        }
+        Ok(Anchored { anchor, data })
+    };
+    // SAFETY: The SRQ is being created.
+    unsafe { RawSrq::<T>::init(srq, created()) }
+}
+
+/// # Safety
+///
+/// Only the core may call this, as `T`'s `modify_srq`.
+unsafe extern "C" fn modify<T: Driver>(
+    srq: *mut raw::ib_srq,
+    attributes: *mut raw::ib_srq_attr,
+    mask: raw::ib_srq_attr_mask,
+    _udata: *mut raw::ib_udata,
+) -> c_int {
+    from_result(|| match mask {
+        0 => Ok(0),
+        raw::IB_SRQ_LIMIT => {
+            // SAFETY: The core passes a live SRQ, and attributes with the limit set.
+            let (srq, limit) = unsafe { (RawSrq::<T>::data(srq), (*attributes).srq_limit) };
+            srq.data.arm(limit).and(Ok(0))
+        }
+        _ => Err(EINVAL),
+    })
+}
+
+/// # Safety
+///
+/// Only the core may call this, as `T`'s `query_srq`.
+unsafe extern "C" fn query<T: Driver>(
+    srq: *mut raw::ib_srq,
+    attributes: *mut raw::ib_srq_attr,
+) -> c_int {
+    // SAFETY: The core passes a live SRQ.
+    let srq = &unsafe { RawSrq::<T>::data(srq) }.data;
+    let Capacity { requests, sges } = srq.capacity();
+    let answer = raw::ib_srq_attr {
+        max_wr: requests,
+        max_sge: sges,
+        srq_limit: srq.limit(),
+    };
+    // SAFETY: The core passes room for the answer.
+    unsafe { attributes.write(answer) };
+    0
+}
+
+/// # Safety
+///
+/// Only a client may call this, as `T`'s `post_srq_recv`.
+unsafe extern "C" fn post<T: Driver>(
+    srq: *mut raw::ib_srq,
+    first: *const raw::ib_recv_wr,
+    refused: *mut *const raw::ib_recv_wr,
+) -> c_int {
+    // SAFETY: The client passes its live SRQ, a valid list, and room for a pointer.
+    unsafe {
+        let mut requests = ReceiveList::new(srq.addr(), first);
+        let result = RawSrq::<T>::data(srq).data.post(&mut requests);
+        requests.finish(result, refused)
+    }
+}

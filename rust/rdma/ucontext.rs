@@ -1,0 +1,78 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! A program's use of a device.
+
+use crate::{mmap, object::Object, Device, Driver, Udata};
+use kernel::prelude::*;
+use kernel_ext::rundown::Rundown;
+
+/// The driver's part of a context.
+///
+/// When the device is removed, the core destroys each context's objects, replaces its mappings of
+/// I/O memory and drops it, without waiting for the program.
+pub trait Operations<T: Driver>: Send + Sync + Sized {
+    /// Opens the device.
+    fn create(device: &Device<T>, mappings: mmap::Table<'_, T>, udata: Udata<'_>) -> Result<Self>;
+}
+
+struct Context<T: Driver> {
+    data: T::Context,
+    /// Dropped last: waits for the context's [`mmap::Entry`]s, which point to it.
+    entries: Rundown,
+}
+
+type Ucontext<T> = Object<raw::ib_ucontext, Context<T>>;
+
+/// # Safety
+///
+/// `context` must be a created context of `T` that is not destroyed during `'a`.
+pub(crate) unsafe fn parts<'a, T: Driver>(
+    context: *mut raw::ib_ucontext,
+) -> (&'a T::Context, mmap::Table<'a, T>) {
+    // SAFETY: By the safety requirement.
+    let Context { data, entries } = unsafe { Ucontext::<T>::data(context) };
+    // SAFETY: `entries` is dropped before the context is freed.
+    (data, unsafe { mmap::Table::new(context, entries) })
+}
+
+pub(crate) const fn install<T: Driver>(ops: &mut raw::ib_device_ops) {
+    ops.size_ib_ucontext = Ucontext::<T>::SIZE;
+    ops.alloc_ucontext = Some(create::<T>);
+    ops.dealloc_ucontext = Some(destroy::<T>);
+    ops.disassociate_ucontext = Some(disassociate);
+}
+
+/// # Safety
+///
+/// Only the core may call this, as `T`'s `alloc_ucontext`.
+unsafe extern "C" fn create<T: Driver>(
+    context: *mut raw::ib_ucontext,
+    udata: *mut raw::ib_udata,
+) -> c_int {
+    let created = Rundown::new().and_then(|entries| {
+        // SAFETY: The core has set the device and passes this command's `udata`. `entries` is
+        // dropped here or in `destroy`, so before the context is freed.
+        let (device, udata, mappings) = unsafe {
+            (
+                Device::from_raw((*context).device),
+                Udata::from_raw(udata).ok_or(EINVAL)?,
+                mmap::Table::new(context, &entries),
+            )
+        };
+        let data = T::Context::create(device, mappings, udata)?;
+        Ok(Context { data, entries })
+    });
+    // SAFETY: The context is being created.
+    unsafe { Ucontext::<T>::init(context, created) }
+}
+
+/// # Safety
+///
+/// Only the core may call this, as `T`'s `dealloc_ucontext`.
+unsafe extern "C" fn destroy<T: Driver>(context: *mut raw::ib_ucontext) {
+    // SAFETY: The context is being destroyed.
+    unsafe { Ucontext::<T>::destroy(context) };
+}
+
+/// The core does all the work. Having this callback is what allows it to.
+extern "C" fn disassociate(_context: *mut raw::ib_ucontext) {}

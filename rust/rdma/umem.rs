@@ -1,0 +1,183 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! A program's memory, pinned and mapped for DMA.
+//!
+//! C header: [`include/rdma/ib_umem.h`](srctree/include/rdma/ib_umem.h)
+
+use crate::{Access, Device};
+use core::{marker::PhantomData, ptr, ptr::NonNull};
+use kernel::{
+    device,
+    dma::DmaAddress,
+    error::from_err_ptr,
+    page::{PAGE_SHIFT, PAGE_SIZE},
+    prelude::*,
+    sync::aref::ARef,
+};
+
+/// Where memory to register is.
+#[derive(Clone, Copy)]
+pub enum Source {
+    /// At this address of the calling process.
+    Process(u64),
+    /// In a dma-buf that the calling process has open.
+    DmaBuf {
+        /// Its file descriptor.
+        fd: c_int,
+        /// The offset in it.
+        offset: u64,
+    },
+}
+
+/// Pinned memory. Dropping it sleeps.
+///
+/// # Invariants
+///
+/// `umem` is ours and mapped, and `_device` keeps its `ib_device` and so that one's parent in
+/// memory.
+pub struct Umem {
+    umem: NonNull<raw::ib_umem>,
+    _device: [ARef<device::Device>; 2],
+}
+
+impl Umem {
+    /// Pins `length` bytes. Memory of a process counts against its locked-memory limit, and passing
+    /// that gives `ENOMEM`.
+    pub fn pin<T>(device: &Device<T>, source: Source, length: u64, access: Access) -> Result<Self> {
+        let (device, access) = (device.as_raw(), access.to_raw());
+        let length = usize::try_from(length)?;
+        if length == 0 {
+            return Err(EINVAL);
+        }
+        let umem = from_err_ptr(match source {
+            // SAFETY: The device is live. With no bundle, the address is what is pinned.
+            Source::Process(address) => unsafe {
+                raw::ib_umem_get_attr_or_va(device, ptr::null(), 0, address, length, access)
+            },
+            // SAFETY: The device is live. The result starts with an `ib_umem`.
+            Source::DmaBuf { fd, offset } => unsafe {
+                raw::ib_umem_dmabuf_get_pinned(device, offset.try_into()?, length, fd, access)
+                    .cast()
+            },
+        })?;
+        // SAFETY: The device and its parent are live.
+        let devices = unsafe {
+            [raw::qedr_rs_ib_device_dev(device), (*device).dma_device]
+                .map(|device| device::Device::get_device(device))
+        };
+        // INVARIANT: It is new.
+        Ok(Self {
+            umem: NonNull::new(umem).ok_or(ENOMEM)?,
+            _device: devices,
+        })
+    }
+
+    /// The largest of the page `sizes`, one bit each, in which the memory can be described to a
+    /// device that will know its first byte as `address`. The result is a binary logarithm.
+    pub fn best_page_shift(&mut self, sizes: u64, address: u64) -> Option<u32> {
+        // SAFETY: It is ours by the type invariant, and `&mut` allows the write to its `iova`.
+        unsafe { raw::ib_umem_find_best_pgsz(self.umem.as_ptr(), sizes as usize, address) }
+            .checked_ilog2()
+    }
+
+    /// The DMA address of the first byte.
+    pub fn start(&self) -> DmaAddress {
+        // SAFETY: It is mapped by the type invariant, so it has a first segment.
+        unsafe {
+            let umem = self.umem.as_ref();
+            let offset = (umem.address % PAGE_SIZE) as u64;
+            raw::sg_dma_address(umem.sgt_append.sgt.sgl).wrapping_add(offset)
+        }
+    }
+
+    /// The DMA addresses of the pages of `1 << shift` bytes that hold it.
+    ///
+    /// `shift` is at most [`PAGE_SHIFT`], or from [`Self::best_page_shift`].
+    pub fn pages(&self, shift: u32) -> Pages<'_> {
+        let size = 1u64.checked_shl(shift).unwrap_or(1 << PAGE_SHIFT);
+        // SAFETY: It is live by the type invariant.
+        let table = unsafe { &self.umem.as_ref().sgt_append.sgt };
+        // INVARIANT: The table is mapped, with `nents` segments.
+        let mut pages = Pages {
+            next: 0,
+            end: 0,
+            size,
+            segment: table.sgl,
+            segments: table.nents,
+            // SAFETY: As above.
+            left: unsafe { raw::qedr_rs_umem_num_dma_blocks(self.umem.as_ptr(), size as usize) },
+            _umem: PhantomData,
+        };
+        pages.next_segment();
+        pages.next = self.start() & size.wrapping_neg();
+        pages
+    }
+}
+
+impl Drop for Umem {
+    fn drop(&mut self) {
+        // SAFETY: It is ours by the type invariant.
+        unsafe { raw::ib_umem_release(self.umem.as_ptr()) };
+    }
+}
+
+// SAFETY: Any thread may release it: it remembers the address space that it was charged to.
+unsafe impl Send for Umem {}
+
+// SAFETY: Shared references only read.
+unsafe impl Sync for Umem {}
+
+/// The iterator of [`Umem::pages`].
+///
+/// # Invariants
+///
+/// `segment` is the first of `segments` mapped segments of a [`Umem`] that lives during `'a`.
+pub struct Pages<'a> {
+    next: DmaAddress,
+    /// Where the current segment ends.
+    end: DmaAddress,
+    size: u64,
+    segment: *mut raw::scatterlist,
+    segments: u32,
+    left: usize,
+    _umem: PhantomData<&'a Umem>,
+}
+
+impl Pages<'_> {
+    #[inline]
+    fn next_segment(&mut self) -> Option<()> {
+        self.segments = self.segments.checked_sub(1)?;
+        // SAFETY: By the type invariant there was a segment left.
+        let (start, length) = unsafe {
+            let segment = self.segment;
+            // INVARIANT: One fewer is left.
+            self.segment = raw::sg_next(segment);
+            (raw::sg_dma_address(segment), raw::sg_dma_len(segment))
+        };
+        // A segment that starts inside a page goes on from the one before, which has given it.
+        self.next = start.checked_next_multiple_of(self.size)?;
+        self.end = start.checked_add(length.into())?;
+        Some(())
+    }
+}
+
+impl Iterator for Pages<'_> {
+    type Item = DmaAddress;
+
+    #[inline]
+    fn next(&mut self) -> Option<DmaAddress> {
+        self.left = self.left.checked_sub(1)?;
+        while self.next >= self.end {
+            self.next_segment()?;
+        }
+        let page = self.next;
+        self.next = page.saturating_add(self.size);
+        Some(page)
+    }
+
+    fn size_hint(&self) -> (usize, Option<usize>) {
+        (self.left, Some(self.left))
+    }
+}
+
+impl ExactSizeIterator for Pages<'_> {}

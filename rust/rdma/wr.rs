@@ -1,0 +1,83 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The work requests of kernel clients.
+//!
+//! A client's id for a request is usually a pointer, which it follows when the request completes.
+//! So the driver never sees it. Each accepted request is entered in a journal under a [`Ticket`],
+//! a plain number that the driver may keep anywhere, even in the adapter. A completion is made from
+//! a ticket, and a wrong or repeated ticket makes none.
+//!
+//! A QP's queues complete in order, and use [`Posting`] and [`Pending`]. An SRQ does not, and uses
+//! a [`Pool`].
+//!
+//! The journals use `core`'s atomics, because each access to the kernel's is a function call.
+
+mod journal;
+mod pool;
+mod receive;
+mod send;
+
+pub(crate) use journal::journal;
+pub use journal::{Pending, Posting};
+pub use pool::{Pool, Receiver};
+pub use receive::ReceiveList;
+pub use send::{Operation, Remote, Send, SendList};
+
+use kernel::prelude::*;
+
+/// What the driver calls a request.
+pub type Ticket = u64;
+
+/// A buffer of a request.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct Sge {
+    /// Its address under `key`.
+    pub address: u64,
+    /// Its length in bytes.
+    pub length: u32,
+    /// The local key of its region.
+    pub key: u32,
+}
+
+static_assert!(size_of::<Sge>() == size_of::<raw::ib_sge>());
+
+/// # Safety
+///
+/// `list` must point to `count` buffers that do not change during `'a`, if `count` is positive.
+#[inline]
+unsafe fn sges<'a>(list: *const raw::ib_sge, count: c_int) -> Result<&'a [Sge]> {
+    match count {
+        // SAFETY: By the safety requirement, and `Sge` has the layout of `ib_sge`.
+        1.. => Ok(unsafe { core::slice::from_raw_parts(list.cast(), count as usize) }),
+        0 => Ok(&[]),
+        _ => Err(EINVAL),
+    }
+}
+
+/// Tells a client how posting ended, given the first request that was not posted.
+///
+/// # Safety
+///
+/// `refused` must be valid for a write.
+#[inline]
+unsafe fn finish<W>(result: Result, rest: *const W, refused: *mut *const W) -> c_int {
+    if rest.is_null() {
+        return 0;
+    }
+    // SAFETY: By the safety requirement.
+    unsafe { refused.write(rest) };
+    result.err().unwrap_or(EINVAL).to_errno()
+}
+
+/// A number that no other live queue has.
+#[inline]
+pub(crate) fn send_queue(qp: *mut raw::ib_qp) -> usize {
+    qp.addr()
+}
+
+/// A number that no other live queue has.
+#[inline]
+pub(crate) fn receive_queue(qp: *mut raw::ib_qp) -> usize {
+    qp.addr() | 1
+}

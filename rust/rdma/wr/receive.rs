@@ -1,0 +1,87 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Lists of receive requests.
+
+use super::{Pool, Posting, Sge, Ticket};
+use core::marker::PhantomData;
+use kernel::prelude::*;
+
+/// The receives that a client is posting. Those that are left when the verb returns are refused.
+///
+/// # Invariants
+///
+/// `next` is null or starts a valid list, which does not change during `'a`, for `queue`.
+pub struct ReceiveList<'a> {
+    next: *const raw::ib_recv_wr,
+    queue: usize,
+    // Invariant, so that the lists of two calls cannot be exchanged.
+    _call: PhantomData<fn(&'a ()) -> &'a ()>,
+}
+
+impl ReceiveList<'_> {
+    /// # Safety
+    ///
+    /// The arguments must meet the type invariant.
+    #[inline]
+    pub(crate) unsafe fn new(queue: usize, first: *const raw::ib_recv_wr) -> Self {
+        // INVARIANT: By the safety requirement.
+        Self {
+            next: first,
+            queue,
+            _call: PhantomData,
+        }
+    }
+
+    #[inline(always)]
+    fn each(&mut self, mut enter: impl FnMut(u64, &[Sge]) -> Result) -> Result {
+        // SAFETY: The list is valid by the type invariant.
+        while let Some(request) = unsafe { self.next.as_ref() } {
+            // SAFETY: As above. Both members of the union are 64 bits that the client has set.
+            let (id, sges) = unsafe {
+                (
+                    *request.__bindgen_anon_1.wr_id,
+                    super::sges(request.sg_list, request.num_sge)?,
+                )
+            };
+            enter(id, sges)?;
+            // INVARIANT: The rest of a valid list is valid.
+            self.next = request.next;
+        }
+        Ok(())
+    }
+
+    /// Offers each request's buffers to `post`, until that or `journal` refuses one.
+    #[inline(always)]
+    pub fn post(
+        &mut self,
+        journal: &mut Posting,
+        mut post: impl FnMut(Ticket, &[Sge]) -> Result,
+    ) -> Result {
+        let queue = self.queue;
+        self.each(|id, sges| journal.enter(queue, id, |ticket| post(ticket, sges)))
+    }
+
+    /// As [`Self::post`], for an SRQ.
+    #[inline(always)]
+    pub fn post_shared(
+        &mut self,
+        pool: &Pool,
+        mut post: impl FnMut(Ticket, &[Sge]) -> Result,
+    ) -> Result {
+        let queue = self.queue;
+        self.each(|id, sges| pool.enter(queue, id, |ticket| post(ticket, sges)))
+    }
+
+    /// # Safety
+    ///
+    /// `refused` must be valid for a write.
+    #[inline]
+    pub(crate) unsafe fn finish(
+        self,
+        result: Result,
+        refused: *mut *const raw::ib_recv_wr,
+    ) -> c_int {
+        // SAFETY: By the safety requirement.
+        unsafe { super::finish(result, self.next, refused) }
+    }
+}
