@@ -1,0 +1,223 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Completion notification queues, where firmware puts the handle of an armed CQ that has a new
+//! entry. Each has a status block and an MSI-X vector.
+
+use crate::{ops::Qed, Adapter, Listener, Ring, PAGE_SIZE};
+use core::ptr;
+use kernel::{
+    dma::Coherent,
+    error::to_result,
+    prelude::*,
+    str::CString,
+    sync::{
+        atomic::{Atomic, Relaxed},
+        barrier::{dma_mb, Read},
+        Arc,
+    },
+    types::Opaque,
+};
+
+const ENTRIES: usize = 0x4000;
+const PAGES: u8 = (ENTRIES * size_of::<u64>() / PAGE_SIZE) as u8;
+
+/// What firmware writes.
+pub(crate) struct Memory {
+    ring: Ring,
+    /// A `status_block`, which starts with an array of 16-bit producer counts.
+    status: Coherent<[u16; size_of::<raw::status_block>() / 2]>,
+}
+
+/// # Invariants
+///
+/// `qed` is valid, and knows `info` as the status block `id`, which lies in `memory`.
+pub(crate) struct Cnq {
+    qed: Qed,
+    vector: u8,
+    id: u16,
+    info: KBox<Opaque<raw::qed_sb_info>>,
+    memory: Arc<Memory>,
+    consumed: Atomic<u32>,
+    listener: Arc<dyn Listener>,
+}
+
+impl Cnq {
+    /// # Safety
+    ///
+    /// The result must be dropped before `adapter` is.
+    pub(crate) unsafe fn new(
+        adapter: &Adapter,
+        vector: u8,
+        listener: Arc<dyn Listener>,
+    ) -> Result<Self> {
+        let qed = adapter.qed;
+        let memory = Memory {
+            ring: Ring::new(adapter.device(), PAGES.into())?,
+            status: Coherent::zeroed(adapter.device(), GFP_KERNEL)?,
+        };
+        let memory = Arc::new(memory, GFP_KERNEL)?;
+        let info = KBox::new(Opaque::new(raw::qed_sb_info::default()), GFP_KERNEL)?;
+
+        // SAFETY: `qed` is valid by the adapter's invariant.
+        let first = unsafe { call!(qed.rdma, rdma_get_start_sb(qed.device)) };
+        let id = u16::try_from(first)?.saturating_add(vector.into());
+        let block = memory.status.as_mut_ptr().cast();
+        let address = memory.status.dma_address();
+        let kind = raw::QED_SB_TYPE_CNQ;
+        // SAFETY: As above. `info` and the block are on the heap, and `drop` releases them first.
+        let status = unsafe {
+            call!(
+                qed.common,
+                sb_init(qed.device, info.get(), block, address, id, kind)
+            )
+        };
+        to_result(status as c_int)?;
+
+        // INVARIANT: By `sb_init` and the safety requirement.
+        Ok(Self {
+            qed,
+            vector,
+            id,
+            info,
+            memory,
+            consumed: Atomic::new(0),
+            listener,
+        })
+    }
+
+    pub(crate) fn params(&self) -> raw::qed_rdma_cnq_params {
+        raw::qed_rdma_cnq_params {
+            num_pbl_pages: PAGES,
+            pbl_ptr: self.memory.ring.as_ref().address(),
+        }
+    }
+
+    pub(crate) fn memory(&self) -> Arc<Memory> {
+        self.memory.clone()
+    }
+
+    /// # Safety
+    ///
+    /// Calls must not overlap, and `rdma_init` must have succeeded.
+    unsafe fn service(&self) {
+        const INDEX: usize = raw::QED_ROCE_PROTOCOL_INDEX as usize;
+
+        // SAFETY: `info` is set up by the type invariant, and only this function uses it.
+        unsafe {
+            raw::qedr_rs_sb_ack(self.info.get(), raw::IGU_INT_DISABLE, 0);
+            raw::qedr_rs_sb_update_sb_idx(self.info.get());
+        }
+        dma_mb(Read);
+        // SAFETY: The place is inside the live block, and any bits are a valid `u16`.
+        let produced =
+            unsafe { (&raw const (*self.memory.status.as_ptr())[INDEX]).read_volatile() };
+        let produced = u16::from_le(produced);
+        dma_mb(Read);
+
+        // The counts have 16 bits, which bounds the loop whatever firmware says.
+        let mut consumed = self.consumed.load(Relaxed) as u16;
+        while consumed != produced {
+            if let Some([handle]) = self.memory.ring.read(usize::from(consumed) % ENTRIES) {
+                self.listener.completion(self.vector, handle);
+            }
+            consumed = consumed.wrapping_add(1);
+        }
+        self.consumed.store(consumed.into(), Relaxed);
+
+        let Qed { rdma, context, .. } = self.qed;
+        // SAFETY: `qed` and `info` are valid by the type invariant, and the queue zones were set up
+        // by `rdma_init`.
+        unsafe {
+            call!(rdma, rdma_cnq_prod_update(context, self.vector, consumed));
+            raw::qedr_rs_sb_ack(self.info.get(), raw::IGU_INT_ENABLE, 1);
+        }
+    }
+}
+
+impl Drop for Cnq {
+    fn drop(&mut self) {
+        let Qed { common, device, .. } = self.qed;
+        let (info, kind) = (self.info.get(), raw::QED_SB_TYPE_CNQ);
+        // SAFETY: qed knows this block by the type invariant.
+        unsafe { call!(common, sb_release(device, info, self.id, kind)) };
+    }
+}
+
+// SAFETY: `info` may be released by any thread.
+unsafe impl Send for Cnq {}
+
+// SAFETY: Only `service` touches `info` through `&self`, and its calls do not overlap.
+unsafe impl Sync for Cnq {}
+
+/// # Invariants
+///
+/// `irq` has been requested with [`Interrupt::handle`], `_name` and the address of `queue`.
+pub(crate) struct Interrupt {
+    irq: u32,
+    queue: Arc<Cnq>,
+    _name: CString,
+}
+
+impl Interrupt {
+    /// Connects each of the queues of a started `adapter` to its vector.
+    pub(crate) fn request_all(adapter: &Adapter, queues: &[Arc<Cnq>]) -> Result<KVec<Self>> {
+        let Qed { device, .. } = adapter.qed;
+        let (rdma, common) = (adapter.qed.rdma, adapter.qed.common);
+        let mut table = raw::qed_int_info::default();
+        let count = queues.len().try_into()?;
+        // SAFETY: `device` is valid by the adapter's invariant.
+        let engine = unsafe {
+            to_result(call!(rdma, rdma_set_rdma_int(device, count)))?;
+            to_result(call!(rdma, rdma_get_rdma_int(device, &mut table)))?;
+            call!(common, get_affin_hwfn_idx(device))
+        };
+        // An adapter with two engines interleaves their vectors.
+        let engines = adapter.info.common.num_hwfns;
+
+        let mut interrupts = KVec::with_capacity(queues.len(), GFP_KERNEL)?;
+        for queue in queues {
+            if queue.vector >= table.msix_cnt || engine >= engines {
+                return Err(ENOSPC);
+            }
+            let index = usize::from(queue.vector) * usize::from(engines) + usize::from(engine);
+            // SAFETY: qed's table has `msix_cnt` entries for each engine.
+            let irq = unsafe { (*table.msix.add(index)).vector };
+            let function = adapter.device().name();
+            let name = CString::try_from_fmt(fmt!("qedr{}@pci:{}", queue.vector, function))?;
+            interrupts.push(Self::request(irq, name, queue.clone())?, GFP_KERNEL)?;
+        }
+        Ok(interrupts)
+    }
+
+    fn request(irq: u32, name: CString, queue: Arc<Cnq>) -> Result<Self> {
+        let data = Arc::as_ptr(&queue).cast_mut().cast();
+        // SAFETY: The name and the queue are on the heap, and `drop` frees the IRQ before them.
+        to_result(unsafe {
+            raw::request_threaded_irq(irq, Some(Self::handle), None, 0, name.as_char_ptr(), data)
+        })?;
+        // INVARIANT: Requested just now.
+        Ok(Self {
+            irq,
+            queue,
+            _name: name,
+        })
+    }
+
+    /// # Safety
+    ///
+    /// Only the IRQ core may call this, with the data that `request` gave it.
+    unsafe extern "C" fn handle(_irq: c_int, queue: *mut c_void) -> raw::irqreturn_t {
+        // SAFETY: The queue outlives the IRQ. It has this one handler, which the core does not
+        // re-enter, and which was requested after `rdma_init`.
+        unsafe { (*queue.cast::<Cnq>()).service() };
+        raw::irqreturn::IRQ_HANDLED
+    }
+}
+
+impl Drop for Interrupt {
+    fn drop(&mut self) {
+        let data = ptr::from_ref::<Cnq>(&self.queue).cast_mut().cast();
+        // SAFETY: The IRQ was requested with this data by the type invariant.
+        unsafe { raw::free_irq(self.irq, data) };
+    }
+}

@@ -1,0 +1,98 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Completion queues.
+
+use crate::{lent::Lent, ops, PageList, Window};
+use kernel::{error::to_result, prelude::*};
+
+/// The number by which doorbells and other objects name a CQ: its icid.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub struct CqId(pub(crate) u16);
+
+impl From<CqId> for u16 {
+    fn from(id: CqId) -> u16 {
+        id.0
+    }
+}
+
+/// How to create a [`Cq`].
+pub struct CqParams {
+    /// What notifications and events call it.
+    pub handle: u64,
+    /// The slots of its ring, of which firmware leaves one free.
+    pub slots: u32,
+    /// The completion vector.
+    pub vector: u8,
+}
+
+/// A completion queue whose ring is `M`.
+pub struct Cq<M> {
+    id: CqId,
+    live: bool,
+    ring: Lent<M>,
+}
+
+impl<M: AsRef<PageList>> Cq<M> {
+    /// Creates a CQ that is armed through `window`.
+    pub fn new(window: &Window, params: CqParams, ring: M) -> Result<Self> {
+        let (cq_handle_hi, cq_handle_lo) = ops::halves(params.handle);
+        let mut params = raw::qed_rdma_create_cq_in_params {
+            cq_handle_hi,
+            cq_handle_lo,
+            cq_size: params.slots.checked_sub(1).ok_or(EINVAL)?,
+            cnq_id: params.vector,
+            dpi: window.index(),
+            pbl_ptr: ring.as_ref().address(),
+            pbl_num_pages: ring.as_ref().ring_pages()?,
+            ..Default::default()
+        };
+        let mut ring = Lent::new(window.function(), "CQ", ring);
+        let qed = window.function().qed();
+        let mut id = 0;
+        // SAFETY: The window keeps `qed` valid.
+        let status = unsafe { call!(qed.rdma, rdma_create_cq(qed.context, &mut params, &mut id)) };
+        ring.after_command(ops::allocated(status))?;
+        Ok(Self {
+            id: CqId(id),
+            live: true,
+            ring,
+        })
+    }
+}
+
+impl<M> Cq<M> {
+    /// Its number.
+    pub fn id(&self) -> CqId {
+        self.id
+    }
+
+    /// Destroys it. If firmware confirms that, gives the low 16 bits of the number of notifications
+    /// that were ever queued for it. Some may not have been delivered yet.
+    pub fn destroy(mut self) -> Option<u16> {
+        self.take_back()
+    }
+
+    fn take_back(&mut self) -> Option<u16> {
+        if !core::mem::take(&mut self.live) {
+            return None;
+        }
+        let qed = self.ring.function().qed();
+        let mut params = raw::qed_rdma_destroy_cq_in_params { icid: self.id.0 };
+        let mut answer = raw::qed_rdma_destroy_cq_out_params::default();
+        // SAFETY: `ring` keeps `qed` valid, and the CQ was live.
+        let result = to_result(unsafe {
+            call!(
+                qed.rdma,
+                rdma_destroy_cq(qed.context, &mut params, &mut answer)
+            )
+        });
+        self.ring.after_destroy(result);
+        result.ok().map(|()| answer.num_cq_notif)
+    }
+}
+
+impl<M> Drop for Cq<M> {
+    fn drop(&mut self) {
+        self.take_back();
+    }
+}

@@ -1,0 +1,221 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Doorbells, and the records from which qed rings them again after the adapter has dropped some.
+
+use crate::{ops, Function};
+use core::ops::Range;
+use kernel::{error::to_result, page::Page, prelude::*, sync::Arc, types::Opaque};
+
+/// A part of the doorbell BAR for one user, which firmware calls a DPI. Only doorbells in the
+/// window that a queue was created with act on that queue.
+///
+/// # Invariants
+///
+/// `params` describes a window that this value owns, and that is mapped while `function` lives.
+pub struct Window {
+    params: raw::qed_rdma_add_user_out_params,
+    function: Function,
+}
+
+impl Window {
+    /// Takes a free window, or fails with `ENOMEM`.
+    pub fn new(function: &Function) -> Result<Self> {
+        let qed = function.qed();
+        let mut params = raw::qed_rdma_add_user_out_params::default();
+        // SAFETY: `function` keeps `qed` valid.
+        ops::allocated(unsafe { call!(qed.rdma, rdma_add_user(qed.context, &mut params)) })?;
+        // INVARIANT: qed has just given it to us.
+        Ok(Self {
+            params,
+            function: function.clone(),
+        })
+    }
+
+    pub(crate) fn index(&self) -> u16 {
+        self.params.dpi
+    }
+
+    /// The window's physical addresses.
+    pub fn addresses(&self) -> Range<u64> {
+        let start = self.params.dpi_phys_addr;
+        start..start.saturating_add(self.size().into())
+    }
+
+    /// The window's size in bytes.
+    pub fn size(&self) -> u32 {
+        self.params.dpi_size
+    }
+
+    /// Into how many parts it is divided, so that CPUs can push requests at the same time.
+    pub fn parts(&self) -> u16 {
+        self.params.wid_count
+    }
+
+    /// The adapter.
+    pub fn function(&self) -> &Function {
+        &self.function
+    }
+}
+
+impl Drop for Window {
+    fn drop(&mut self) {
+        let qed = self.function.qed();
+        // SAFETY: `function` keeps `qed` valid, and we own the window by the type invariant.
+        unsafe { call!(qed.rdma, rdma_remove_user(qed.context, self.params.dpi)) };
+    }
+}
+
+// SAFETY: The only pointer is to I/O memory, which any thread may use.
+unsafe impl Send for Window {}
+
+// SAFETY: As for `Send`.
+unsafe impl Sync for Window {}
+
+mod sealed {
+    use kernel::ffi::c_void;
+
+    pub trait Width: Copy + Send + 'static {
+        const WIDTH: raw::qed_db_rec_width;
+        const RING: unsafe extern "C" fn(*mut c_void, *mut Self, Self);
+    }
+
+    impl Width for u32 {
+        const WIDTH: raw::qed_db_rec_width = raw::DB_REC_WIDTH_32B;
+        const RING: unsafe extern "C" fn(*mut c_void, *mut u32, u32) = raw::qedr_rs_doorbell32;
+    }
+
+    impl Width for u64 {
+        const WIDTH: raw::qed_db_rec_width = raw::DB_REC_WIDTH_64B;
+        const RING: unsafe extern "C" fn(*mut c_void, *mut u64, u64) = raw::qedr_rs_doorbell64;
+    }
+}
+
+/// What a doorbell takes: `u32` or `u64`.
+pub trait DoorbellValue: sealed::Width {}
+
+impl DoorbellValue for u32 {}
+impl DoorbellValue for u64 {}
+
+/// An entry of qed's recovery list.
+///
+/// # Invariants
+///
+/// `doorbell` lies in `window`, aligned for its value, and is listed with `record`.
+struct Listing {
+    doorbell: *mut c_void,
+    record: *mut c_void,
+    window: Arc<Window>,
+}
+
+impl Listing {
+    /// # Safety
+    ///
+    /// `record` must be valid for reads of a `V` until the result has been dropped.
+    unsafe fn new<V: DoorbellValue>(
+        window: &Arc<Window>,
+        offset: u32,
+        record: *mut c_void,
+        space: raw::qed_db_rec_space,
+    ) -> Result<Self> {
+        // qed takes a width in bits for one in bytes when it checks the address.
+        const SPAN: u32 = u64::BITS;
+
+        if offset.saturating_add(SPAN) > window.size() || offset as usize % size_of::<V>() != 0 {
+            return Err(EINVAL);
+        }
+        let doorbell = window.params.dpi_addr.wrapping_byte_add(offset as usize);
+        let qed = window.function.qed();
+        // SAFETY: The window keeps `qed` valid, and `drop` unlists the record.
+        to_result(unsafe {
+            call!(
+                qed.common,
+                db_recovery_add(qed.device, doorbell, record, V::WIDTH, space)
+            )
+        })?;
+        // INVARIANT: Checked and listed just now.
+        Ok(Self {
+            doorbell,
+            record,
+            window: window.clone(),
+        })
+    }
+}
+
+impl Drop for Listing {
+    fn drop(&mut self) {
+        let qed = self.window.function.qed();
+        // SAFETY: The window keeps `qed` valid. The call fails only for a record that is not listed.
+        unsafe {
+            call!(
+                qed.common,
+                db_recovery_del(qed.device, self.doorbell, self.record)
+            )
+        };
+    }
+}
+
+// SAFETY: Any thread may unlist the record.
+unsafe impl Send for Listing {}
+
+// SAFETY: The only use of a shared reference is a write to I/O memory.
+unsafe impl Sync for Listing {}
+
+/// A doorbell that the kernel rings. It must not be dropped with interrupts off.
+pub struct Doorbell<V: DoorbellValue> {
+    // Dropped in this order.
+    listing: Listing,
+    record: KBox<Opaque<V>>,
+}
+
+impl<V: DoorbellValue> Doorbell<V> {
+    /// The doorbell `offset` bytes into `window`. Recovery rings `idle` until it has been rung.
+    pub fn new(window: &Arc<Window>, offset: u32, idle: V) -> Result<Self> {
+        let record = KBox::new(Opaque::new(idle), GFP_KERNEL)?;
+        let address = record.get().cast();
+        // SAFETY: The record is a `V` on the heap, and is dropped after the listing.
+        let listing = unsafe { Listing::new::<V>(window, offset, address, raw::DB_REC_KERNEL) }?;
+        Ok(Self { listing, record })
+    }
+
+    /// Rings it, after all earlier writes to memory.
+    #[inline]
+    pub fn ring(&self, value: V) {
+        // SAFETY: The doorbell is mapped and aligned by the listing's invariant, and the record is
+        // ours. qed may read it at any time, and the helper writes it in one access.
+        unsafe { (V::RING)(self.listing.doorbell, self.record.get(), value) };
+    }
+
+    /// Changes what recovery would ring, without ringing.
+    pub fn record(&self, value: V) {
+        // SAFETY: The record is ours, and a volatile write of an aligned word may race with qed.
+        unsafe { self.record.get().write_volatile(value) };
+    }
+}
+
+/// The recovery record of a doorbell that a program rings: the start of a page that it maps.
+pub struct UserRecord {
+    // Dropped in this order.
+    _listing: Listing,
+    _page: Arc<Page>,
+}
+
+impl UserRecord {
+    /// Lists `page` as the record of the doorbell `offset` bytes into `window`.
+    pub fn new<V: DoorbellValue>(
+        window: &Arc<Window>,
+        offset: u32,
+        page: Arc<Page>,
+    ) -> Result<Self> {
+        // SAFETY: The page is live.
+        let address = unsafe { raw::qedr_rs_page_address(page.as_ptr()) };
+        if address.is_null() {
+            return Err(EINVAL);
+        }
+        // SAFETY: The page is mapped, and is dropped after the listing.
+        let listing = unsafe { Listing::new::<V>(window, offset, address, raw::DB_REC_USER) }?;
+        Ok(Self {
+            _listing: listing,
+            _page: page,
+        })
+    }
+}

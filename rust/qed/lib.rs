@@ -1,0 +1,75 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The RoCE half of a FastLinQ adapter, as the qed and qede modules offer it.
+//!
+//! qede owns the PCI function and offers each RDMA-capable [`Adapter`] to one registered
+//! [`Driver`]. Starting the adapter gives a [`Function`], from which all else is made.
+//!
+//! Every firmware object is a type whose destructor destroys it. Creating, modifying and dropping
+//! one sends a command and sleeps. An object owns the memory that firmware was told about, and if
+//! firmware does not confirm the object's end, that memory is never freed: see
+//! [`Listener::unconfirmed`].
+//!
+//! Firmware names objects by 64-bit handles that their creator chose. They are passed through
+//! untouched, and may be stale or wrong.
+//!
+//! As with [`kernel::dma`], the addresses that a driver gives to the device are trusted.
+//!
+//! # Examples
+//!
+//! ```ignore
+//! struct Quiet;
+//!
+//! impl qed::Listener for Quiet {
+//!     fn completion(&self, _vector: u8, _handle: u64) {}
+//!     fn event(&self, _event: qed::Event) {}
+//!     fn unconfirmed(&self, _object: &'static str, _error: Error) {}
+//! }
+//!
+//! struct MyDriver(qed::Pd);
+//!
+//! impl qed::Driver for MyDriver {
+//!     const NAME: &'static CStr = c"my_driver";
+//!
+//!     fn add(adapter: &mut qed::Adapter) -> Result<Self> {
+//!         let function = adapter.start(Arc::new(Quiet, GFP_KERNEL)?)?;
+//!         Ok(Self(qed::Pd::new(&function)?))
+//!     }
+//!
+//!     fn notify(&self, _change: qed::Change) {}
+//! }
+//! ```
+//!
+//! C headers: [`include/linux/qed/`](srctree/include/linux/qed/)
+
+#[macro_use]
+mod ops;
+
+mod adapter;
+mod cnq;
+mod cq;
+mod domain;
+mod doorbell;
+mod driver;
+mod event;
+mod function;
+mod lent;
+pub mod ll2;
+pub mod mr;
+mod page_list;
+pub mod qp;
+mod ring;
+pub mod srq;
+
+pub use adapter::Adapter;
+pub use cq::{Cq, CqId, CqParams};
+pub use domain::{Pd, PdId, Xrcd, XrcdId};
+pub use doorbell::{Doorbell, DoorbellValue, UserRecord, Window};
+pub use driver::{Change, Driver, Registration};
+pub use event::{Event, Listener, QpEvent};
+pub use function::{Function, Limits, Link};
+pub use page_list::PageList;
+pub use ring::Ring;
+
+/// The size of a page of a ring, to firmware.
+pub const PAGE_SIZE: usize = raw::RDMA_RING_PAGE_SIZE as usize;

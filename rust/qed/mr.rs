@@ -1,0 +1,176 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Memory regions and windows, which firmware calls tasks.
+
+use crate::{lent::Lent, ops, Function, PageList, PdId, PAGE_SIZE};
+use kernel::{error::to_result, prelude::*};
+
+/// What may be done to a region. Local reads always may.
+#[derive(Clone, Copy, Default)]
+#[allow(missing_docs)]
+pub struct Access {
+    pub local_write: bool,
+    pub remote_read: bool,
+    pub remote_write: bool,
+    pub remote_atomic: bool,
+    pub bind_windows: bool,
+}
+
+/// Where a registered region is, as work requests name it.
+pub struct Extent {
+    /// The address of its first byte.
+    pub address: u64,
+    /// Its length in bytes, below 2^40.
+    pub length: u64,
+    /// The binary logarithm of the size of each page in its list.
+    pub page_shift: u32,
+}
+
+/// A key, and the memory `M` that it gives access to.
+pub struct Mr<M> {
+    task: u32,
+    registered: bool,
+    memory: Lent<M>,
+}
+
+impl<M: AsRef<PageList>> Mr<M> {
+    /// Registers the pages of `memory`.
+    pub fn new(
+        function: &Function,
+        pd: PdId,
+        extent: Extent,
+        access: Access,
+        memory: M,
+    ) -> Result<Self> {
+        let shifts = PAGE_SIZE.trailing_zeros()..u32::BITS;
+        if extent.length >> 40 != 0 || !shifts.contains(&extent.page_shift) {
+            return Err(EINVAL);
+        }
+        let params = raw::qed_rdma_register_tid_in_params {
+            tid_type: raw::QED_RDMA_TID_REGISTERED_MR,
+            vaddr: extent.address,
+            length: extent.length,
+            page_size_log: extent.page_shift as u8,
+            pbl_ptr: memory.as_ref().address(),
+            ..with_list(params(pd, access), memory.as_ref())
+        };
+        Self::register(function, params, memory)
+    }
+
+    /// Creates a key that work requests later map to the pages in `memory`'s list.
+    pub fn for_fast_registration(function: &Function, pd: PdId, memory: M) -> Result<Self> {
+        let params = raw::qed_rdma_register_tid_in_params {
+            tid_type: raw::QED_RDMA_TID_FMR,
+            phy_mr: true,
+            ..with_list(params(pd, Access::default()), memory.as_ref())
+        };
+        Self::register(function, params, memory)
+    }
+}
+
+impl Mr<()> {
+    /// Creates a key under which addresses are DMA addresses.
+    pub fn for_dma(function: &Function, pd: PdId, access: Access) -> Result<Self> {
+        let params = raw::qed_rdma_register_tid_in_params {
+            tid_type: raw::QED_RDMA_TID_REGISTERED_MR,
+            dma_mr: true,
+            ..params(pd, access)
+        };
+        Self::register(function, params, ())
+    }
+
+    /// Creates an unbound type 2 memory window.
+    pub fn window(function: &Function, pd: PdId) -> Result<Self> {
+        let smallest = PAGE_SIZE.trailing_zeros() as u8;
+        let params = raw::qed_rdma_register_tid_in_params {
+            tid_type: raw::QED_RDMA_TID_MW,
+            pd: pd.0,
+            page_size_log: smallest,
+            pbl_page_size_log: smallest,
+            ..Default::default()
+        };
+        Self::register(function, params, ())
+    }
+}
+
+fn params(pd: PdId, access: Access) -> raw::qed_rdma_register_tid_in_params {
+    raw::qed_rdma_register_tid_in_params {
+        pd: pd.0,
+        local_read: true,
+        local_write: access.local_write,
+        remote_read: access.remote_read,
+        remote_write: access.remote_write,
+        remote_atomic: access.remote_atomic,
+        mw_bind: access.bind_windows,
+        ..Default::default()
+    }
+}
+
+fn with_list(
+    params: raw::qed_rdma_register_tid_in_params,
+    list: &PageList,
+) -> raw::qed_rdma_register_tid_in_params {
+    raw::qed_rdma_register_tid_in_params {
+        pbl_two_level: list.has_two_levels(),
+        pbl_page_size_log: list.table_shift(),
+        ..params
+    }
+}
+
+impl<M> Mr<M> {
+    fn register(
+        function: &Function,
+        mut params: raw::qed_rdma_register_tid_in_params,
+        memory: M,
+    ) -> Result<Self> {
+        let qed = function.qed();
+        // SAFETY: `function` keeps `qed` valid.
+        let status = unsafe { call!(qed.rdma, rdma_alloc_tid(qed.context, &mut params.itid)) };
+        // qed keeps the id if it then finds no memory for the task's context.
+        if status != ENOMEM.to_errno() {
+            ops::allocated(status)?;
+        }
+        let mut mr = Self {
+            task: params.itid,
+            registered: false,
+            memory: Lent::new(function, "MR", memory),
+        };
+        to_result(status)?;
+
+        // SAFETY: As above.
+        let status = unsafe { call!(qed.rdma, rdma_register_tid(qed.context, &mut params)) };
+        mr.memory.after_command(to_result(status))?;
+        mr.registered = true;
+        Ok(mr)
+    }
+
+    /// The key, with 0 in the byte that belongs to its user.
+    pub fn key(&self) -> u32 {
+        self.task << 8
+    }
+
+    /// Revokes the key. Firmware refuses with `EINVAL` while windows are bound to the region.
+    ///
+    /// Dropping the value does the same, but has no way to fail.
+    pub fn revoke(&mut self) -> Result {
+        if self.registered {
+            let qed = self.memory.function().qed();
+            // SAFETY: `memory` keeps `qed` valid.
+            to_result(unsafe { call!(qed.rdma, rdma_deregister_tid(qed.context, self.task)) })?;
+            self.registered = false;
+        }
+        Ok(())
+    }
+}
+
+impl<M> Drop for Mr<M> {
+    fn drop(&mut self) {
+        let result = self.revoke();
+        self.memory.after_destroy(result);
+        if !self.memory.in_doubt() {
+            let qed = self.memory.function().qed();
+            // SAFETY: `memory` keeps `qed` valid.
+            unsafe { call!(qed.rdma, rdma_free_tid(qed.context, self.task)) };
+        }
+    }
+}

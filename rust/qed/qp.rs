@@ -1,0 +1,272 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Queue pairs.
+//!
+//! To firmware a QP is two objects with adjacent icids: a responder, created when the QP becomes
+//! ready to receive, and a requester, created when it becomes ready to send. Until the first of
+//! them exists the QP is not *offloaded*, and changing it costs no command.
+
+mod numbers;
+mod object;
+mod settings;
+
+pub(crate) use numbers::Numbers;
+pub use settings::{Path, RemoteAccess, Settings, State};
+
+use crate::{lent::Lent, ops, srq::SrqId, CqId, Function, PageList, PdId, Window, XrcdId};
+use kernel::prelude::*;
+use object::Object;
+
+/// A ring of work requests, and the CQ that they complete into.
+pub struct WorkQueue<M> {
+    /// The ring.
+    pub ring: M,
+    /// The CQ.
+    pub cq: CqId,
+}
+
+/// Where an RC QP takes its receive buffers from.
+pub enum Receives<M> {
+    /// Its own queue.
+    Own(WorkQueue<M>),
+    /// An SRQ, completing into the given CQ.
+    Shared(SrqId, CqId),
+}
+
+/// What every QP but an XRC target has.
+pub struct Requester<'a, M> {
+    /// The domain of its keys.
+    pub pd: PdId,
+    /// Where its doorbells are.
+    pub window: &'a Window,
+    /// Its send queue.
+    pub sq: WorkQueue<M>,
+    /// What its CQEs call it.
+    pub cqe_handle: u64,
+    /// Whether every request completes, signalled or not.
+    pub signal_all: bool,
+    /// Whether it may register memory and use the reserved key, as only the kernel's may.
+    pub privileged: bool,
+    /// Whether its owner speaks the newer format of enhanced direct push.
+    pub new_push_format: bool,
+}
+
+/// The transport of a QP, with what that needs.
+pub enum Kind<'a, M> {
+    /// Reliable connection.
+    Rc(Requester<'a, M>, Receives<M>),
+    /// The sending end of an XRC connection.
+    XrcSender(Requester<'a, M>),
+    /// The receiving end of an XRC connection.
+    XrcTarget(XrcdId),
+}
+
+/// What firmware knows of a QP that its owner does not.
+pub struct Progress {
+    /// The next sequence number to receive.
+    pub receive_psn: u32,
+    /// The next sequence number to send.
+    pub send_psn: u32,
+    /// Whether the send queue is still draining.
+    pub draining: bool,
+}
+
+/// A queue pair whose rings are `M`.
+///
+/// # Invariants
+///
+/// `icid` is claimed in the function's [`Numbers`], and is that of `object` if there is one.
+pub struct Qp<M> {
+    icid: u16,
+    number: u32,
+    state: State,
+    params: raw::qed_rdma_create_qp_in_params,
+    /// Everything that was set since the last reset.
+    settings: Settings,
+    /// `None` while the icid is held some other way: see [`Numbers`].
+    object: Option<Object>,
+    offloaded: bool,
+    rings: Lent<(Option<M>, Option<M>)>,
+}
+
+impl<M: AsRef<PageList>> Qp<M> {
+    /// Creates a QP in the reset state, which events will call `event_handle`.
+    pub fn new(function: &Function, event_handle: u64, kind: Kind<'_, M>) -> Result<Self> {
+        let mut params = raw::qed_rdma_create_qp_in_params::default();
+        (params.qp_handle_async_hi, params.qp_handle_async_lo) = ops::halves(event_handle);
+        let rings = match kind {
+            Kind::Rc(requester, receives) => {
+                params.qp_type = raw::QED_RDMA_QP_TYPE_RC;
+                (
+                    Some(requester.describe(&mut params)?),
+                    receives.describe(&mut params)?,
+                )
+            }
+            Kind::XrcSender(requester) => {
+                params.qp_type = raw::QED_RDMA_QP_TYPE_XRC_INI;
+                (Some(requester.describe(&mut params)?), None)
+            }
+            Kind::XrcTarget(domain) => {
+                params.qp_type = raw::QED_RDMA_QP_TYPE_XRC_TGT;
+                params.xrcd_id = domain.0;
+                params.use_srq = true;
+                (None, None)
+            }
+        };
+
+        // SAFETY: The claim is given up in `drop`, while `rings` still holds the function.
+        let claim = unsafe { function.numbers().lock().claim(function.qed(), &params) }?;
+        // INVARIANT: Claimed just now.
+        Ok(Self {
+            icid: claim.icid,
+            number: claim.number,
+            state: State::Reset,
+            params,
+            settings: Settings::default(),
+            object: claim.object,
+            offloaded: false,
+            rings: Lent::new(function, "QP", rings),
+        })
+    }
+}
+
+impl<M: AsRef<PageList>> Requester<'_, M> {
+    fn describe(self, params: &mut raw::qed_rdma_create_qp_in_params) -> Result<M> {
+        (params.qp_handle_hi, params.qp_handle_lo) = ops::halves(self.cqe_handle);
+        params.pd = self.pd.0;
+        params.dpi = self.window.index();
+        params.signal_all = self.signal_all;
+        params.fmr_and_reserved_lkey = self.privileged;
+        params.flags = u8::from(self.new_push_format) << raw::QED_ROCE_EDPM_MODE_SHIFT;
+        params.sq_cq_id = self.sq.cq.0;
+        params.sq_num_pages = self.sq.ring.as_ref().ring_pages()?;
+        params.sq_pbl_ptr = self.sq.ring.as_ref().address();
+        Ok(self.sq.ring)
+    }
+}
+
+impl<M: AsRef<PageList>> Receives<M> {
+    fn describe(self, params: &mut raw::qed_rdma_create_qp_in_params) -> Result<Option<M>> {
+        match self {
+            Self::Own(rq) => {
+                params.rq_cq_id = rq.cq.0;
+                params.rq_num_pages = rq.ring.as_ref().ring_pages()?;
+                params.rq_pbl_ptr = rq.ring.as_ref().address();
+                Ok(Some(rq.ring))
+            }
+            Self::Shared(srq, cq) => {
+                params.rq_cq_id = cq.0;
+                params.srq_id = srq.0;
+                params.use_srq = true;
+                Ok(None)
+            }
+        }
+    }
+}
+
+impl<M> Qp<M> {
+    /// The number that packets call it. It stays the same through resets.
+    pub fn number(&self) -> u32 {
+        self.number
+    }
+
+    /// The icid for the receive queue's doorbell.
+    pub fn responder_icid(&self) -> u16 {
+        self.icid
+    }
+
+    /// The icid for the send queue's doorbell.
+    pub fn requester_icid(&self) -> u16 {
+        self.icid | 1
+    }
+
+    /// The state that it was last put in or found in.
+    pub fn state(&self) -> State {
+        self.state
+    }
+
+    /// Applies `changes` and moves to `state`. The caller checks that verbs allow that.
+    ///
+    /// After a failure the QP is as it was, or in the error state.
+    pub fn modify(&mut self, state: State, changes: &Settings) -> Result {
+        let settings = self.settings.with(changes);
+        let first_offloaded = match numbers::is_xrc_sender(&self.params) {
+            true => State::ReadyToSend,
+            false => State::ReadyToReceive,
+        };
+        if self.offloaded {
+            self.command(state, changes)?;
+        } else if state == first_offloaded {
+            self.offload(state, &settings)?;
+        }
+
+        self.state = state;
+        self.settings = settings;
+        if state == State::Reset {
+            self.settings = Settings::default();
+            if core::mem::take(&mut self.offloaded) {
+                self.object = None;
+            }
+        }
+        Ok(())
+    }
+
+    fn offload(&mut self, state: State, settings: &Settings) -> Result {
+        if self.object.is_none() {
+            let function = self.rings.function();
+            let mut numbers = function.numbers().lock();
+            // SAFETY: The object is dropped in `drop`, while `rings` still holds the function.
+            let object =
+                unsafe { numbers.renew(function.qed(), self.icid, &self.params, settings) };
+            self.object = Some(object?);
+        }
+        self.offloaded = true;
+        if state == State::ReadyToSend {
+            self.command(State::ReadyToReceive, settings)?;
+        }
+        self.command(state, settings)
+    }
+
+    fn command(&mut self, state: State, changes: &Settings) -> Result {
+        let object = self.object.as_mut().ok_or(EIO)?;
+        let result = self.rings.after_command(object.modify(state, changes));
+        if result.is_err() {
+            // qed takes the new state for granted, and firmware may have done half of it.
+            self.state = State::Error;
+            let failed = object.modify(State::Error, &Settings::default());
+            self.rings.after_command(failed).ok();
+        }
+        result
+    }
+
+    /// Asks firmware. If the QP has failed by itself, [`Self::state`] says so from then on.
+    pub fn query(&mut self) -> Result<Progress> {
+        // qed cannot ask about a requester that has no responder.
+        let can_ask = self.offloaded && !numbers::is_xrc_sender(&self.params);
+        let Some(object) = self.object.as_mut().filter(|_| can_ask) else {
+            return Ok(Progress {
+                receive_psn: self.settings.receive_psn.unwrap_or(0),
+                send_psn: self.settings.send_psn.unwrap_or(0),
+                draining: false,
+            });
+        };
+        let answer = object.query()?;
+        if answer.state == raw::QED_ROCE_QP_STATE_ERR {
+            self.state = State::Error;
+        }
+        Ok(Progress {
+            receive_psn: answer.rq_psn,
+            send_psn: answer.sq_psn,
+            draining: answer.draining,
+        })
+    }
+}
+
+impl<M> Drop for Qp<M> {
+    fn drop(&mut self) {
+        if let Some(object) = self.object.take() {
+            self.rings.after_destroy(object.destroy());
+        }
+        self.rings.function().numbers().lock().release(self.icid);
+    }
+}

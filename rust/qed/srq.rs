@@ -1,0 +1,99 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Shared receive queues.
+
+use crate::{lent::Lent, ops, CqId, Function, PageList, PdId, XrcdId, PAGE_SIZE};
+use kernel::{dma::DmaAddress, error::to_result, prelude::*};
+
+/// The number by which events, QPs and XRC senders name an SRQ.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct SrqId(pub(crate) u16);
+
+impl From<SrqId> for u16 {
+    fn from(id: SrqId) -> u16 {
+        id.0
+    }
+}
+
+/// How to create an [`Srq`].
+pub struct Params {
+    /// The domain of its buffers' keys.
+    pub pd: PdId,
+    /// Where firmware reads its two producer counts, which an SRQ has in place of a doorbell.
+    pub producers: DmaAddress,
+    /// For an XRC SRQ, its domain and the CQ that it completes into.
+    pub xrc: Option<(XrcdId, CqId)>,
+}
+
+/// A shared receive queue whose ring and producer counts are in `M`.
+pub struct Srq<M> {
+    id: SrqId,
+    is_xrc: bool,
+    memory: Lent<M>,
+}
+
+impl<M: AsRef<PageList>> Srq<M> {
+    /// Creates an SRQ.
+    pub fn new(function: &Function, params: Params, memory: M) -> Result<Self> {
+        let is_xrc = params.xrc.is_some();
+        let (xrcd, cq) = params.xrc.unwrap_or_default();
+        let mut params = raw::qed_rdma_create_srq_in_params {
+            pbl_base_addr: memory.as_ref().address(),
+            num_pages: memory.as_ref().ring_pages()?,
+            page_size: PAGE_SIZE as u16,
+            prod_pair_addr: params.producers,
+            pd_id: params.pd.0,
+            is_xrc,
+            xrcd_id: xrcd.0,
+            cq_cid: cq.0.into(),
+            reserved_key_en: false,
+        };
+        let mut answer = raw::qed_rdma_create_srq_out_params::default();
+        let mut memory = Lent::new(function, "SRQ", memory);
+        let qed = function.qed();
+        // SAFETY: `function` keeps `qed` valid.
+        memory.after_command(ops::allocated(unsafe {
+            call!(
+                qed.rdma,
+                rdma_create_srq(qed.context, &mut params, &mut answer)
+            )
+        }))?;
+        Ok(Self {
+            id: SrqId(answer.srq_id),
+            is_xrc,
+            memory,
+        })
+    }
+}
+
+impl<M> Srq<M> {
+    /// Its number.
+    pub fn id(&self) -> SrqId {
+        self.id
+    }
+
+    /// Asks for an event when fewer than `limit` buffers remain.
+    pub fn arm(&self, limit: u32) -> Result {
+        let qed = self.memory.function().qed();
+        let mut params = raw::qed_rdma_modify_srq_in_params {
+            wqe_limit: limit,
+            srq_id: self.id.0,
+            is_xrc: self.is_xrc,
+        };
+        // SAFETY: `memory` keeps `qed` valid.
+        to_result(unsafe { call!(qed.rdma, rdma_modify_srq(qed.context, &mut params)) })
+    }
+}
+
+impl<M> Drop for Srq<M> {
+    fn drop(&mut self) {
+        let qed = self.memory.function().qed();
+        let mut params = raw::qed_rdma_destroy_srq_in_params {
+            srq_id: self.id.0,
+            is_xrc: self.is_xrc,
+        };
+        // SAFETY: `memory` keeps `qed` valid.
+        let status = unsafe { call!(qed.rdma, rdma_destroy_srq(qed.context, &mut params)) };
+        self.memory.after_destroy(to_result(status));
+    }
+}
