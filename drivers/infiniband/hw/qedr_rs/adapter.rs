@@ -1,0 +1,85 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Taking an adapter from qede, and following its network interface.
+
+use crate::{device::Qedr, events::Events};
+use kernel::{
+    prelude::*,
+    sync::{new_mutex, Arc, Mutex},
+};
+use qed::ll2::MacFilter;
+
+pub(crate) struct Adapter {
+    // Dropped in this order.
+    registration: rdma::Registration<Qedr>,
+    /// Steers QP1's packets to this PCI function.
+    filter: Pin<KBox<Mutex<Option<MacFilter>>>>,
+}
+
+impl Adapter {
+    fn start(adapter: &mut qed::Adapter) -> Result<Self> {
+        let events = Events::new(adapter.device(), adapter.vectors())?;
+        let function = adapter.start(events.clone())?;
+        let filter = MacFilter::new(&function, function.netdev().address())?;
+        let filter = KBox::pin_init(new_mutex!(Some(filter)), GFP_KERNEL)?;
+        let device = Arc::new(Qedr::new(&function, events)?, GFP_KERNEL)?;
+        Ok(Self {
+            registration: rdma::Registration::new(function.device(), function.netdev(), device)?,
+            filter,
+        })
+    }
+}
+
+impl qed::Driver for Adapter {
+    const NAME: &'static CStr = c"qedr_rs";
+
+    fn add(adapter: &mut qed::Adapter) -> Result<Self> {
+        if !adapter.is_roce() {
+            say!(
+                dev_err,
+                adapter.device(),
+                IWARP_DECLINED,
+                "the adapter is in iWARP mode, and only RoCE is supported"
+            );
+            return Err(ENODEV);
+        }
+        let started = Self::start(adapter);
+        let (device, vectors) = (adapter.device(), adapter.vectors());
+        match &started {
+            Ok(_) => say!(
+                dev_info,
+                device,
+                ADAPTER_ADDED,
+                "RoCE is on, with {vectors} completion vectors"
+            ),
+            Err(error) => say!(
+                dev_err,
+                device,
+                ADAPTER_FAILED,
+                "RoCE could not be started: {error:?}"
+            ),
+        }
+        started
+    }
+
+    fn notify(&self, change: qed::Change) {
+        let function = &self.registration.data().function;
+        match change {
+            qed::Change::Link => self.registration.link_changed(function.netdev()),
+            // The core updates the GID table by itself.
+            qed::Change::Address => {
+                let mut filter = self.filter.lock();
+                *filter = None;
+                match MacFilter::new(function, function.netdev().address()) {
+                    Ok(new) => *filter = Some(new),
+                    Err(error) => say!(
+                        dev_err,
+                        function.device(),
+                        ADDRESS_FILTER_FAILED,
+                        "no filter for the new address: {error:?}"
+                    ),
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,109 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! A program's context: its doorbell window, and the recovery records of its doorbells.
+
+use crate::device::{Caller, Device, Qedr};
+use hsi::abi;
+use kernel::{page::Page, prelude::*, sync::Arc};
+use rdma::{mmap, Udata};
+
+/// What a program can map.
+pub(crate) enum Mapping {
+    /// Owning the window keeps it from another program for as long as this one has it mapped.
+    Doorbells(Arc<qed::Window>),
+    Record(Arc<Page>),
+}
+
+impl mmap::Mapping for Mapping {
+    fn memory(&self) -> mmap::Memory<'_> {
+        match self {
+            Self::Doorbells(window) => mmap::Memory::WriteCombining(window.addresses()),
+            Self::Record(page) => mmap::Memory::Page(page),
+        }
+    }
+}
+
+pub(crate) struct Context {
+    pub(crate) window: Arc<qed::Window>,
+    /// `abi::CONTEXT_*`, and junk from some released providers.
+    flags: u32,
+    _doorbells: mmap::Entry,
+}
+
+impl Context {
+    pub(crate) fn has_new_push_format(&self) -> bool {
+        self.flags & abi::CONTEXT_EDPM_MODE != 0
+    }
+}
+
+impl rdma::ucontext::Operations<Qedr> for Context {
+    fn create(device: &Device, mappings: mmap::Table<'_, Qedr>, udata: Udata<'_>) -> Result<Self> {
+        let request: abi::ContextRequest = udata.request(0)?;
+        let window = qed::Window::new(&device.function).inspect_err(|_| {
+            complain!(
+                device.function.device(),
+                NO_DOORBELL_WINDOW,
+                "no doorbell window is free for another context"
+            );
+        })?;
+        let window = Arc::new(window, GFP_KERNEL)?;
+        // Being first, it gets the key 0, which in a recovery record's place means "none".
+        let doorbells = mappings.insert(Mapping::Doorbells(window.clone()))?;
+
+        let limits = device.limits();
+        let mut response = abi::ContextResponse {
+            db_pa: doorbells.key(),
+            db_size: window.size(),
+            max_send_wr: limits.max_wr,
+            max_recv_wr: limits.max_wr,
+            max_srq_wr: limits.max_srq_wr,
+            sges_per_send_wr: hsi::limits::MAX_SEND_ELEMENTS,
+            sges_per_recv_wr: hsi::limits::MAX_SGES,
+            sges_per_srq_wr: limits.max_srq_sge,
+            max_cqes: hsi::limits::max_cqe(kernel::page::PAGE_SIZE),
+            wids_enabled: 1,
+            wid_count: window.parts(),
+            ..Default::default()
+        };
+        if limits.direct_push {
+            response.dpm_flags =
+                abi::DPM_ROCE_ENHANCED | abi::DPM_ROCE_LEGACY | abi::DPM_ROCE_EDPM_MODE;
+        }
+        if request.context_flags & abi::CONTEXT_DPM_SIZES != 0 {
+            response.dpm_flags |= abi::DPM_SIZES_SET;
+            response.ldpm_limit_size = abi::LDPM_LIMIT;
+            response.edpm_trans_size = abi::EDPM_TRANSACTION;
+            response.edpm_limit_size = abi::EDPM_LIMIT;
+        }
+        udata.respond(response)?;
+        Ok(Self {
+            window,
+            flags: request.context_flags,
+            _doorbells: doorbells,
+        })
+    }
+}
+
+/// The page where a provider keeps the last value of one of its doorbells, if it does that.
+#[derive(Default)]
+pub(crate) struct Recovery(Option<(qed::UserRecord, mmap::Entry)>);
+
+impl Recovery {
+    /// For the doorbell `offset` bytes into the caller's window.
+    pub(crate) fn new<V: qed::DoorbellValue>(caller: &Caller<'_>, offset: u32) -> Result<Self> {
+        if caller.context.flags & abi::CONTEXT_DB_REC == 0 {
+            return Ok(Self(None));
+        }
+        let page = Page::alloc_page(GFP_KERNEL_ACCOUNT | __GFP_ZERO)?;
+        let page = Arc::new(page, GFP_KERNEL)?;
+        Ok(Self(Some((
+            qed::UserRecord::new::<V>(&caller.context.window, offset, page.clone())?,
+            caller.mappings.insert(Mapping::Record(page))?,
+        ))))
+    }
+
+    /// The key to map it by, or 0.
+    pub(crate) fn key(&self) -> u64 {
+        self.0.as_ref().map_or(0, |(_, entry)| entry.key())
+    }
+}

@@ -1,0 +1,214 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Polling and arming a kernel client's CQ.
+//!
+//! Besides firmware's entries it gives completions that the driver makes: those of QP1, and the
+//! flushes that firmware would never send. A client that drains a QP waits for those for ever.
+
+use super::{Shared, Source};
+use crate::{events::Events, memory::KernelRing, table, table::Table};
+use hsi::{doorbell, CompletionQueue, Departed, Fault, Key};
+use kernel::{prelude::*, sync::Arc};
+use rdma::{cq::Arm, wc::Completions};
+
+/// The host's end of firmware's ring.
+pub(super) struct Consumer {
+    queue: CompletionQueue<KernelRing>,
+    doorbell: qed::Doorbell<u64>,
+}
+
+impl Consumer {
+    pub(super) fn new(
+        window: &Arc<qed::Window>,
+        id: qed::CqId,
+        ring: KernelRing,
+        reserved: bool,
+    ) -> Result<Self> {
+        let queue = CompletionQueue::new(ring, id.into(), doorbell::Merge::Max, reserved);
+        Ok(Self {
+            doorbell: qed::Doorbell::new(window, doorbell::CQ_OFFSET, queue.doorbell())?,
+            queue,
+        })
+    }
+}
+
+struct Surroundings<'a> {
+    sources: &'a Table<Source>,
+    doorbell: &'a qed::Doorbell<u64>,
+    events: &'a Events,
+}
+
+impl Surroundings<'_> {
+    #[cold]
+    fn stray(&self, what: &dyn core::fmt::Debug) {
+        let count = self.events.count_stray();
+        complain!(
+            self.events.device,
+            STRAY_COMPLETION,
+            "dropped a CQ entry: {what:x?} ({count} strays so far)"
+        );
+    }
+}
+
+impl hsi::Owners for Surroundings<'_> {
+    type Owner = Source;
+
+    #[inline(always)]
+    fn find(&self, key: Key) -> Option<&Source> {
+        self.sources.get(key)
+    }
+
+    #[inline(always)]
+    fn ring(&self, value: u64) {
+        self.doorbell.ring(value);
+    }
+
+    fn fault(&self, fault: Fault, entry: [u64; 4]) {
+        self.stray(&(fault, entry));
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Poller {
+    consumer: Option<Consumer>,
+    sources: Table<Source>,
+    /// Whether any source may have a completion due that the driver makes.
+    some_due: bool,
+    armed: bool,
+}
+
+impl Poller {
+    pub(super) fn attach(&mut self, consumer: Consumer) {
+        self.consumer = Some(consumer);
+    }
+
+    /// The result must be dropped after the lock.
+    pub(super) fn detach(&mut self) -> Option<Consumer> {
+        self.consumer.take()
+    }
+
+    #[inline(always)]
+    fn firmware<'a>(
+        &'a mut self,
+        events: &'a Events,
+    ) -> Option<(&'a mut CompletionQueue<KernelRing>, Surroundings<'a>)> {
+        let Consumer { queue, doorbell } = self.consumer.as_mut()?;
+        let surroundings = Surroundings {
+            sources: &self.sources,
+            doorbell,
+            events,
+        };
+        Some((queue, surroundings))
+    }
+
+    #[inline(always)]
+    pub(super) fn poll(&mut self, events: &Events, completions: &mut Completions<'_>) {
+        if let Some((queue, around)) = self.firmware(events) {
+            // An entry that makes no completion uses up room too, which bounds the loop.
+            queue.poll(&around, completions.room(), |_, source, entry| {
+                if !source.complete(completions, entry) {
+                    around.stray(&Fault::UnknownRequest);
+                }
+            });
+        }
+        if self.some_due {
+            self.poll_due(completions);
+        }
+    }
+
+    #[cold]
+    fn poll_due(&mut self, completions: &mut Completions<'_>) {
+        // A flush must not overtake a real completion.
+        if self.has_entry() {
+            return;
+        }
+        for source in self.sources.values() {
+            while let Some((pending, ticket, completion)) = source.due() {
+                if !completions.complete(pending, ticket, completion) {
+                    break;
+                }
+            }
+        }
+        self.some_due = completions.room() == 0 && self.any_due();
+    }
+
+    fn has_entry(&self) -> bool {
+        self.consumer
+            .as_ref()
+            .is_some_and(|it| it.queue.has_entry())
+    }
+
+    fn any_due(&self) -> bool {
+        self.sources.values().any(|source| source.due().is_some())
+    }
+
+    /// Returns whether a completion is waiting already.
+    pub(super) fn arm(&mut self, events: &Events, arm: Arm) -> bool {
+        self.armed = true;
+        if let Some((queue, around)) = self.firmware(events) {
+            let arm = match arm {
+                Arm::Solicited => doorbell::Arm::Solicited,
+                Arm::Next => doorbell::Arm::Next,
+            };
+            queue.arm(&around, arm);
+        }
+        self.some_due || self.has_entry()
+    }
+
+    pub(super) fn disarm(&mut self) {
+        self.armed = false;
+        if let Some(consumer) = &mut self.consumer {
+            consumer.queue.notified();
+        }
+    }
+}
+
+/// A [`Source`]'s place in a kernel client's CQ.
+pub(crate) struct Berth {
+    cq: Arc<Shared>,
+    pub(crate) key: Key,
+}
+
+impl Berth {
+    pub(crate) fn new(cq: &Arc<Shared>, source: Source) -> Result<Self> {
+        if !cq.is_kernel {
+            return Err(EINVAL);
+        }
+        Ok(Self {
+            key: table::insert(&cq.poller, |poller| &mut poller.sources, source)?,
+            cq: cq.clone(),
+        })
+    }
+
+    pub(crate) fn cq_has_failed(&self) -> bool {
+        self.cq.has_failed()
+    }
+
+    /// Changes the source, and wakes the client if a completion is then due.
+    pub(crate) fn update(&self, change: impl FnOnce(&Source)) {
+        let mut poller = self.cq.poller.lock();
+        let source = poller
+            .sources
+            .get(self.key)
+            .inspect(|source| change(source));
+        if source.and_then(Source::due).is_some() {
+            poller.some_due = true;
+            if core::mem::take(&mut poller.armed) {
+                Shared::wake(&self.cq);
+            }
+        }
+    }
+
+    /// Removes the entries of a QP that firmware has stopped.
+    pub(crate) fn scrub(&self, qp: hsi::Handle) {
+        if let Some((queue, around)) = self.cq.poller.lock().firmware(&self.cq.events) {
+            queue.scrub(&around, Departed::Qp(qp));
+        }
+    }
+}
+
+impl Drop for Berth {
+    fn drop(&mut self) {
+        let _dropped_after_the_lock = self.cq.poller.lock().sources.remove(self.key);
+    }
+}

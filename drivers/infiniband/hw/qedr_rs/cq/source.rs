@@ -1,0 +1,193 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The queues that a kernel client's CQ makes completions of. All is under the poller's lock.
+
+use crate::srq;
+use core::cell::Cell;
+use hsi::Slot;
+use kernel::{prelude::*, sync::Arc};
+use qed::ll2::Arrival;
+use rdma::{
+    wc::{self, Completion, Completions, Extra, Status},
+    wr::{Pending, Receiver, Ticket},
+};
+
+pub(crate) type Ledger = hsi::Ledger<KVVec<Slot>>;
+
+/// A send or receive queue that firmware serves.
+pub(crate) struct WorkQueue {
+    ledger: Arc<Ledger>,
+    pending: Pending,
+    /// Whether firmware will not flush it, so that the driver does.
+    flushing: Cell<bool>,
+}
+
+impl WorkQueue {
+    pub(crate) fn new(ledger: Arc<Ledger>, pending: Pending) -> Self {
+        Self {
+            ledger,
+            pending,
+            flushing: Cell::new(false),
+        }
+    }
+}
+
+/// A queue of QP1, whose requests qed finishes in order.
+pub(crate) struct Datagrams {
+    pending: Pending,
+    /// The requests below this have finished.
+    finished: Cell<Ticket>,
+    /// For receives, what each has brought. The length is the queue's depth.
+    arrivals: KVVec<Cell<Arrival>>,
+}
+
+impl Datagrams {
+    /// The length of a GRH, which a receive's byte count includes.
+    const GRH: u32 = 40;
+
+    /// `receives` is the depth of a receive queue, and 0 for a send queue.
+    pub(crate) fn new(pending: Pending, receives: usize) -> Result<Self> {
+        Ok(Self {
+            pending,
+            finished: Cell::new(0),
+            arrivals: KVVec::from_elem(Cell::default(), receives, GFP_KERNEL)?,
+        })
+    }
+
+    fn arrival(&self, ticket: Ticket) -> Option<&Cell<Arrival>> {
+        let index = (ticket as usize).checked_rem(self.arrivals.len())?;
+        self.arrivals.get(index)
+    }
+
+    fn completion(&self, ticket: Ticket) -> Completion {
+        let Some(arrival) = self.arrival(ticket).map(Cell::get) else {
+            return Completion::bare(Status::SUCCESS, wc::SEND);
+        };
+        if arrival.truncated {
+            return Completion::bare(Status::TOO_LONG, wc::RECEIVE);
+        }
+        Completion {
+            length: Self::GRH.wrapping_add(arrival.length.into()),
+            extra: Extra::Datagram {
+                mac: arrival.source,
+                qp: arrival.source_qp,
+                vlan_tag: arrival.vlan_tag,
+            },
+            ..Completion::bare(Status::SUCCESS, wc::RECEIVE)
+        }
+    }
+}
+
+pub(crate) enum Source {
+    Send(WorkQueue),
+    Receive(WorkQueue),
+    Shared(Arc<srq::Journal>, Receiver),
+    Datagrams(Datagrams),
+}
+
+impl Source {
+    /// Completes the request that firmware reports, unless it is not pending.
+    #[inline(always)]
+    pub(super) fn complete(
+        &self,
+        completions: &mut Completions<'_>,
+        entry: hsi::Completion,
+    ) -> bool {
+        let completion = Completion {
+            status: Status::from_number(entry.status as u32),
+            opcode: entry.opcode.number(),
+            length: entry.length,
+            vendor_error: entry.syndrome,
+            extra: match entry.flags {
+                hsi::WC_WITH_IMMEDIATE => Extra::Immediate(entry.data),
+                hsi::WC_WITH_INVALIDATE => Extra::Invalidated(entry.data),
+                _ => Extra::None,
+            },
+        };
+        match self {
+            // The driver's own flush can have come first.
+            Self::Send(queue) | Self::Receive(queue) => {
+                completions.complete(&queue.pending, entry.id, completion) || queue.flushing.get()
+            }
+            Self::Shared(srq, receiver) => {
+                completions.complete_shared(&srq.pool, receiver, entry.id, completion)
+            }
+            Self::Datagrams(_) => false,
+        }
+    }
+
+    /// The next completion that the driver makes itself, if one is due.
+    pub(super) fn due(&self) -> Option<(&Pending, Ticket, Completion)> {
+        let (queue, opcode) = match self {
+            Self::Send(queue) => (queue, wc::SEND),
+            Self::Receive(queue) => (queue, wc::RECEIVE),
+            Self::Shared(..) => return None,
+            Self::Datagrams(queue) => {
+                let ticket = queue.pending.oldest()?;
+                let due = (&queue.pending, ticket, queue.completion(ticket));
+                return (ticket < queue.finished.get()).then_some(due);
+            }
+        };
+        let ticket = queue.pending.oldest().filter(|_| queue.flushing.get())?;
+        let flushed = Completion::bare(Status::FLUSHED, opcode);
+        Some((&queue.pending, ticket, flushed))
+    }
+
+    /// From now until a reset, the driver completes each request as flushed.
+    pub(crate) fn start_flushing(&self) {
+        if let Self::Send(queue) | Self::Receive(queue) = self {
+            queue.flushing.set(true);
+        }
+    }
+
+    /// Forgets the requests of a QP that has been reset.
+    pub(crate) fn reset(&self) {
+        if let Self::Send(queue) | Self::Receive(queue) = self {
+            queue.flushing.set(false);
+            queue.pending.forget_all();
+        }
+    }
+
+    /// qed has finished QP1's oldest unfinished request.
+    pub(crate) fn finish_datagram(&self, arrival: Arrival) {
+        if let Self::Datagrams(queue) = self {
+            let ticket = queue.finished.get();
+            queue.arrival(ticket).inspect(|slot| slot.set(arrival));
+            queue.finished.set(ticket.wrapping_add(1));
+        }
+    }
+}
+
+impl hsi::Owner for Source {
+    type Slots = KVVec<Slot>;
+
+    #[inline(always)]
+    fn send(&self) -> Option<&Ledger> {
+        match self {
+            Self::Send(queue) => Some(&queue.ledger),
+            _ => None,
+        }
+    }
+
+    #[inline(always)]
+    fn receive(&self) -> Option<&Ledger> {
+        match self {
+            Self::Receive(queue) => Some(&queue.ledger),
+            _ => None,
+        }
+    }
+
+    #[inline]
+    fn shared(&self) -> Option<&hsi::SharedLedger> {
+        match self {
+            Self::Shared(srq, _) => Some(&srq.ledger),
+            _ => None,
+        }
+    }
+
+    fn discard_shared(&self, id: u64) {
+        if let Self::Shared(srq, _) = self {
+            srq.pool.forget(id);
+        }
+    }
+}

@@ -1,0 +1,28 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Protection and XRC domains.
+
+use crate::device::{Caller, Device, Qedr};
+use hsi::abi;
+use kernel::prelude::*;
+
+pub(crate) struct Pd(pub(crate) qed::Pd);
+
+impl rdma::pd::Operations<Qedr> for Pd {
+    fn create(device: &Device, caller: Option<Caller<'_>>) -> Result<Self> {
+        let pd = qed::Pd::new(&device.function)?;
+        if let Some(caller) = caller {
+            let pd_id = pd.id().into();
+            caller.udata.respond(abi::PdResponse { pd_id })?;
+        }
+        Ok(Self(pd))
+    }
+}
+
+pub(crate) struct Xrcd(pub(crate) qed::Xrcd);
+
+impl rdma::xrcd::Operations<Qedr> for Xrcd {
+    fn create(device: &Device) -> Result<Self> {
+        qed::Xrcd::new(&device.function).map(Self)
+    }
+}

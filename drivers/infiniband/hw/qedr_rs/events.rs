@@ -1,0 +1,202 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Routes what firmware reports to the object that it is about.
+//!
+//! Firmware is given a [`Name`]: a slot and a generation in one of these tables, never a pointer.
+//! An object handles its event under the table's lock, so once it has been withdrawn no handler is
+//! running or can start.
+
+use crate::{cq, qp, srq, table, table::Table};
+use hsi::Key;
+use kernel::{
+    device,
+    prelude::*,
+    rbtree::{RBTree, RBTreeNode},
+    sync::{
+        aref::ARef,
+        atomic::{Atomic, Relaxed},
+        new_spinlock_irq, Arc, SpinLockIrq,
+    },
+};
+use kernel_ext::workqueue::OwnedQueue;
+use qed::{srq::SrqId, Event};
+
+/// The table that a [`Name`] is in: the CQs of a vector, or this.
+const QPS: u32 = u32::MAX;
+
+#[derive(Clone, Copy)]
+struct Name {
+    table: u32,
+    key: Key,
+}
+
+impl From<u64> for Name {
+    fn from(handle: u64) -> Self {
+        Self {
+            table: (handle >> 32) as u32,
+            key: (handle as u32).into(),
+        }
+    }
+}
+
+type CqTable = SpinLockIrq<Table<Arc<cq::Shared>>>;
+
+#[pin_data]
+pub(crate) struct Events {
+    /// One table for each vector, so that their interrupts share no lock.
+    cqs: KVec<Pin<KBox<CqTable>>>,
+    #[pin]
+    qps: SpinLockIrq<Table<Arc<qp::Shared>>>,
+    #[pin]
+    srqs: SpinLockIrq<RBTree<SrqId, Arc<srq::Shared>>>,
+    strays: Atomic<u64>,
+    /// For what an event or a verb leads to and cannot do itself. The adapter holds the last
+    /// reference to `self`, because all that is queued here holds up the adapter's removal.
+    pub(crate) work: OwnedQueue,
+    pub(crate) device: ARef<device::Device>,
+}
+
+impl Events {
+    pub(crate) fn new(device: &device::Device, vectors: u8) -> Result<Arc<Self>> {
+        let mut cqs = KVec::with_capacity(vectors.into(), GFP_KERNEL)?;
+        for _ in 0..vectors {
+            let table = KBox::pin_init(new_spinlock_irq!(Table::default()), GFP_KERNEL)?;
+            cqs.push(table, GFP_KERNEL)?;
+        }
+        let work = OwnedQueue::new(c"qedr_rs")?;
+        let events = pin_init!(Self {
+            cqs,
+            qps <- new_spinlock_irq!(Table::default()),
+            srqs <- new_spinlock_irq!(RBTree::new()),
+            strays: Atomic::new(0),
+            work,
+            device: device.into(),
+        });
+        Arc::pin_init(events, GFP_KERNEL)
+    }
+
+    pub(crate) fn vectors(&self) -> u8 {
+        self.cqs.len() as u8
+    }
+
+    /// Counts something that firmware should not have sent, and gives the count.
+    pub(crate) fn count_stray(&self) -> u64 {
+        self.strays.fetch_add(1, Relaxed).wrapping_add(1)
+    }
+
+    fn with_cq(&self, handle: u64, handler: impl FnOnce(&Arc<cq::Shared>)) -> Option<()> {
+        let Name { table, key } = handle.into();
+        self.cqs.get(table as usize)?.lock().get(key).map(handler)
+    }
+
+    fn route(&self, event: Event) -> Option<()> {
+        match event {
+            Event::CqOverflow(handle) => self.with_cq(handle, |cq| cq::Shared::fail(cq, true)),
+            Event::CqError(handle) => self.with_cq(handle, |cq| cq::Shared::fail(cq, false)),
+            Event::Qp(handle, event) => {
+                let name = Some(Name::from(handle)).filter(|name| name.table == QPS)?;
+                let qps = self.qps.lock();
+                qps.get(name.key).map(|qp| qp::Shared::handle(qp, event))
+            }
+            Event::SrqLimit(id) => self.srqs.lock().get(&id).map(|srq| srq.reached_limit()),
+            Event::SrqEmpty(id) => self.srqs.lock().get(&id).map(|srq| srq.ran_empty()),
+            Event::Unknown(_) => None,
+        }
+    }
+}
+
+impl qed::Listener for Events {
+    fn completion(&self, vector: u8, handle: u64) {
+        if self.with_cq(handle, |cq| cq.notify()).is_none() {
+            let count = self.count_stray();
+            complain!(
+                self.device,
+                STRAY_EVENT,
+                "dropped a notification for {handle:#x} on vector {vector} ({count} strays so far)"
+            );
+        }
+    }
+
+    fn event(&self, event: Event) {
+        if self.route(event).is_none() {
+            let count = self.count_stray();
+            complain!(
+                self.device,
+                STRAY_EVENT,
+                "dropped the event {event:x?} ({count} strays so far)"
+            );
+        }
+    }
+
+    fn unconfirmed(&self, object: &'static str, error: Error) {
+        complain!(
+            self.device,
+            DESTROY_UNCONFIRMED,
+            "firmware may still use the memory of a {object} ({error:?}), so it is never freed"
+        );
+    }
+}
+
+enum Place {
+    Slot(Name),
+    Srq(SrqId),
+}
+
+/// Lets events reach an object until it is dropped.
+pub(crate) struct Subscription {
+    events: Arc<Events>,
+    place: Place,
+}
+
+impl Subscription {
+    fn new(events: &Arc<Events>, place: Place) -> Self {
+        let events = events.clone();
+        Self { events, place }
+    }
+
+    pub(crate) fn cq(events: &Arc<Events>, vector: u8, cq: &Arc<cq::Shared>) -> Result<Self> {
+        let cqs = events.cqs.get(usize::from(vector)).ok_or(EINVAL)?;
+        let key = table::insert(cqs, |table| table, cq.clone())?;
+        let table = vector.into();
+        Ok(Self::new(events, Place::Slot(Name { table, key })))
+    }
+
+    pub(crate) fn qp(events: &Arc<Events>, qp: &Arc<qp::Shared>) -> Result<Self> {
+        let key = table::insert(&events.qps, |table| table, qp.clone())?;
+        Ok(Self::new(events, Place::Slot(Name { table: QPS, key })))
+    }
+
+    /// Firmware names an SRQ by its id alone, so drop this before the SRQ gives that up.
+    pub(crate) fn srq(events: &Arc<Events>, id: SrqId, srq: &Arc<srq::Shared>) -> Result<Self> {
+        let node = RBTreeNode::new(id, srq.clone(), GFP_KERNEL)?;
+        let replaced = events.srqs.lock().insert(node);
+        drop(replaced);
+        Ok(Self::new(events, Place::Srq(id)))
+    }
+
+    /// What firmware is to call a CQ or a QP.
+    pub(crate) fn handle(&self) -> u64 {
+        match self.place {
+            Place::Slot(name) => (u64::from(name.table) << 32) | u64::from(u32::from(name.key)),
+            Place::Srq(id) => u16::from(id).into(),
+        }
+    }
+}
+
+impl Drop for Subscription {
+    /// The table's reference may be the last, and so is dropped after the lock.
+    fn drop(&mut self) {
+        match self.place {
+            Place::Slot(Name { table: QPS, key }) => {
+                let _qp = self.events.qps.lock().remove(key);
+            }
+            Place::Slot(Name { table, key }) => {
+                let cqs = self.events.cqs.get(table as usize);
+                let _cq = cqs.and_then(|cqs| cqs.lock().remove(key));
+            }
+            Place::Srq(id) => {
+                let _srq = self.events.srqs.lock().remove_node(&id);
+            }
+        }
+    }
+}

@@ -1,0 +1,239 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! QP1, which carries the connection manager's datagrams.
+//!
+//! Firmware has no datagram QPs. The driver builds each packet's headers, sends and receives
+//! through qed's LL2 queues, and makes the completions itself. QP1 flushes nothing when it fails,
+//! and cannot be reset once it has been used. The MAD layer, its only client, needs neither.
+
+mod headers;
+
+use crate::{
+    ah,
+    cq::{Berth, Cq, Datagrams, Source},
+    device::{Device, Qedr},
+};
+use headers::{Datagram, Headers};
+use kernel::{
+    prelude::*,
+    sync::{new_spinlock_irq, Arc, SpinLockIrq},
+};
+use qed::ll2::{self, Arrival, Buffer, Packet};
+use rdma::{
+    qp::{Attributes, Capacity, Init, Modify, Report, State},
+    wr::{self, Posting, ReceiveList, SendList, Sge},
+};
+
+const MAX_DEPTH: u32 = 4096;
+const MAX_SGES: usize = hsi::limits::MAX_SGES as usize;
+
+struct Queues {
+    state: State,
+    attributes: Attributes,
+    sends: (Posting, Berth),
+    receives: (Posting, Berth),
+}
+
+/// What qed's callbacks reach.
+#[pin_data]
+struct Shared {
+    /// Held while posting, so that a request is in its journal before it can finish. `None` once
+    /// the QP is being destroyed.
+    #[pin]
+    queues: SpinLockIrq<Option<Queues>>,
+    /// The headers of each outstanding send.
+    headers: qed::Ring,
+}
+
+impl ll2::Handler for Shared {
+    fn sent(&self) {
+        if let Some(queues) = &*self.queues.lock() {
+            let finish = |source: &Source| source.finish_datagram(Arrival::default());
+            queues.sends.1.update(finish);
+        }
+    }
+
+    fn received(&self, arrival: Arrival) {
+        if let Some(queues) = &*self.queues.lock() {
+            let finish = |source: &Source| source.finish_datagram(arrival);
+            queues.receives.1.update(finish);
+        }
+    }
+}
+
+pub(crate) struct Gsi {
+    connection: ll2::Connection<Shared>,
+    shared: Arc<Shared>,
+    function: qed::Function,
+    pub(crate) capacity: Capacity,
+}
+
+fn buffer(sge: &Sge) -> Result<Buffer> {
+    Ok(Buffer {
+        address: sge.address,
+        length: sge.length.try_into()?,
+    })
+}
+
+/// qed says `EBUSY` for a full queue.
+fn full(error: Error) -> Error {
+    if error == EBUSY {
+        ENOMEM
+    } else {
+        error
+    }
+}
+
+impl Gsi {
+    pub(crate) const NUMBER: u32 = 1;
+
+    pub(crate) fn new(
+        device: &Device,
+        init: &Init<'_, Qedr>,
+        send_cq: &Cq,
+        receive_cq: &Cq,
+    ) -> Result<Self> {
+        let capacity = init.capacity;
+        let depths = 1..=MAX_DEPTH;
+        if !depths.contains(&capacity.sends)
+            || !depths.contains(&capacity.receives)
+            || capacity.send_sges as usize > MAX_SGES
+            || capacity.receive_sges > 1
+            || capacity.inline_bytes != 0
+        {
+            return Err(EINVAL);
+        }
+        let queue = |(posting, pending), cq: &Cq, arrivals: u32| -> Result<_> {
+            let source = Source::Datagrams(Datagrams::new(pending, arrivals as usize)?);
+            Ok((posting, Berth::new(&cq.shared, source)?))
+        };
+        let Capacity {
+            sends, receives, ..
+        } = capacity;
+        let queues = Queues {
+            state: State::Reset,
+            attributes: Attributes::default(),
+            sends: queue(init.send_journal(sends)?, send_cq, 0)?,
+            receives: queue(init.receive_journal(receives)?, receive_cq, receives)?,
+        };
+        let pages = (sends as usize).div_ceil(qed::PAGE_SIZE / Headers::ROOM);
+        let headers = qed::Ring::new(device.function.device(), pages)?;
+        let shared = pin_init!(Shared {
+            queues <- new_spinlock_irq!(None),
+            headers,
+        });
+        let shared = Arc::pin_init(shared, GFP_KERNEL)?;
+
+        // Each send takes one of qed's descriptors for its headers, and one for each buffer.
+        let pieces = sends.saturating_mul(capacity.send_sges.saturating_add(1));
+        let function = device.function.clone();
+        let connection =
+            ll2::Connection::new(&function, receives as u16, pieces as u16, shared.clone())?;
+        send_cq.shared.dedicate_to_software()?;
+        receive_cq.shared.dedicate_to_software()?;
+        *shared.queues.lock() = Some(queues);
+        Ok(Self {
+            connection,
+            shared,
+            function,
+            capacity,
+        })
+    }
+
+    fn with_queues<T>(&self, verb: impl FnOnce(&mut Queues) -> Result<T>) -> Result<T> {
+        verb((*self.shared.queues.lock()).as_mut().ok_or(EINVAL)?)
+    }
+
+    pub(crate) fn modify(&self, modify: &Modify) -> Result {
+        self.with_queues(|queues| {
+            let next = modify.next_state(queues.state)?;
+            if next == State::Reset && !matches!(queues.state, State::Reset | State::Init) {
+                return Err(EOPNOTSUPP);
+            }
+            queues.state = next;
+            queues.attributes.update(&modify.changes);
+            Ok(())
+        })
+    }
+
+    pub(crate) fn query(&self) -> Result<Report> {
+        self.with_queues(|queues| {
+            Ok(Report {
+                state: queues.state,
+                draining: false,
+                signal_all: true,
+                attributes: queues.attributes,
+            })
+        })
+    }
+
+    #[inline(never)]
+    pub(crate) fn post_send(&self, requests: &mut SendList<'_, Qedr>) -> Result {
+        self.with_queues(|queues| {
+            if queues.state != State::ReadyToSend {
+                return Err(EINVAL);
+            }
+            let psn = queues.attributes.send_psn.get_or_insert(0);
+            requests.post(&mut queues.sends.0, |ticket, request| {
+                let slot = ticket.checked_rem(self.capacity.sends.into());
+                self.send(slot.ok_or(EINVAL)? as usize, *psn, &request)?;
+                *psn = psn.wrapping_add(1) & 0xff_ffff;
+                Ok(())
+            })
+        })
+    }
+
+    fn send(&self, slot: usize, psn: u32, request: &wr::Send<'_, Qedr>) -> Result {
+        let (ah, destination_qp) = request.destination()?;
+        let sges = request.sges()?;
+        let mut payload = [Buffer::default(); MAX_SGES];
+        let payload = payload.get_mut(..sges.len()).ok_or(EINVAL)?;
+        let mut length = 0u16;
+        for (piece, sge) in payload.iter_mut().zip(sges) {
+            *piece = buffer(sge)?;
+            length = length.checked_add(piece.length).ok_or(EINVAL)?;
+        }
+
+        let source_mac = self.function.netdev().address();
+        let headers = Headers::new(&Datagram {
+            address: &ah.0,
+            source_mac,
+            destination_qp,
+            psn,
+            solicited: request.is_solicited(),
+            length,
+        })?;
+        let ring = &self.shared.headers;
+        ring.write(slot, headers.words());
+        let packet = Packet {
+            headers: Buffer {
+                address: ring.address::<{ Headers::WORDS }>(slot).ok_or(EINVAL)?,
+                length: headers.length(),
+            },
+            payload,
+            encapsulation: ah::encapsulation(&ah.0),
+            loopback: ah.0.destination_mac == source_mac,
+        };
+        self.connection.send(packet).map_err(full)
+    }
+
+    #[inline(never)]
+    pub(crate) fn post_receive(&self, requests: &mut ReceiveList<'_>) -> Result {
+        self.with_queues(|queues| {
+            if !matches!(queues.state, State::ReadyToReceive | State::ReadyToSend) {
+                return Err(EINVAL);
+            }
+            requests.post(&mut queues.receives.0, |_, sges| match sges {
+                [sge] => self.connection.receive(buffer(sge)?).map_err(full),
+                _ => Err(EINVAL),
+            })
+        })
+    }
+}
+
+impl Drop for Gsi {
+    /// `shared` is leaked if firmware does not stop, and must then keep nothing else alive.
+    fn drop(&mut self) {
+        let _dropped_after_the_lock = self.shared.queues.lock().take();
+    }
+}

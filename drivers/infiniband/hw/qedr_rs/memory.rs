@@ -1,0 +1,144 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The memory of rings, a program's or the kernel's.
+
+use crate::device::Device;
+use hsi::Element;
+use kernel::{
+    prelude::*,
+    sync::{
+        barrier::{dma_mb, Read},
+        Arc,
+    },
+};
+use qed::PageList;
+use rdma::{
+    umem::{Source, Umem},
+    Permission,
+};
+
+/// A program's memory, with the list of its pages.
+pub(crate) struct Pinned {
+    list: PageList,
+    _umem: Umem,
+}
+
+impl Pinned {
+    /// Describes `umem` in a list that `allocate` makes for so many pages.
+    pub(crate) fn new(
+        umem: Umem,
+        page_shift: u32,
+        allocate: impl FnOnce(usize) -> Result<PageList>,
+    ) -> Result<Self> {
+        let pages = umem.pages(page_shift);
+        let list = allocate(pages.len())?;
+        list.fill(pages)?;
+        Ok(Self { list, _umem: umem })
+    }
+}
+
+impl AsRef<PageList> for Pinned {
+    fn as_ref(&self) -> &PageList {
+        &self.list
+    }
+}
+
+/// Pins memory that a program shares with the adapter.
+///
+/// It is pinned for writing even if the adapter only reads it. Otherwise the program's first write
+/// to a page could give it a copy that the adapter does not see.
+pub(crate) fn pin(device: &Device, address: u64, length: u64) -> Result<Umem> {
+    let access = Permission::LocalWrite.into();
+    Umem::pin(device, Source::Process(address), length, access)
+}
+
+/// A ring, as a firmware object owns it.
+pub(crate) enum Ring {
+    User(Pinned),
+    Kernel(KernelRing),
+}
+
+impl Ring {
+    /// A program's ring, which must start on a page and have at least `least` bytes.
+    pub(crate) fn user(device: &Device, address: u64, length: u64, least: usize) -> Result<Self> {
+        const PAGE: u64 = qed::PAGE_SIZE as u64;
+        const MOST: u64 = PageList::MAX_RING_PAGES as u64 * PAGE;
+
+        if address % PAGE != 0 || !(least as u64..=MOST).contains(&length) {
+            return Err(EINVAL);
+        }
+        let umem = pin(device, address, length)?;
+        let allocate = |pages| PageList::for_ring(device.function.device(), pages);
+        Pinned::new(umem, PAGE.trailing_zeros(), allocate).map(Self::User)
+    }
+}
+
+impl AsRef<PageList> for Ring {
+    fn as_ref(&self) -> &PageList {
+        match self {
+            Self::User(pinned) => pinned.as_ref(),
+            Self::Kernel(ring) => (*ring.pages).as_ref(),
+        }
+    }
+}
+
+/// A ring of a kernel client, which its firmware object and its data path share.
+#[derive(Clone)]
+pub(crate) struct KernelRing {
+    pages: Arc<qed::Ring>,
+    bytes: usize,
+}
+
+impl KernelRing {
+    /// `bytes` is a multiple of firmware's page size.
+    pub(crate) fn new(device: &Device, bytes: usize) -> Result<Self> {
+        let pages = qed::Ring::new(device.function.device(), bytes / qed::PAGE_SIZE)?;
+        Ok(Self {
+            pages: Arc::new(pages, GFP_KERNEL)?,
+            bytes,
+        })
+    }
+
+    pub(crate) fn for_work(device: &Device, shape: hsi::Shape) -> Result<Self> {
+        Self::new(device, shape.ring_bytes(qed::PAGE_SIZE))
+    }
+}
+
+impl hsi::WorkRing for KernelRing {
+    #[inline(always)]
+    fn elements(&self) -> usize {
+        self.bytes / hsi::ELEMENT_BYTES
+    }
+
+    #[inline(always)]
+    fn read(&self, index: usize) -> Element {
+        self.pages.read(index).unwrap_or_default()
+    }
+
+    #[inline(always)]
+    fn write(&self, index: usize, element: Element) {
+        self.pages.write(index, element);
+    }
+}
+
+impl hsi::CqRing for KernelRing {
+    #[inline(always)]
+    fn entries(&self) -> usize {
+        self.bytes / hsi::CQE_BYTES
+    }
+
+    #[inline(always)]
+    fn read(&self, index: usize, word: usize) -> u64 {
+        self.pages.read_word::<4>(index, word).unwrap_or(0)
+    }
+
+    #[inline]
+    fn write(&self, index: usize, entry: [u64; 4]) {
+        self.pages.write(index, entry);
+    }
+
+    #[inline(always)]
+    fn read_barrier(&self) {
+        dma_mb(Read);
+    }
+}

@@ -1,0 +1,93 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! RoCE driver for QLogic and Marvell FastLinQ adapters.
+//!
+//! This crate is policy only. [`rdma`] wraps the RDMA core, [`qed`] wraps the adapter's firmware,
+//! and [`hsi`] knows the formats of its queues.
+//!
+//! # Lock order
+//!
+//! 1. A CQ's members (mutex).
+//! 2. A QP's state (mutex).
+//! 3. A table of [`events`], then the client's handlers that it leads to.
+//! 4. A work queue's producer.
+//! 5. A CQ's poller.
+
+#![forbid(unsafe_code)]
+#![warn(
+    clippy::arithmetic_side_effects,
+    clippy::indexing_slicing,
+    clippy::unwrap_used
+)]
+
+#[macro_use]
+mod log;
+
+mod adapter;
+mod ah;
+mod context;
+mod cq;
+mod device;
+mod domain;
+mod events;
+mod gsi;
+mod memory;
+mod mr;
+mod mw;
+mod qp;
+mod srq;
+mod table;
+
+use kernel::{page::PAGE_SIZE, prelude::*};
+use log::Show;
+use messages::driver as ids;
+
+module! {
+    type: QedrRs,
+    name: "qedr_rs",
+    description: "RoCE driver for QLogic and Marvell FastLinQ adapters",
+    license: "GPL",
+    params: {
+        overrun_cqe: u32 {
+            default: 65536,
+            description: "Completions that a kernel client's CQ with IGNORE_OVERRUN can hold",
+        },
+        large_pages: bool {
+            default: false,
+            description: "Describe huge pages to firmware as such (untested on hardware)",
+        },
+        memory_windows: bool {
+            default: false,
+            description: "Offer type 2 memory windows (untested on hardware)",
+        },
+    },
+}
+
+struct QedrRs {
+    _registration: qed::Registration<adapter::Adapter>,
+}
+
+impl kernel::Module for QedrRs {
+    fn init(_module: &'static ThisModule) -> Result<Self> {
+        let overrun_cqe = module_parameters::overrun_cqe.value();
+        if overrun_cqe == 0 || hsi::Reservations::plan(1, overrun_cqe, PAGE_SIZE).is_none() {
+            pr_err!(
+                "{}: overrun_cqe={overrun_cqe} is not from 1 to about {}\n",
+                Show(ids::BAD_PARAMETER),
+                hsi::limits::max_cqe(PAGE_SIZE)
+            );
+            return Err(EINVAL);
+        }
+        let registration = qed::Registration::new().inspect_err(|&error| {
+            if error == EBUSY {
+                pr_err!(
+                    "{}: qede already has an RDMA driver; run 'rmmod qedr', then load qedr_rs\n",
+                    Show(ids::OTHER_DRIVER_LOADED)
+                );
+            }
+        })?;
+        Ok(Self {
+            _registration: registration,
+        })
+    }
+}

@@ -1,0 +1,184 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The state machine of a connected QP.
+
+use super::{kernel_queues::KernelQueues, plan::Queues};
+use crate::{ah, cq, device::Device, memory::Ring};
+use kernel::{device, prelude::*, sync::Arc};
+use qed::qp::{Path, RemoteAccess, Settings};
+use rdma::{
+    ah::Address,
+    port::PARTITION_KEY,
+    qp::{Attributes, Modify, Report, State},
+    Permission,
+};
+
+/// Pairs the states of verbs with firmware's.
+macro_rules! states {
+    ($($state:ident)*) => {
+        fn to_firmware(state: State) -> qed::qp::State {
+            match state {
+                $(State::$state => qed::qp::State::$state,)*
+            }
+        }
+
+        fn from_firmware(state: qed::qp::State) -> State {
+            match state {
+                $(qed::qp::State::$state => State::$state,)*
+            }
+        }
+    };
+}
+
+states!(Reset Init ReadyToReceive ReadyToSend Draining Error);
+
+pub(super) struct Machine {
+    hardware: qed::qp::Qp<Ring>,
+    /// What the client has set since the last reset.
+    attributes: Attributes,
+    signal_all: bool,
+    cqs: [Option<Arc<cq::Shared>>; 2],
+    kernel: Option<Arc<KernelQueues>>,
+}
+
+impl Machine {
+    pub(super) fn new(
+        hardware: qed::qp::Qp<Ring>,
+        signal_all: bool,
+        queues: Option<&Queues<'_>>,
+        kernel: Option<Arc<KernelQueues>>,
+    ) -> Self {
+        let send = queues.map(|queues| queues.send.1);
+        let receive = queues.and_then(|queues| Some(queues.receive?.1));
+        Self {
+            hardware,
+            attributes: Attributes::default(),
+            signal_all,
+            cqs: [send, receive].map(|cq| cq.map(|cq| cq.shared.clone())),
+            kernel,
+        }
+    }
+
+    pub(super) fn state(&self) -> State {
+        from_firmware(self.hardware.state())
+    }
+
+    pub(super) fn modify(&mut self, device: &Device, modify: &Modify) -> Result {
+        let next = modify.next_state(self.state())?;
+        let lost_cq = self.cqs.iter().flatten().any(|cq| cq.has_failed());
+        if lost_cq && !matches!(next, State::Reset | State::Error) {
+            return Err(EINVAL);
+        }
+
+        let mut changes = modify.changes;
+        if let Some(mtu) = changes.mtu {
+            changes.mtu = Some(mtu.min(device.mtu().ok_or(EINVAL)?));
+        }
+        let mut attributes = self.attributes;
+        attributes.update(&changes);
+        let settings = settings(device, &changes, &attributes)?;
+
+        self.enter(next, &settings, device.function.device())?;
+        self.attributes = match next {
+            State::Reset => Attributes::default(),
+            _ => attributes,
+        };
+        Ok(())
+    }
+
+    /// Moves to the error state, where a failed command leaves the QP too.
+    pub(super) fn fail(&mut self, device: &device::Device) {
+        self.enter(State::Error, &Settings::default(), device).ok();
+    }
+
+    fn enter(&mut self, next: State, settings: &Settings, device: &device::Device) -> Result {
+        if let (Some(queues), State::Reset) = (&self.kernel, next) {
+            queues.close();
+        }
+        let result = self.hardware.modify(to_firmware(next), settings);
+        if let Some(queues) = &self.kernel {
+            queues.follow(self.state());
+        }
+        result.inspect_err(|error| {
+            let number = self.hardware.number();
+            complain!(
+                device,
+                QP_COMMAND_FAILED,
+                "QP {number:#x} could not be changed: {error:?}"
+            );
+        })
+    }
+
+    pub(super) fn query(&mut self) -> Result<Report> {
+        let progress = self.hardware.query()?;
+        Ok(Report {
+            state: self.state(),
+            draining: progress.draining,
+            signal_all: self.signal_all,
+            attributes: Attributes {
+                receive_psn: Some(progress.receive_psn),
+                send_psn: Some(progress.send_psn),
+                ..self.attributes
+            },
+        })
+    }
+}
+
+/// Firmware's view of `changes`, after which the QP will have `attributes`.
+fn settings(device: &Device, changes: &Attributes, attributes: &Attributes) -> Result<Settings> {
+    if changes.max_reads_out.max(changes.max_reads_in) > Some(device.max_reads()) {
+        return Err(EINVAL);
+    }
+    // Firmware takes the address and the MTU together.
+    let address = attributes
+        .address
+        .filter(|_| changes.address.is_some() || changes.mtu.is_some());
+    let mtu = attributes.mtu.or(device.mtu()).map(|mtu| mtu.bytes());
+    Ok(Settings {
+        access: changes.access.map(|access| RemoteAccess {
+            read: access.contains(Permission::RemoteRead),
+            write: access.contains(Permission::RemoteWrite),
+            atomic: access.contains(Permission::RemoteAtomic),
+        }),
+        partition_key: changes.partition.map(|_| PARTITION_KEY),
+        path: address
+            .map(|address| path(device, &address, mtu.ok_or(EINVAL)?))
+            .transpose()?,
+        destination_qp: changes.destination_qp,
+        receive_psn: changes.receive_psn,
+        send_psn: changes.send_psn,
+        max_reads_out: changes.max_reads_out,
+        max_reads_in: changes.max_reads_in,
+        ack_timeout: changes.ack_timeout.map(milliseconds),
+        retries: changes.retries,
+        rnr_retries: changes.rnr_retries,
+        rnr_delay: changes.rnr_delay,
+        report_drained: changes.report_drained.is_some_and(|wanted| wanted != 0),
+    })
+}
+
+/// 4.096 µs times 2 to the 8th is about a millisecond, the least that firmware can wait.
+fn milliseconds(exponent: u8) -> u32 {
+    match exponent {
+        0 => 0,
+        _ => 1u32.wrapping_shl(exponent.saturating_sub(8).into()),
+    }
+}
+
+fn path(device: &Device, address: &Address, mtu: u16) -> Result<Path> {
+    if address.destination_gid == [0; 16] {
+        return Err(EINVAL);
+    }
+    Ok(Path {
+        encapsulation: ah::encapsulation(address),
+        source_mac: device.function.netdev().address(),
+        destination_mac: address.destination_mac,
+        source_gid: address.source_gid,
+        destination_gid: address.destination_gid,
+        vlan: address.vlan.unwrap_or(0),
+        mtu,
+        traffic_class: address.traffic_class,
+        hop_limit: address.hop_limit,
+        flow_label: address.flow_label,
+    })
+}
