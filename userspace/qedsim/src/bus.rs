@@ -5,6 +5,7 @@
 
 use crate::{
     chip::{interrupts::Interrupts, registers::Registers},
+    faults::Faults,
     formats::{chip::Event, Format},
     net::port::Port,
     Config,
@@ -90,6 +91,7 @@ pub(crate) struct Bus {
     pub port: Port,
     /// Events on their way to the event queue.
     pub events: VecDeque<Event>,
+    pub faults: Faults,
     pub now: Duration,
     pub stats: Stats,
     pub violations: RefCell<Vec<Violation>>,
@@ -105,6 +107,7 @@ impl Bus {
             port: Port::new(&config),
             config,
             events: VecDeque::new(),
+            faults: Faults::default(),
             now: Duration::ZERO,
             stats: Stats::default(),
             violations: RefCell::default(),

@@ -20,12 +20,16 @@ mod adapter;
 mod bus;
 mod chip;
 mod config;
+mod faults;
 mod formats;
 mod net;
 mod rdma;
 mod ring;
+#[cfg(test)]
+mod tests;
 
 pub use adapter::{Adapter, Region};
 pub use bus::{Memory, Stats, Unmapped, Violation};
 pub use chip::pci::VECTORS;
 pub use config::{Config, CqOverflow, Impairments};
+pub use faults::Fault;

@@ -11,6 +11,8 @@ use messages::qedsim::BAD_ACCESS;
 
 /// The attention that the management CPU raises when it has a message.
 const MANAGEMENT: u32 = 0x100;
+/// The first of the attentions that the chip's blocks share.
+const BLOCKS: u32 = 0x1;
 const COUNT_MASK: u32 = 0xff_ffff;
 
 /// One 16-bit index in a status block.
@@ -73,6 +75,11 @@ impl Bus {
         }
     }
 
+    /// Interrupts for one of the chip's blocks. qed then looks at the doorbell queue.
+    pub fn raise_block_attention(&mut self) {
+        self.change_attention(|attention| attention.atten_bits |= BLOCKS);
+    }
+
     fn change_attention(&mut self, change: impl FnOnce(&mut AttentionBlock)) {
         let attention = &mut self.interrupts.attention;
         change(attention);
@@ -81,6 +88,9 @@ impl Bus {
 
     /// Returns a bit for each vector that interrupts now.
     pub fn take_interrupts(&mut self) -> u32 {
+        if self.registers.get(IGU_REG_PF_CONFIGURATION) & IGU_PF_CONF_MSI_MSIX_EN == 0 {
+            return 0;
+        }
         let Interrupts {
             blocks,
             attention,
@@ -116,7 +126,11 @@ impl Bus {
                 self.interrupts.attention = AttentionBlock::default();
                 self.interrupts.attention_seen = 0;
             }
-            IGU_ATTENTION_SET => self.change_attention(|it| it.atten_ack |= value),
+            // qed has masked a block's attention by the time that it acknowledges it.
+            IGU_ATTENTION_SET => self.change_attention(|it| {
+                it.atten_ack |= value;
+                it.atten_bits &= !(value & BLOCKS);
+            }),
             IGU_ATTENTION_CLEAR => self.change_attention(|it| it.atten_ack &= value),
             MISC_REG_AEU_GENERAL_ATTN_0 if value == 0 => {
                 self.change_attention(|it| it.atten_bits &= !MANAGEMENT);

@@ -119,11 +119,16 @@ impl Management {
         }
     }
 
+    /// Has qed recover, which it does by unloading and loading again.
+    pub fn report_crash(&self, bus: &mut Bus) {
+        send_message(bus, MFW_DRV_MSG_ERROR_RECOVERY);
+    }
+
     /// Keeps the driver's attention until it has acknowledged every message.
     pub fn remind(&self, bus: &mut Bus) {
         let [sent, seen] =
             [MESSAGE_COUNTS, MESSAGE_ACKS].map(|at| bus.registers.get_wide(MESSAGES + at));
-        if self.link_wanted && sent != seen {
+        if sent != seen {
             bus.raise_attention();
         }
     }

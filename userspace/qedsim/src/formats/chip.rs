@@ -4,6 +4,9 @@
 
 use super::Hex;
 
+/// From qed_int.h, which cannot be compiled outside the kernel.
+pub(crate) const IGU_PF_CONF_MSI_MSIX_EN: u32 = 2;
+
 constants! {
     PXP_NUM_PF_WINDOWS: u32 = 12;
     PXP_PER_PF_ENTRY_SIZE: u32 = 8;
@@ -26,11 +29,13 @@ constants! {
     DMAE_REG_GO_C31: u32 = 0xc0c4;
     DORQ_REG_PF_DPI_BIT_SHIFT: u32 = 0x10_0450;
     DORQ_REG_PF_MIN_ADDR_REG1: u32 = 0x10_0400;
+    DORQ_REG_PF_OVFL_STICKY: u32 = 0x10_09d0;
     IGU_REG_ATTN_MSG_ADDR_L: u32 = 0x18_0820;
     IGU_REG_CLEANUP_STATUS_0: u32 = 0x18_0980;
     IGU_REG_COMMAND_REG_32LSB_DATA: u32 = 0x18_0840;
     IGU_REG_COMMAND_REG_CTRL: u32 = 0x18_0848;
     IGU_REG_MAPPING_MEMORY: u32 = 0x18_4000;
+    IGU_REG_PF_CONFIGURATION: u32 = 0x18_0800;
     MCP_REG_SCRATCH: u32 = 0xe2_0000;
     MISC_REG_AEU_GENERAL_ATTN_0: u32 = 0x8400;
     MISC_REG_GEN_PURP_CR0: u32 = 0x8c80;
@@ -77,6 +82,7 @@ constants! {
     FW_MB_PARAM_GET_PF_RDMA_ROCE: u32 = 1;
     FW_MB_PARAM_GET_PF_RDMA_IWARP: u32 = 2;
     MFW_DRV_MSG_LINK_CHANGE: u32 = 0;
+    MFW_DRV_MSG_ERROR_RECOVERY: u32 = 6;
     MFW_DRV_MSG_MAX: u32 = 27;
 
     PUBLIC_DRV_MB: u32 = 0;

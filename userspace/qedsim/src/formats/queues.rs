@@ -21,6 +21,7 @@ constants! {
     WINDOW_SIZE as "1 << DB_PWM_ADDR_WID_SHIFT": u64 = 1024;
     ARM_SOLICITED as "DQ_UCM_ROCE_CQ_ARM_SE_CF_CMD": u8 = 0x08;
     ARM_ANY as "DQ_UCM_ROCE_CQ_ARM_CF_CMD": u8 = 0x10;
+    DB_AGG_CMD_NOP: u8 = 0;
     DB_AGG_CMD_SET: u8 = 1;
     DB_AGG_CMD_MAX: u8 = 3;
     /// Where the toggle bit is in a completion entry.

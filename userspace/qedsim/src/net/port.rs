@@ -19,7 +19,7 @@ const SHORTEST_FRAME: usize = 60;
 pub(crate) struct Port {
     pub link: bool,
     pub capture: Option<Vec<u8>>,
-    impairments: Impairments,
+    pub impairments: Impairments,
     random: fastrand::Rng,
     looped: VecDeque<Vec<u8>>,
     ready: VecDeque<Vec<u8>>,

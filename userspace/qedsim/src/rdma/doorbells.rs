@@ -39,7 +39,7 @@ impl Rdma {
             (CQ_DOORBELL, CqDoorbell::SIZE) => {
                 let doorbell = CqDoorbell::parse(data);
                 bus.trace(format_args!("doorbell cq{doorbell}"));
-                self.resources.cqs.ring(dpi, doorbell)?;
+                self.resources.cqs.ring(bus, dpi, doorbell)?;
             }
             (..PUSH_END, 4 | 8) => {
                 for step in self.pushes.write(dpi, offset, data).into_iter().flatten() {

@@ -12,6 +12,7 @@ mod transport;
 
 use crate::{
     bus::Bus,
+    faults::Deed,
     formats::{chip::Protocol, commands::AsyncEvent, Hex},
     net::roce::Packet,
 };
@@ -24,8 +25,10 @@ use std::{
     time::Duration,
 };
 
-/// A QP's number is this with its responder's connection id.
-const QP_NUMBER_BASE: u32 = 0xff_0000;
+/// A QP's number is its responder's connection id under a byte of ones.
+fn key_of(number: u32) -> Option<u16> {
+    (number & !0xfffe == 0xff_0000).then_some(number as u16)
+}
 
 /// What queue pairs share.
 struct Resources {
@@ -50,7 +53,13 @@ pub(crate) struct Rdma {
 impl Bus {
     fn raise(&mut self, event: AsyncEvent, handle: Hex) {
         self.trace(format_args!("event {event} handle={handle}"));
-        self.raise_event(Protocol::Roce, event as u8, handle.0);
+        let code = event as u8;
+        // qed keeps that one to itself, so faults leave it alone.
+        if event == AsyncEvent::DestroyQpDone
+            || self.faults.on_time(self.now, Deed::Event { code, handle })
+        {
+            self.raise_event(Protocol::Roce, code, handle.0);
+        }
     }
 }
 
@@ -102,11 +111,8 @@ impl Rdma {
     }
 
     pub fn receive(&mut self, bus: &mut Bus, packet: &Packet<'_>) {
-        let number = packet.route.destination_qp;
-        if number & !0xfffe == QP_NUMBER_BASE {
-            self.with_qp(bus, number as u16, |qp, bus, shared| {
-                qp.receive(bus, shared, packet)
-            });
+        if let Some(key) = key_of(packet.route.destination_qp) {
+            self.with_qp(bus, key, |qp, bus, shared| qp.receive(bus, shared, packet));
         }
     }
 
@@ -132,6 +138,15 @@ impl Rdma {
             });
         }
         turns != [None, None] || !self.looping.is_empty()
+    }
+
+    pub fn async_handle(&self, number: u32) -> Option<Hex> {
+        Some(self.qps.get(&key_of(number)?)?.async_handle)
+    }
+
+    /// Queues a notification that no completion has just caused.
+    pub fn notify(&mut self, vector: usize, handle: Hex) {
+        self.resources.cqs.notify(vector, handle);
     }
 
     pub fn deliver_notifications(&mut self, bus: &mut Bus) {

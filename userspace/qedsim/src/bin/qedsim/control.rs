@@ -4,6 +4,7 @@
 //! shared directory.
 
 use crate::about;
+use qedsim::Fault;
 use rustix::{event::PollFlags, fs::inotify};
 use std::{
     fs::File,
@@ -17,6 +18,7 @@ pub enum Order {
     Link(bool),
     Stats,
     Mark(String),
+    Fault(Fault),
 }
 
 impl Order {
@@ -26,7 +28,7 @@ impl Order {
             ["link", "down"] => Ok(Self::Link(false)),
             ["stats"] => Ok(Self::Stats),
             ["mark", ref words @ ..] => Ok(Self::Mark(words.join(" "))),
-            _ => Err(format!("unknown order '{line}' in the control file")),
+            _ => line.parse().map(Self::Fault),
         }
     }
 }
@@ -73,5 +75,31 @@ impl Control {
             .filter(|line| !line.trim().is_empty())
             .map(Order::parse)
             .collect())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use std::io::Write;
+
+    #[test]
+    fn only_whole_new_lines_are_orders() {
+        let path = std::env::temp_dir().join(format!("qedsim-control-{}", std::process::id()));
+        std::fs::write(&path, "link down\n").unwrap();
+        let mut control = Control::create(&path).unwrap();
+        let mut file = File::options().append(true).open(&path).unwrap();
+        std::fs::remove_file(&path).unwrap();
+
+        file.write_all(b"stats\n\nmark a  b\nlink").unwrap();
+        assert_eq!(
+            control.read().unwrap(),
+            [Ok(Order::Stats), Ok(Order::Mark("a b".into()))]
+        );
+        file.write_all(b" up\nlink sideways\n").unwrap();
+        assert!(matches!(
+            control.read().unwrap()[..],
+            [Ok(Order::Link(true)), Err(_)]
+        ));
     }
 }

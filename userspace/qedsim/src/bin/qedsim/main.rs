@@ -114,6 +114,9 @@ fn serve(options: Options) -> io::Result<u64> {
                 Ok(Order::Link(up)) => adapter.set_link(up),
                 Ok(Order::Mark(text)) => adapter.mark(&text),
                 Ok(Order::Stats) => outputs.write_stats(&adapter)?,
+                Ok(Order::Fault(fault)) => adapter
+                    .inject(fault)
+                    .unwrap_or_else(|text| outputs.complain(USAGE, text)),
                 Err(text) => outputs.complain(USAGE, &text),
             }
         }

@@ -259,3 +259,57 @@ impl Memory for GuestMemory {
         old
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use rustix::fs::{memfd_create, MemfdFlags};
+    use std::os::unix::fs::FileExt;
+
+    const SIZE: u64 = 256;
+
+    /// The model says for each bus address which byte of the file it is, and if it may be written.
+    #[test]
+    fn accesses_agree_with_a_model_of_each_byte() {
+        let file = File::from(memfd_create("guest", MemfdFlags::CLOEXEC).unwrap());
+        let contents: Vec<u8> = (0..=255).collect();
+        file.write_all_at(&contents, 0).unwrap();
+        let (memory, mut model) = (GuestMemory::default(), [None; 2 * SIZE as usize]);
+        let mut random = fastrand::Rng::with_seed(1);
+        assert!(memory.map(0, &file, 1..SIZE + 1, [true; 2]).is_err());
+
+        for _ in 0..20_000 {
+            let (address, size) = (random.u64(..SIZE), random.u64(1..32));
+            let cells = &mut model[address as usize..][..size as usize];
+            match random.u8(..8) {
+                0 | 1 => {
+                    let (offset, writable) = (random.u64(..SIZE - size), random.bool());
+                    memory
+                        .map(address, &file, offset..offset + size, [true, writable])
+                        .unwrap();
+                    cells
+                        .iter_mut()
+                        .zip(offset..)
+                        .for_each(|(cell, at)| *cell = Some((at as u8, writable)));
+                }
+                2 => {
+                    memory.unmap(address..address + size);
+                    cells.fill(None);
+                }
+                _ => {
+                    let mut data = vec![0; size as usize];
+                    let expected: Option<Vec<_>> =
+                        cells.iter().map(|cell| Some(cell.as_ref()?.0)).collect();
+                    assert_eq!(
+                        memory.read(address, &mut data).ok().map(|()| data.clone()),
+                        expected
+                    );
+                    let writable = cells.iter().all(|cell| cell.is_some_and(|it| it.1));
+                    if expected.is_some() {
+                        assert_eq!(memory.write(address, &data).is_ok(), writable);
+                    }
+                }
+            }
+        }
+    }
+}

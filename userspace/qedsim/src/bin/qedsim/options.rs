@@ -43,7 +43,11 @@ Watching and steering:
   --pcap FILE               all frames: sent, received and looped back
   --stats FILE              counters, at exit and on the order `stats`
   --control FILE            obey the lines that are appended to FILE:
-                            link up, link down, stats, mark TEXT
+      link up | link down | loss PERCENT | stats | mark TEXT
+      command fail NAME | command lose NAME | command late NAME MILLISECONDS
+      event CODE HANDLE | event CODE qp NUMBER | event repeat | event late MILLISECONDS
+      notification repeat | notification late MILLISECONDS
+      cqe status N | cqe type N | doorbells drop | crash
 
 The exit status is 1 after a protocol violation, and 2 if the command line or the host failed.
 ";

@@ -5,6 +5,7 @@
 use crate::{
     bus::Bus,
     chip::interrupts::IndexSlot,
+    faults::Deed,
     formats::{
         chip::{CNQ_CONSUMERS, USTORM_QZONE_SIZE},
         commands::*,
@@ -51,11 +52,17 @@ impl CompletionQueue {
         self.produced.wrapping_sub(self.consumed)
     }
 
-    fn write(&mut self, bus: &Bus, entry: &impl Format, solicited: bool) {
+    fn write(&mut self, bus: &mut Bus, entry: &impl Format, solicited: bool) {
         self.toggle ^= self.ring.at_start();
         let address = self.ring.next(bus);
-        // The entry becomes valid with its last byte to be written.
         let mut bytes = entry.to_bytes();
+        if let Some(status) = bus.faults.cqe_status.take() {
+            bytes[CQE_FLAGS + 1] = status;
+        }
+        if let Some(kind) = bus.faults.cqe_type.take() {
+            bytes[CQE_FLAGS] = (bytes[CQE_FLAGS] & !0b110) | (kind << 1);
+        }
+        // The entry becomes valid with its last byte to be written.
         bytes[CQE_FLAGS] |= u8::from(!self.toggle);
         bus.write(address, &bytes);
         bus.write(
@@ -72,13 +79,19 @@ impl CompletionQueue {
 
     /// An armed queue notifies as soon as it has an entry that the driver has not taken, even one
     /// from before it was armed.
-    fn notify(&mut self, vectors: &mut [NotificationQueue]) {
+    fn notify(&mut self, bus: &mut Bus, vectors: &mut [NotificationQueue]) {
         let any = self.armed & ARM_ANY != 0 && self.waiting() > 0;
         let solicited = self.armed & ARM_SOLICITED != 0 && self.waiting() > self.unsolicited;
         if any || solicited {
             self.armed = 0;
             self.notifications = self.notifications.wrapping_add(1);
-            vectors[self.vector].waiting.push_back(self.handle);
+            let Self { vector, handle, .. } = *self;
+            if bus
+                .faults
+                .on_time(bus.now, Deed::Notification { vector, handle })
+            {
+                vectors[vector].waiting.push_back(handle);
+            }
         }
     }
 }
@@ -175,7 +188,7 @@ impl CompletionQueues {
             })
     }
 
-    pub fn ring(&mut self, dpi: u16, doorbell: CqDoorbell) -> Result<(), String> {
+    pub fn ring(&mut self, bus: &mut Bus, dpi: u16, doorbell: CqDoorbell) -> Result<(), String> {
         let Some(queue) = self
             .queues
             .get_mut(&doorbell.icid)
@@ -183,6 +196,10 @@ impl CompletionQueues {
         else {
             return Ok(());
         };
+        // That is what recovery finds in the record of a CQ whose doorbell has never rung.
+        if doorbell.agg_cmd == DB_AGG_CMD_NOP {
+            return Ok(());
+        }
         let step = doorbell.value.wrapping_sub(queue.consumed) as i32;
         if i64::from(step) > i64::from(queue.waiting()) {
             return Err(format!(
@@ -196,7 +213,7 @@ impl CompletionQueues {
             other => return Err(format!("aggregation command {other}")),
         }
         queue.armed |= doorbell.agg_flags;
-        queue.notify(&mut self.vectors);
+        queue.notify(bus, &mut self.vectors);
         Ok(())
     }
 
@@ -215,13 +232,19 @@ impl CompletionQueues {
         bus.trace(format_args!("cqe {name} cq={icid}{entry}"));
         if written {
             queue.write(bus, entry, solicited);
-            queue.notify(&mut self.vectors);
+            queue.notify(bus, &mut self.vectors);
         }
         if first || (!fits && rules.repeat) {
             bus.raise(AsyncEvent::CqOverflowErr, queue.handle);
         }
         if first && rules.fails_qps {
             self.overflowed.push(icid);
+        }
+    }
+
+    pub fn notify(&mut self, vector: usize, handle: Hex) {
+        if let Some(queue) = self.vectors.get_mut(vector) {
+            queue.waiting.push_back(handle);
         }
     }
 

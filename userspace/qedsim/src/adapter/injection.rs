@@ -1,0 +1,79 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! How each fault is brought about.
+
+use super::Adapter;
+use crate::{
+    bus::Bus,
+    faults::{Deed, Fault, Kind},
+    formats::chip::{Protocol, DORQ_REG_PF_OVFL_STICKY},
+};
+
+impl Adapter {
+    /// Brings a fault about, now or at its next occasion. Fails if it has nothing to act on.
+    pub fn inject(&mut self, Fault(kind): Fault) -> Result<(), &'static str> {
+        let faults = &mut self.bus.faults;
+        let mut deed = None;
+        match kind {
+            Kind::Command(command, fate) => faults.commands.push_back((command, fate)),
+            Kind::Event { code, handle } => deed = Some(Deed::Event { code, handle }),
+            Kind::QpEvent { code, qp } => {
+                let handle = self
+                    .function
+                    .rdma
+                    .as_ref()
+                    .and_then(|rdma| rdma.async_handle(qp));
+                let handle = handle.ok_or("firmware has no such QP")?;
+                deed = Some(Deed::Event { code, handle });
+            }
+            Kind::RepeatEvent => deed = Some(faults.events.last.ok_or("there has been no event")?),
+            Kind::RepeatNotification => {
+                deed = Some(
+                    faults
+                        .notifications
+                        .last
+                        .ok_or("there has been no notification")?,
+                );
+            }
+            Kind::LateEvent(by) => faults.events.lateness = Some(by),
+            Kind::LateNotification(by) => faults.notifications.lateness = Some(by),
+            Kind::CqeStatus(status) => faults.cqe_status = Some(status),
+            Kind::CqeType(kind) => faults.cqe_type = Some(kind),
+            Kind::DropDoorbells => faults.overflow = true,
+            Kind::Loss(probability) => self.bus.port.impairments.loss = probability,
+            Kind::Crash => {
+                self.unload();
+                self.bus.faults.crashed = true;
+                self.management.report_crash(&mut self.bus);
+            }
+        }
+        let bus = &mut self.bus;
+        if let Some(deed) = deed.filter(|&deed| bus.faults.on_time(bus.now, deed)) {
+            self.carry_out(deed);
+        }
+        Ok(())
+    }
+
+    pub(super) fn carry_out(&mut self, deed: Deed) {
+        match (deed, &mut self.function.rdma) {
+            (Deed::Command(command), _) => self.obey(command),
+            (Deed::Event { code, handle }, Some(_)) => {
+                self.bus.raise_event(Protocol::Roce, code, handle.0)
+            }
+            (Deed::Notification { vector, handle }, Some(rdma)) => rdma.notify(vector, handle),
+            (_, None) => {}
+        }
+    }
+}
+
+impl Bus {
+    /// Once the doorbell queue has overflowed, it drops RDMA doorbells until qed has noticed. qed
+    /// then rings each one that has a recovery record again.
+    pub(super) fn doorbell_is_dropped(&mut self) -> bool {
+        if std::mem::take(&mut self.faults.overflow) {
+            self.registers.set(DORQ_REG_PF_OVFL_STICKY, 1);
+            self.raise_block_attention();
+        }
+        self.registers.get(DORQ_REG_PF_OVFL_STICKY) != 0
+    }
+}

@@ -1,0 +1,169 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! Faults that a test orders while the adapter runs.
+
+use crate::{
+    chip::slow_path::Command,
+    formats::{commands::RdmaCommand, Hex},
+};
+use std::{collections::VecDeque, str::FromStr, time::Duration};
+
+/// A fault, parsed from a line such as `command fail register_mr`. The manual lists them.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Fault(pub(crate) Kind);
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Kind {
+    Command(RdmaCommand, Fate),
+    Event { code: u8, handle: Hex },
+    QpEvent { code: u8, qp: u32 },
+    RepeatEvent,
+    LateEvent(Duration),
+    RepeatNotification,
+    LateNotification(Duration),
+    CqeStatus(u8),
+    CqeType(u8),
+    DropDoorbells,
+    Loss(f64),
+    Crash,
+}
+
+/// What becomes of a command, in place of being executed at once.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Fate {
+    Failed,
+    Late(Duration),
+    Lost,
+}
+
+fn number<T: TryFrom<u64>>(text: &str) -> Option<T> {
+    let parsed = text
+        .strip_prefix("0x")
+        .map_or(text.parse(), |hex| u64::from_str_radix(hex, 16));
+    parsed.ok()?.try_into().ok()
+}
+
+fn milliseconds(text: &str) -> Option<Duration> {
+    number::<u32>(text).map(|count| Duration::from_millis(count.into()))
+}
+
+fn command(name: &str, fate: Fate) -> Option<Kind> {
+    let mut all = (0..=u8::MAX).filter_map(|code| RdmaCommand::try_from(code).ok());
+    all.find(|command| command.to_string() == name)
+        .map(|command| Kind::Command(command, fate))
+}
+
+fn parse(words: &[&str]) -> Option<Kind> {
+    Some(match *words {
+        ["command", "fail", name] => command(name, Fate::Failed)?,
+        ["command", "lose", name] => command(name, Fate::Lost)?,
+        ["command", "late", name, time] => command(name, Fate::Late(milliseconds(time)?))?,
+        ["event", "repeat"] => Kind::RepeatEvent,
+        ["event", "late", time] => Kind::LateEvent(milliseconds(time)?),
+        ["event", code, "qp", qp] => Kind::QpEvent {
+            code: number(code)?,
+            qp: number(qp)?,
+        },
+        ["event", code, handle] => Kind::Event {
+            code: number(code)?,
+            handle: Hex(number(handle)?),
+        },
+        ["notification", "repeat"] => Kind::RepeatNotification,
+        ["notification", "late", time] => Kind::LateNotification(milliseconds(time)?),
+        ["cqe", "status", status] => Kind::CqeStatus(number(status)?),
+        ["cqe", "type", kind] => Kind::CqeType(number(kind).filter(|&kind| kind < 4)?),
+        ["doorbells", "drop"] => Kind::DropDoorbells,
+        ["loss", percent] => Kind::Loss(
+            percent
+                .parse()
+                .ok()
+                .filter(|it: &f64| (0.0..=100.0).contains(it))?
+                / 100.0,
+        ),
+        ["crash"] => Kind::Crash,
+        _ => return None,
+    })
+}
+
+impl FromStr for Fault {
+    type Err = String;
+
+    fn from_str(line: &str) -> Result<Self, String> {
+        let words: Vec<_> = line.split_whitespace().collect();
+        parse(&words)
+            .map(Self)
+            .ok_or(format!("unknown order '{line}'"))
+    }
+}
+
+/// Something that a fault can put off or repeat.
+#[derive(Clone, Copy)]
+pub(crate) enum Deed {
+    Command(Command),
+    Event { code: u8, handle: Hex },
+    Notification { vector: usize, handle: Hex },
+}
+
+/// The faults of events, or of notifications.
+#[derive(Default)]
+pub(crate) struct Stream {
+    pub last: Option<Deed>,
+    /// The next one is this late.
+    pub lateness: Option<Duration>,
+}
+
+/// The faults that wait for their moment, and what they have put off.
+#[derive(Default)]
+pub(crate) struct Faults {
+    pub commands: VecDeque<(RdmaCommand, Fate)>,
+    /// Firmware and driver may disagree about which objects exist, through no fault of the driver.
+    pub out_of_step: bool,
+    pub events: Stream,
+    pub notifications: Stream,
+    pub cqe_status: Option<u8>,
+    pub cqe_type: Option<u8>,
+    /// The next RDMA doorbell overflows the doorbell queue.
+    pub overflow: bool,
+    /// Firmware does nothing until the driver loads it again.
+    pub crashed: bool,
+    put_off: Vec<(Duration, Deed)>,
+}
+
+impl Faults {
+    pub fn fate_of(&mut self, code: u8) -> Option<Fate> {
+        let place = self
+            .commands
+            .iter()
+            .position(|&(command, _)| command as u8 == code)?;
+        self.out_of_step = true;
+        self.commands.remove(place).map(|(_, fate)| fate)
+    }
+
+    /// Notes an event or a notification, and says whether it happens now.
+    pub fn on_time(&mut self, now: Duration, deed: Deed) -> bool {
+        let is_event = matches!(deed, Deed::Event { .. });
+        let stream = if is_event {
+            &mut self.events
+        } else {
+            &mut self.notifications
+        };
+        stream.last = Some(deed);
+        let lateness = stream.lateness.take();
+        lateness
+            .map(|lateness| self.put_off(now + lateness, deed))
+            .is_none()
+    }
+
+    pub fn put_off(&mut self, until: Duration, deed: Deed) {
+        self.put_off.push((until, deed));
+    }
+
+    pub fn take_due(&mut self, now: Duration) -> Option<Deed> {
+        let place = self.put_off.iter().position(|&(due, _)| due <= now)?;
+        Some(self.put_off.remove(place).1)
+    }
+
+    pub fn deadline(&self) -> Option<Duration> {
+        self.put_off.iter().map(|&(due, _)| due).min()
+    }
+}
