@@ -1,29 +1,36 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0 OR MIT
 # Runs rdma-core's pyverbs suite on the C stack and on ours, and compares.
-# The results go to QEDR_TEST_SHARE (default /mnt/share), as pyverbs-c.txt and pyverbs-rust.txt.
-# shellcheck source=tests/lib/stack.sh
-. "$(dirname "$0")/../lib/stack.sh"
+# The results stay in build/logs, as pyverbs-c.txt and pyverbs-rust.txt.
+# shellcheck source=tests/lib/ktap.sh
+. "$(dirname "$0")/../lib/ktap.sh"
 
-results=${QEDR_TEST_SHARE:-/mnt/share}/pyverbs
+results=$build/logs/pyverbs
 
 # names STACK pass|skip|fail
 names() { awk -v outcome="$2" '$2 == outcome { print $1 }' "$results-$1.txt" | sort; }
 count() { names "$@" | wc -l; }
 
+# The suite asks for max_cqe. C qedr then sends firmware a page count that has wrapped to 0, and the adapter objects.
+only_the_page_count_was_wrong() {
+	has "$(<"$scratch/errors")" 'a ring of 0 pages'
+	is "$(grep QEDR- "$scratch/errors" | grep -vE 'a ring of 0 pages|no such CQ|QEDR-0909')" ''
+}
+
 run_suite() {
-	use_driver "$1"
-	use_provider "$1"
-	cp -r /usr/share/doc/rdma-core/tests "$scratch"
-	gunzip "$scratch"/tests/*.gz
-	# This file would import every vendor's tests.
-	: >"$scratch/tests/__init__.py"
-	python3 "$tests/pyverbs/suite.py" "$scratch/tests" --dev "$device" --gid "$gid_index" >"$results-$1.txt"
+	mkdir -p "${results%/*}"
+	if ! "$tests/../scripts/vm" --driver "$1" --provider "$1" --atomics --timeout 900 -- tests/pyverbs/guest.sh \
+		>"$results-$1.txt" 2>"$scratch/errors"; then
+		[[ $1 == c ]] || fail "$(<"$scratch/errors")"
+		only_the_page_count_was_wrong
+	fi
 	echo "# $(count "$1" pass) pass, $(count "$1" fail) fail, $(count "$1" skip) skip"
 	(($(count "$1" pass) > 0))
 }
 
 we_pass_all_that_the_c_stack_passes() { is "$(comm -23 <(names c pass) <(names rust pass))" ''; }
+
+both_ran_the_same_tests() { diff <(cut -d ' ' -f 1 "$results-c.txt") <(cut -d ' ' -f 1 "$results-rust.txt"); }
 
 we_fail_no_more() { (($(count rust fail) <= $(count c fail))); }
 
@@ -51,6 +58,7 @@ each_skip_and_failure_has_its_cause() {
 
 add_case runs_on_the_c_stack run_suite c
 add_case runs_on_ours run_suite rust
+add_case both_ran_the_same_tests
 add_case we_pass_all_that_the_c_stack_passes
 add_case we_fail_no_more
 add_case each_skip_and_failure_has_its_cause

@@ -12,9 +12,10 @@ mod ktap;
 mod libtest;
 mod outcome;
 mod report;
+mod schedule;
 mod suite;
 
-use std::{env, error::Error, fs, process::ExitCode};
+use std::{env, error::Error, fs, process::ExitCode, time::Instant};
 
 use expected::Expectations;
 use report::Totals;
@@ -66,11 +67,9 @@ fn run() -> Result<bool, Box<dyn Error>> {
     }
 
     let mut totals = Totals::default();
-    for suite in &suites {
-        report::start(suite);
-        totals.add(&suite.run()?, &expectations);
-    }
-    Ok(totals.finish())
+    let start = Instant::now();
+    schedule::run_all(&suites, |run| totals.add(&run, &expectations))?;
+    Ok(totals.finish(start.elapsed()))
 }
 
 fn main() -> ExitCode {

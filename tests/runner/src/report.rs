@@ -2,20 +2,9 @@
 
 //! Prints a line per suite, the output of each failure, and the totals.
 
-use std::io::{self, Write};
+use std::time::Duration;
 
-use crate::{
-    expected::Expectations,
-    outcome::Status,
-    suite::{Run, Suite},
-};
-
-/// Shows that `suite` has started.
-pub fn start(suite: &Suite) {
-    print!("{:24} ", suite.name);
-    // Progress is a courtesy, and the next `println!` reports a broken output.
-    let _ = io::stdout().flush();
-}
+use crate::{expected::Expectations, outcome::Status, suite::Run};
 
 /// The results so far.
 #[derive(Default)]
@@ -23,7 +12,6 @@ pub struct Totals {
     passed: usize,
     listed: usize,
     failed: Vec<String>,
-    seconds: u64,
 }
 
 impl Totals {
@@ -39,7 +27,8 @@ impl Totals {
             .count();
         let (listed, seconds) = (good.len() - passed, run.time.as_secs());
         println!(
-            "{seconds:4} s {passed:5} passed {:4} failed {listed:4} listed",
+            "{:24} {seconds:4} s {passed:5} passed {:4} failed {listed:4} listed",
+            run.name,
             bad.len()
         );
 
@@ -60,18 +49,18 @@ impl Totals {
         }
         self.passed += passed;
         self.listed += listed;
-        self.seconds += seconds;
     }
 
     /// Prints the totals, and tells whether all went well.
-    pub fn finish(self) -> bool {
+    pub fn finish(self, time: Duration) -> bool {
         println!();
         for name in &self.failed {
             println!("FAILED {name}");
         }
         println!(
             "Took {} s. Not counted: {} tests that skip or fail as tests/expected.txt lists.",
-            self.seconds, self.listed
+            time.as_secs(),
+            self.listed
         );
         println!("{} passed, {} failed", self.passed, self.failed.len());
         self.failed.is_empty()

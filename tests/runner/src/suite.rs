@@ -33,18 +33,21 @@ enum Format {
 pub struct Suite {
     pub name: String,
     pub command: String,
+    /// Whether it may run at the same time as its neighbours that say so too.
+    pub parallel: bool,
     format: Format,
 }
 
 /// A suite that has run.
 pub struct Run {
+    pub name: String,
     pub outcomes: Vec<Outcome>,
     pub time: Duration,
     /// The path of the logs, without `.out` or `.err`.
     pub log: String,
 }
 
-/// Reads entries of `NAME FORMAT COMMAND`. An indented line continues the command.
+/// Reads entries of `NAME FORMAT alone|parallel COMMAND`. An indented line continues the command.
 pub fn parse(text: &str) -> Result<Vec<Suite>, String> {
     let text = text.replace("\n\t", " ");
     let lines = text
@@ -56,16 +59,21 @@ pub fn parse(text: &str) -> Result<Vec<Suite>, String> {
 impl Suite {
     fn parse(line: &str) -> Result<Self, String> {
         let words: Vec<_> = line.split_whitespace().collect();
-        let format = match words[..] {
-            [_, "status", _, ..] => Format::Status,
-            [_, "cargo", _, ..] => Format::Cargo,
-            [_, "ktap", _, ..] => Format::Ktap,
-            _ => return Err(format!("expected `NAME status|cargo|ktap COMMAND`: {line}")),
+        let malformed =
+            || format!("expected `NAME status|cargo|ktap alone|parallel COMMAND`: {line}");
+        let [name, format, mode @ ("alone" | "parallel"), _, ..] = words[..] else {
+            return Err(malformed());
         };
         Ok(Self {
-            name: words[0].into(),
-            command: words[2..].join(" "),
-            format,
+            name: name.into(),
+            command: words[3..].join(" "),
+            parallel: mode == "parallel",
+            format: match format {
+                "status" => Format::Status,
+                "cargo" => Format::Cargo,
+                "ktap" => Format::Ktap,
+                _ => return Err(malformed()),
+            },
         })
     }
 
@@ -89,6 +97,7 @@ impl Suite {
             .status()?;
         let read = |path| fs::read(path).map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
         Ok(Run {
+            name: self.name.clone(),
             outcomes: self.judge(status.code(), &read(out)?, &read(err)?),
             time: start.elapsed(),
             log,
@@ -132,7 +141,7 @@ mod tests {
     use super::*;
 
     fn failures(format: &str, code: i32, out: &str) -> Vec<String> {
-        let suites = parse(&format!("s {format}\n\ttrue")).unwrap();
+        let suites = parse(&format!("s {format} alone\n\ttrue")).unwrap();
         let mut outcomes = suites[0].judge(Some(code), out, "");
         outcomes.retain(|test| test.status == Status::Fail);
         outcomes.into_iter().map(|test| test.name).collect()
