@@ -41,6 +41,8 @@ add_adapter() {
 		args+=(${peer:+--wire-listen "$run/wire.sock"} ${pcap:+--pcap "$pcap"})
 	fi
 	read -ra extra <<<"$4"
+	# Called inside the build root, the shared directory is not mounted at /mnt/share.
+	[[ ! $share ]] || extra=("${extra[@]/#\/mnt\/share/"$share"}")
 	/src/build/bin/qedsim "${args[@]}" "${extra[@]}" >&2 </dev/null &
 	sim_pids[$1]+=" $!"
 	await_socket "$socket" $!
