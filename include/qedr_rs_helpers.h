@@ -5,7 +5,6 @@
 
 #include <linux/netdevice.h>
 #include <linux/qed/qed_if.h>
-#include <rdma/ib_umem.h>
 #include <rdma/ib_verbs.h>
 
 struct workqueue_struct *qedr_rs_alloc_workqueue(const char *name);
@@ -28,7 +27,6 @@ struct ib_ucontext *qedr_rs_udata_context(struct ib_udata *udata);
 struct ib_udata *qedr_rs_bundle_udata(struct uverbs_attr_bundle *bundle);
 int qedr_rs_mmap_io_wc(struct ib_ucontext *context, struct vm_area_struct *vma,
 		       phys_addr_t address, struct rdma_user_mmap_entry *entry);
-size_t qedr_rs_umem_num_dma_blocks(struct ib_umem *umem, unsigned long size);
 enum rdma_network_type qedr_rs_gid_network_type(const struct ib_gid_attr *attr);
 
 #endif

@@ -43,11 +43,6 @@ int qedr_rs_mmap_io_wc(struct ib_ucontext *context, struct vm_area_struct *vma,
 				 pgprot_writecombine(vma->vm_page_prot), entry);
 }
 
-size_t qedr_rs_umem_num_dma_blocks(struct ib_umem *umem, unsigned long size)
-{
-	return ib_umem_num_dma_blocks(umem, size);
-}
-
 enum rdma_network_type qedr_rs_gid_network_type(const struct ib_gid_attr *attr)
 {
 	return rdma_gid_attr_network_type(attr);

@@ -96,20 +96,24 @@ impl Umem {
     pub fn pages(&self, shift: u32) -> Pages<'_> {
         let size = 1u64.checked_shl(shift).unwrap_or(1 << PAGE_SHIFT);
         // SAFETY: It is live by the type invariant.
-        let table = unsafe { &self.umem.as_ref().sgt_append.sgt };
+        let umem = unsafe { self.umem.as_ref() };
+        let first = self.start() & size.wrapping_neg();
+        let span = self
+            .start()
+            .wrapping_sub(first)
+            .saturating_add(umem.length as u64);
         // INVARIANT: The table is mapped, with `nents` segments.
         let mut pages = Pages {
             next: 0,
             end: 0,
             size,
-            segment: table.sgl,
-            segments: table.nents,
-            // SAFETY: As above.
-            left: unsafe { raw::qedr_rs_umem_num_dma_blocks(self.umem.as_ptr(), size as usize) },
+            segment: umem.sgt_append.sgt.sgl,
+            segments: umem.sgt_append.sgt.nents,
+            left: span.div_ceil(size) as usize,
             _umem: PhantomData,
         };
         pages.next_segment();
-        pages.next = self.start() & size.wrapping_neg();
+        pages.next = first;
         pages
     }
 }
