@@ -56,7 +56,8 @@ add_adapter() {
 add_virtio_nic() {
 	local wire=stream,id=wire,addr.type=unix,addr.path=$run/wire.sock
 	[[ $1 == peer ]] && wire+=,server=off || wire+=,server=on
-	[[ $peer ]] || wire=hubport,id=wire,hubid=0
+	# Without a peer, the other port of a hub takes the frames and drops them.
+	[[ $peer ]] || { wire=hubport,id=wire,hubid=0 && qemu+=(-netdev 'hubport,id=sink,hubid=0'); }
 	qemu+=(-netdev "$wire" -device "virtio-net-pci,netdev=wire,mac=$2,romfile=")
 	[[ $1 == peer || ! $pcap ]] || qemu+=(-object "filter-dump,id=dump,netdev=wire,file=${pcap//,/,,}")
 }
@@ -123,7 +124,7 @@ start_guest() {
 	"${qemu[@]}" -append "$cmdline qedr_role=$role" <"$input" 2> >(grep -vE "$qemu_noise" >&2) &
 	guest_pid[$role]=$!
 }
-qemu_noise="TCG doesn't support requested feature|warning: hub|is not connected to host network|9p: degraded"
+qemu_noise="TCG doesn't support requested feature|warning: hub|is not connected to host network|has no peer|9p: degraded"
 
 stop_all() {
 	local pids
