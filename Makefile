@@ -41,13 +41,13 @@ ifndef KDIR
 KDIR := /opt/linux/obj
 KERNEL_FLAGS := CC=x86_64-linux-gnu-gcc-14 KERNELRELEASE=$(file </etc/qedr-kernel-release)
 endif
-KBUILD = $(MAKE) -C $(KDIR) M=$(CURDIR) $(KERNEL_FLAGS)
+KBUILD = $(MAKE) -j$(shell nproc) -C $(KDIR) $(KERNEL_FLAGS)
 
 module:
-	@$(KBUILD) MO=$(BUILD)/module modules
+	@$(KBUILD) M=$(CURDIR) MO=$(BUILD)/module modules
 
 module-clippy:
-	@$(KBUILD) MO=$(BUILD)/clippy CLIPPY=1 KRUSTFLAGS=-Dwarnings qedr_rs.o
+	@$(KBUILD) M=$(CURDIR) MO=$(BUILD)/clippy CLIPPY=1 KRUSTFLAGS=-Dwarnings qedr_rs.o
 
 provider:
 	@cargo build --release --locked -p libqedr-rs
@@ -63,8 +63,12 @@ $(BUILD)/initramfs.cpio: scripts/guest/make-initramfs scripts/guest/initramfs-in
 	@mkdir -p $(@D)
 	@scripts/guest/make-initramfs $@
 
-guest-tests:
-	@$(if $(wildcard tests/Makefile),$(MAKE) -C tests O=$(BUILD)/tests)
+guest-tests: $(BUILD)/tests/kernel/kverbs.ko
+	@$(MAKE) -C tests O=$(BUILD)/tests
+
+$(BUILD)/tests/kernel/kverbs.ko: tests/kernel/Kbuild $(wildcard tests/kernel/*.[ch]) /etc/qedr-kernel-release
+	@$(KBUILD) M=$(CURDIR)/tests/kernel MO=$(@D) modules
+	@touch $@
 
 RUNNER = cargo run --quiet --locked -p qedr-test-runner -- $(if $(LIST),--list) $(ONLY)
 
