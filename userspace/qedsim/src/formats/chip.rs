@@ -60,6 +60,12 @@ constants! {
     ETH_PRODUCERS as "PXP_BAR0_START_MSDM + MSTORM_ETH_PF_PRODS_GTT_OFFSET(0)": u32 =
         PXP_BAR0_START_MSDM + 0x1f8;
 
+    RECEIVE_COUNTERS as "PXP_BAR0_START_USDM + USTORM_QUEUE_STAT_OFFSET(0)": u32 =
+        PXP_BAR0_START_USDM + 0x8960;
+    SEND_COUNTERS as "PXP_BAR0_START_PSDM + PSTORM_QUEUE_STAT_OFFSET(0)": u32 = 0x1f0_0000 + 0x4698;
+    /// Both have the bytes of unicast, multicast and broadcast frames, and from here the frames.
+    FRAME_COUNTERS as "offsetof(struct eth_ustorm_per_queue_stat, rcv_ucast_pkts)": u32 = 24;
+
     /// The largest kind of connection context, rounded up to a cache line.
     CONTEXT_SIZE as "(sizeof(struct iscsi_conn_context) + 127) / 128 * 128": u32 = 1280;
     CONTEXT_SPQ_BASE as "offsetof(struct core_conn_context, xstorm_st_context.spq_base_addr)": u64 =

@@ -14,7 +14,11 @@ use crate::{
         interrupts::IndexSlot,
         slow_path::{Command, Reply},
     },
-    formats::{chip::ETH_PRODUCERS, l2::*, Format, Mac},
+    formats::{
+        chip::{ETH_PRODUCERS, FRAME_COUNTERS, RECEIVE_COUNTERS, SEND_COUNTERS},
+        l2::*,
+        Format, Mac,
+    },
     ring::{Chain, ReportedRing, Ring},
 };
 use messages::qedsim::NOT_EMULATED;
@@ -179,6 +183,7 @@ impl ReceiveQueue {
         };
 
         self.buffers = chain;
+        count(bus, RECEIVE_COUNTERS, frame);
         for (part, &descriptor) in parts.zip(&descriptors) {
             bus.write(bus.pointer(descriptor, 0), part);
         }
@@ -190,6 +195,21 @@ impl ReceiveQueue {
             ..entry
         };
         self.completions.push(bus, &entry.to_bytes());
+    }
+}
+
+/// Adds a frame to the statistics that qede shows for its interface.
+fn count(bus: &mut Bus, counters: u32, frame: &[u8]) {
+    let kind = if frame.starts_with(&[0xff; 6]) {
+        2
+    } else {
+        u32::from(frame[0] & 1)
+    };
+    for (offset, amount) in [(0, frame.len() as u64), (FRAME_COUNTERS, 1)] {
+        let at = counters + offset + 8 * kind;
+        let total = bus.registers.get_wide(at).wrapping_add(amount);
+        bus.registers.set(at, total as u32);
+        bus.registers.set(at + 4, (total >> 32) as u32);
     }
 }
 
@@ -213,6 +233,7 @@ fn send(bus: &mut Bus, descriptors: &[Descriptor], mut frame: Vec<u8>) -> Result
             let mss = EthTxThird::parse(&third[DESCRIPTOR_DATA..]).lso_mss;
             let segments = offload::segment(&frame, &ip, mss.into());
             for segment in segments.ok_or("segmentation of something that is not TCP")? {
+                count(bus, SEND_COUNTERS, &segment);
                 bus.send(segment);
             }
             return Ok(());
@@ -224,6 +245,7 @@ fn send(bus: &mut Bus, descriptors: &[Descriptor], mut frame: Vec<u8>) -> Result
             offload::set_transport_checksum(&mut frame, &ip).ok_or("no checksum to fill in")?;
         }
     }
+    count(bus, SEND_COUNTERS, &frame);
     bus.send(frame);
     Ok(())
 }

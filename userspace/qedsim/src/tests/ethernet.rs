@@ -239,6 +239,8 @@ fn segments_have_checksums_and_tags_that_the_receiver_checks_and_strips() {
         (true, false, false)
     );
     assert_eq!(queues.rig.read(queues.buffers + 54, 1000), data[..1000]);
+    let counters = [SEND_COUNTERS + FRAME_COUNTERS, RECEIVE_COUNTERS];
+    assert_eq!(counters.map(|at| queues.rig.get(at)), [3, 1054]);
     frames[2][100] ^= 1;
     assert!(
         queues
