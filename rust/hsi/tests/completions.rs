@@ -1,0 +1,158 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! Which requests an entry retires, and what becomes of entries that make no sense.
+
+mod common;
+
+use common::*;
+use hsi::doorbell::Arm;
+use hsi::Status::{Flushed, General, RemoteAccess, Success};
+use hsi::*;
+
+const SEND_FLUSHED: u8 = 11;
+const RECEIVE_FLUSHED: u8 = 7;
+
+/// A QP with five sends outstanding, of which the second and the last are signaled.
+fn five_sends() -> (Cq, Qp) {
+    let mut cq = Cq::small();
+    let mut qp = cq.qp(8);
+    for id in 0..5 {
+        qp.post(id, if id % 3 == 1 { SEND_SIGNALED } else { 0 })
+            .unwrap();
+    }
+    (cq, qp)
+}
+
+#[test]
+fn a_success_retires_the_unsignaled_requests_before_it() {
+    let (mut cq, qp) = five_sends();
+    cq.write(qp.sent(5, 0));
+    assert_eq!(cq.drain(), [(1, Success), (4, Success)]);
+    assert_eq!(qp.books.send.outstanding(), 0);
+}
+
+#[test]
+fn an_error_belongs_to_the_last_request_even_if_that_is_unsignaled() {
+    let (mut cq, qp) = five_sends();
+    cq.write(qp.sent(3, 7));
+    cq.write(qp.sent(5, SEND_FLUSHED));
+    assert_eq!(
+        cq.drain(),
+        [(1, Success), (2, RemoteAccess), (3, Flushed), (4, Flushed)]
+    );
+}
+
+#[test]
+fn an_entry_stays_until_its_last_request_is_reported() {
+    let (mut cq, qp) = five_sends();
+    cq.write(qp.sent(5, SEND_FLUSHED));
+    assert_eq!(cq.poll(4).len(), 4);
+    assert!(cq.queue.has_entry() && cq.around.doorbells.borrow().is_empty());
+    assert_eq!(cq.drain(), [(4, Flushed)]);
+    assert_eq!(*cq.around.doorbells.borrow(), [0x1_0100_0009]);
+}
+
+#[test]
+fn one_entry_flushes_many_receives() {
+    let mut cq = Cq::small();
+    let mut qp = cq.qp(4);
+    (0..3).for_each(|id| qp.post_receive(id).unwrap());
+    cq.write(qp.received(1, 0));
+    cq.write(qp.received(3, RECEIVE_FLUSHED));
+    cq.write(qp.received(3, RECEIVE_FLUSHED));
+    assert_eq!(cq.drain(), [(0, Success), (1, Flushed), (2, Flushed)]);
+    assert!(!cq.queue.has_entry() && cq.around.faults.borrow().is_empty());
+}
+
+#[test]
+fn an_unknown_status_or_set_of_flags_is_an_error() {
+    let (mut cq, mut qp) = five_sends();
+    (10..12).for_each(|id| qp.post_receive(id).unwrap());
+    cq.write(qp.sent(1, 200));
+    cq.write(qp.received(1, 99));
+    let mut write_without_immediate = qp.received(2, 0);
+    write_without_immediate[3] |= 1 << 53;
+    cq.write(write_without_immediate);
+    let polled: Vec<_> = cq
+        .poll(9)
+        .iter()
+        .map(|wc| (wc.id, wc.status, wc.syndrome))
+        .collect();
+    assert_eq!(
+        polled,
+        [(0, General, 200), (10, General, 99), (11, General, 0)]
+    );
+}
+
+#[test]
+fn entries_for_nothing_are_dropped_and_reported() {
+    let (mut cq, qp) = five_sends();
+    let gone = cq.qp(4);
+    cq.around.table.remove(gone.handle.send);
+    let mut heir = cq.qp(4);
+    heir.post(77, SEND_SIGNALED).unwrap();
+    let mut xrc = qp.received_shared(1);
+    xrc[3] |= 3 << 49;
+    for entry in [
+        gone.sent(1, 0),
+        xrc,
+        qp.sent(6, 0),
+        qp.sent(0, 0),
+        qp.received(1, 0),
+        qp.received_shared(1),
+        qp.sent(2, 0),
+    ] {
+        cq.write(entry);
+    }
+    assert_eq!(cq.drain(), [(1, Success)]);
+    let faults = cq.around.faults.borrow();
+    assert_eq!(
+        (&faults[..2], &faults[2..]),
+        (
+            &[Fault::UnknownQueue; 2][..],
+            &[Fault::UnknownRequest; 4][..]
+        )
+    );
+}
+
+#[test]
+fn doorbells_repeat_the_arming_until_the_event() {
+    let (mut cq, qp) = five_sends();
+    cq.queue.arm(&cq.around, Arm::Solicited);
+    cq.write(qp.sent(2, 0));
+    cq.drain();
+    cq.queue.notified();
+    cq.write(qp.sent(5, 0));
+    cq.drain();
+    assert_eq!(
+        *cq.around.doorbells.borrow(),
+        [0x0108_0009, 0x1_0108_0009, 0x2_0100_0009]
+    );
+}
+
+#[test]
+fn scrubbing_gives_an_srq_its_places_back() {
+    let mut cq = Cq::small();
+    let mut qp = cq.qp(2);
+    (0..2).for_each(|id| _ = qp.post_shared(id).unwrap());
+    assert_eq!(qp.post_shared(2), Err(PostError::Full));
+    cq.write(qp.received_shared(1));
+    cq.queue.scrub(&cq.around, Departed::Qp(qp.handle));
+    assert_eq!(qp.post_shared(2), Ok(0x3_0000_0006));
+    assert_eq!(qp.post_shared(3), Err(PostError::Full));
+    assert_eq!(cq.drain(), []);
+}
+
+#[test]
+fn counts_wrap_at_16_bits() {
+    let mut cq = Cq::small();
+    let mut qp = cq.qp(3);
+    for id in (0..70_002).step_by(3) {
+        (id..id + 3).for_each(|id| qp.post(id, SEND_SIGNALED).unwrap());
+        (id..id + 3).for_each(|id| cq.write(qp.sent(id as usize + 1, 0)));
+        assert_eq!(
+            cq.drain(),
+            [(id, Success), (id + 1, Success), (id + 2, Success)]
+        );
+    }
+}
