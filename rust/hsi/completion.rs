@@ -45,7 +45,7 @@ pub enum Status {
 
 /// The kind of a completed request. The number is that of `enum ib_wc_opcode`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Opcode(pub(crate) u8);
+pub struct Opcode(pub(crate) u32);
 
 impl Opcode {
     /// A send of any kind.
@@ -72,7 +72,7 @@ impl Opcode {
     /// The number for `wc.opcode`.
     #[inline(always)]
     pub const fn number(self) -> u32 {
-        self.0 as u32
+        self.0
     }
 }
 

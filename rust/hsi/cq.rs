@@ -7,10 +7,10 @@ mod scrub;
 
 use core::ops::Deref;
 
-use crate::cqe::{Tail, TAIL_WORD, TOGGLE};
-use crate::doorbell::{Arm, CqControl, Merge};
+use crate::cqe::{Tail, Toggle, TAIL_WORD};
+use crate::doorbell::{Arm, CqDoorbell, Merge};
 use crate::overrun::REPORT_INTERVAL;
-use crate::ring::pair;
+
 use crate::{CqRing, Key, Ledger, SharedLedger, Slot};
 
 pub use scrub::Departed;
@@ -71,13 +71,10 @@ pub struct CompletionQueue<R> {
     index: u32,
     /// The index at which something besides counting is due: the ring's end or a report.
     stop: u32,
-    /// The entries of all earlier laps, modulo 2^32.
-    laps: u32,
-    /// The index that firmware knows of, as `index` would be had it not wrapped since.
-    reported: u32,
-    control: CqControl,
+    /// The doorbell value for the start of this lap.
+    lap: CqDoorbell,
     /// The toggle of a valid entry on this lap.
-    toggle: u8,
+    toggle: Toggle,
     reserved: bool,
 }
 
@@ -85,15 +82,13 @@ impl<R: CqRing> CompletionQueue<R> {
     /// An empty queue. `reserved` says that it keeps [`Reservations`](crate::Reservations).
     #[inline]
     pub fn new(ring: R, icid: u16, merge: Merge, reserved: bool) -> Self {
-        let control = CqControl::new(icid, merge);
+        let lap = CqDoorbell::new(icid, merge);
         let mut queue = Self {
             ring,
             index: 0,
             stop: 0,
-            laps: 0,
-            reported: 0,
-            control,
-            toggle: TOGGLE,
+            lap,
+            toggle: Toggle::FIRST,
             reserved,
         };
         queue.set_stop();
@@ -103,7 +98,7 @@ impl<R: CqRing> CompletionQueue<R> {
     #[inline]
     fn set_stop(&mut self) {
         let distance = if self.reserved {
-            REPORT_INTERVAL as u32
+            REPORT_INTERVAL
         } else {
             u32::MAX
         };
@@ -115,7 +110,7 @@ impl<R: CqRing> CompletionQueue<R> {
 
     /// The last word of the entry at `index`, if firmware has written it on the lap of `toggle`.
     #[inline(always)]
-    fn valid(&self, index: usize, toggle: u8) -> Option<Tail> {
+    fn valid(&self, index: usize, toggle: Toggle) -> Option<Tail> {
         if index >= self.ring.entries() {
             return None;
         }
@@ -131,7 +126,7 @@ impl<R: CqRing> CompletionQueue<R> {
     #[inline(always)]
     fn consume(&mut self, owners: &impl Owners) {
         self.index = self.index.wrapping_add(1);
-        if self.index == self.stop {
+        if self.index >= self.stop {
             self.pass_stop(owners);
         }
     }
@@ -140,10 +135,8 @@ impl<R: CqRing> CompletionQueue<R> {
     #[inline(never)]
     fn pass_stop(&mut self, owners: &impl Owners) {
         if self.index as usize == self.ring.entries() {
-            self.laps = self.laps.wrapping_add(self.index);
-            self.reported = self.reported.wrapping_sub(self.index);
-            self.index = 0;
-            self.toggle ^= TOGGLE;
+            (self.lap, self.index, self.toggle) =
+                (self.lap.after(self.index), 0, self.toggle.inverted());
         }
         if self.reserved {
             self.report(owners);
@@ -154,31 +147,27 @@ impl<R: CqRing> CompletionQueue<R> {
     /// The doorbell value for the entries that have been consumed, and for the arming in force.
     #[inline(always)]
     pub fn doorbell(&self) -> u64 {
-        pair(self.control.0, self.laps.wrapping_add(self.index))
+        self.lap.after(self.index).0
     }
 
-    /// Rings the doorbell, if entries have been consumed since it last rang.
+    /// Rings the doorbell.
     #[inline(always)]
-    pub fn report(&mut self, owners: &impl Owners) {
-        if self.reported != self.index {
-            self.reported = self.index;
-            owners.ring(self.doorbell());
-        }
+    pub fn report(&self, owners: &impl Owners) {
+        owners.ring(self.doorbell());
     }
 
     /// Asks for an event.
     #[inline]
     pub fn arm(&mut self, owners: &impl Owners, arm: Arm) {
-        self.control = self.control.armed(Some(arm));
-        self.reported = self.index;
-        owners.ring(self.doorbell());
+        self.lap = self.lap.armed(Some(arm));
+        self.report(owners);
     }
 
     /// Notes that the event has come. Until then every doorbell repeats the arming, so that the
     /// recovery record has it.
     #[inline]
     pub fn notified(&mut self) {
-        self.control = self.control.armed(None);
+        self.lap = self.lap.armed(None);
     }
 
     /// Whether an entry is waiting, for `IB_CQ_REPORT_MISSED_EVENTS`.
@@ -192,6 +181,6 @@ impl<R: CqRing> CompletionQueue<R> {
     /// the queue is empty without taking its lock.
     #[inline(always)]
     pub fn watch(&self) -> (usize, bool) {
-        (self.index as usize, self.toggle & TOGGLE != 0)
+        (self.index as usize, self.toggle == Toggle::FIRST)
     }
 }

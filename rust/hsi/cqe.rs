@@ -20,13 +20,25 @@ pub(crate) const TAIL_WORD: usize = 3;
 /// The offset in an entry of its flags, whose lowest bit is the toggle.
 pub const TOGGLE_BYTE: usize = 30;
 
-/// The bit of the flags that firmware inverts on each lap. It is set on the first.
-pub(crate) const TOGGLE: u8 = 1;
+const TOGGLE: u8 = 1;
 const KIND: u8 = 3 << 1;
 const INVALIDATE: u8 = 1 << 3;
 const IMMEDIATE: u8 = 1 << 4;
 const RDMA: u8 = 1 << 5;
 const WRITE_IMMEDIATE: u8 = RDMA | IMMEDIATE;
+
+/// The bit of the flags that firmware inverts on each lap.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Toggle(u32);
+
+impl Toggle {
+    pub(crate) const FIRST: Self = Self(1);
+
+    #[inline]
+    pub(crate) fn inverted(self) -> Self {
+        Self(self.0 ^ 1)
+    }
+}
 
 /// The kind of queue that an entry is for.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -59,13 +71,13 @@ impl Tail {
     }
 
     #[inline(always)]
-    pub(crate) fn has_toggle(self, toggle: u8) -> bool {
-        (self.flags() ^ toggle) & TOGGLE == 0
+    pub(crate) fn has_toggle(self, toggle: Toggle) -> bool {
+        u32::from(self.flags() & TOGGLE) == toggle.0
     }
 
     #[inline]
-    pub(crate) fn with_toggle(self, toggle: u8) -> Self {
-        Self(self.0 & !(u64::from(TOGGLE) << 48) | (u64::from(toggle) << 48))
+    pub(crate) fn with_toggle(self, toggle: Toggle) -> Self {
+        Self(self.0 & !(u64::from(TOGGLE) << 48) | (u64::from(toggle.0) << 48))
     }
 
     #[inline(always)]
@@ -78,10 +90,16 @@ impl Tail {
         }
     }
 
-    /// Whether this is a success of that kind, in one comparison.
+    /// Whether this is a valid entry for a successful send, in one comparison.
     #[inline(always)]
-    pub(crate) fn is_success(self, kind: Kind) -> bool {
-        (self.0 >> 48) as u16 & (0xff00 | u16::from(KIND)) == (kind as u16) << 1
+    pub(crate) fn is_sent(self, toggle: Toggle) -> bool {
+        (self.0 >> 48) as u32 & (0xff00 | u32::from(KIND | TOGGLE)) == toggle.0
+    }
+
+    /// Whether this is a valid entry for a successful plain receive of a QP's own queue.
+    #[inline(always)]
+    pub(crate) fn is_received(self, toggle: Toggle) -> bool {
+        (self.0 >> 48) as u32 ^ ((Kind::Receive as u32) << 1) == toggle.0
     }
 
     #[inline]

@@ -19,8 +19,8 @@ pub const PUSH_BYTES: usize = 0x140;
 
 /// Tells firmware that `posted` requests have been posted in all, modulo 2^16.
 #[inline(always)]
-pub(crate) const fn work(icid: u16, posted: u32) -> u32 {
-    icid as u32 | (posted << 16)
+pub(crate) const fn work(icid: u32, posted: u32) -> u32 {
+    icid | (posted << 16)
 }
 
 /// The completions for which an armed CQ raises an event.
@@ -41,18 +41,24 @@ pub enum Merge {
     Max = 3,
 }
 
-/// The lower half of a CQ's doorbell value. The upper half is the consumer count.
+/// A CQ's doorbell value. Its upper half is the count of consumed entries.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct CqControl(pub(crate) u32);
+pub(crate) struct CqDoorbell(pub(crate) u64);
 
-impl CqControl {
+impl CqDoorbell {
     #[inline]
     pub(crate) fn new(icid: u16, merge: Merge) -> Self {
-        Self(u32::from(icid) | ((merge as u32) << 24))
+        Self(u64::from(icid) | ((merge as u64) << 24))
     }
 
     #[inline]
     pub(crate) fn armed(self, arm: Option<Arm>) -> Self {
-        Self(self.0 & !0xff_0000 | (arm.map_or(0, |arm| arm as u32) << 16))
+        Self(self.0 & !0xff_0000 | (arm.map_or(0, |arm| arm as u64) << 16))
+    }
+
+    /// The value once that many more entries are consumed.
+    #[inline(always)]
+    pub(crate) fn after(self, entries: u32) -> Self {
+        Self(self.0.wrapping_add(u64::from(entries) << 32))
     }
 }

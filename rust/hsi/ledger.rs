@@ -4,10 +4,11 @@
 
 use core::ops::Deref;
 use core::sync::atomic::{
-    AtomicU32, AtomicU64, AtomicU8,
+    AtomicU32, AtomicU64,
     Ordering::{Acquire, Relaxed, Release},
 };
 
+use crate::wqe::{Control, COMPLETION};
 use crate::{Completion, Opcode};
 
 /// What is remembered of one request.
@@ -18,9 +19,9 @@ pub struct Slot {
     pub(crate) start: AtomicU32,
     // The rest is for sends only.
     pub(crate) length: AtomicU32,
-    pub(crate) opcode: AtomicU8,
-    /// The WQE's flags.
-    pub(crate) flags: AtomicU8,
+    pub(crate) opcode: AtomicU32,
+    /// The WQE's control field.
+    pub(crate) control: AtomicU32,
 }
 
 impl Slot {
@@ -32,7 +33,7 @@ impl Slot {
 
     #[inline(always)]
     pub(crate) fn is_signaled(&self) -> bool {
-        self.flags.load(Relaxed) & crate::wqe::COMPLETION != 0
+        self.control.load(Relaxed) & Control::flags(COMPLETION) != 0
     }
 
     #[inline(always)]
@@ -86,6 +87,14 @@ impl<S: Deref<Target = [Slot]>> Ledger<S> {
     #[inline(always)]
     pub(crate) fn slot(&self, serial: u32) -> Option<&Slot> {
         self.slots.get((serial & self.mask) as usize)
+    }
+
+    /// Up to `count` slots from that of `serial`, as far as they are contiguous.
+    #[inline(always)]
+    pub(crate) fn slots_from(&self, serial: u32, count: u32) -> Option<&[Slot]> {
+        let (start, last) = (serial & self.mask, self.mask);
+        let count = count.min(last.wrapping_sub(start).wrapping_add(1));
+        self.slots.get(start as usize..)?.get(..count as usize)
     }
 
     #[inline(always)]

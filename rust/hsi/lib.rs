@@ -81,7 +81,7 @@ pub use producer::PostError;
 pub use push::{PushPolicy, PushWindow};
 pub use receive::ReceiveQueue;
 pub use ring::{CqRing, Element, WorkRing, CQE_BYTES, ELEMENT_BYTES};
-pub use send::SendQueue;
+pub use send::{SendQueue, Transfer, Transfers};
 pub use shape::{CqShape, Shape};
 pub use shared::{SharedLedger, SharedQueue};
 pub use table::{Entry, Handle, Key, Table};

@@ -13,11 +13,11 @@ pub const DEFAULT_OVERRUN_CQE: u32 = 65536;
 
 /// Polling frees a request before firmware hears that its entry is consumed, so such a CQ rings
 /// its doorbell at least once in this many entries.
-pub(crate) const REPORT_INTERVAL: usize = 128;
+pub(crate) const REPORT_INTERVAL: u32 = 128;
 
 /// Entries that are never promised: those polled but not reported, and as many again for a
 /// doorbell that is still on its way.
-const HEADROOM: u32 = 2 * REPORT_INTERVAL as u32;
+const HEADROOM: u32 = 2 * REPORT_INTERVAL;
 
 /// What a CQ has promised to its work queues.
 ///

@@ -38,17 +38,23 @@ impl<R: WorkRing> Cursor<'_, R> {
     }
 }
 
+/// While every outstanding request is within the shape's stride, counting them is enough to know
+/// that the ring has room. Only a larger one makes the producer look at the ring's indices.
 #[derive(Debug)]
 pub(crate) struct Producer<R> {
     pub(crate) ring: R,
     shape: Shape,
-    icid: u16,
+    icid: u32,
     /// The ring index of the next request.
     pub(crate) head: u32,
     /// The serial number of the next request. It is ahead of the ledger until a commit.
     pub(crate) staged: u32,
-    /// Requests before this serial number are known to fit, if none is above the shape's stride.
+    /// Requests within the stride are known to fit up to this serial number.
     limit: u32,
+    /// How many requests may be outstanding, or zero while counting is not enough.
+    window: u32,
+    /// The serial number after the last request that was above the stride.
+    oversize_until: u32,
 }
 
 impl<R: WorkRing> Producer<R> {
@@ -57,17 +63,27 @@ impl<R: WorkRing> Producer<R> {
         Self {
             ring,
             shape,
-            icid,
+            icid: icid.into(),
             head: 0,
             staged: 0,
             limit: 0,
+            window: 0,
+            oversize_until: 0,
         }
     }
 
-    /// Whether a request that is within the stride is known to fit.
+    /// How many requests within the stride are known to fit. That is none before the first
+    /// [`claim`](Self::claim) after a reset.
     #[inline(always)]
-    fn has_credit(&self) -> bool {
-        self.staged != self.limit
+    pub(crate) fn credit<S: Deref<Target = [Slot]>>(&mut self, ledger: &Ledger<S>) -> Option<u32> {
+        if self.staged == self.limit {
+            let retired = ledger.retired();
+            if self.staged.wrapping_sub(retired) >= self.window {
+                return None;
+            }
+            self.limit = retired.wrapping_add(self.window);
+        }
+        Some(self.limit.wrapping_sub(self.staged))
     }
 
     /// Checks that a request of `elements` fits, and returns its slot.
@@ -77,26 +93,25 @@ impl<R: WorkRing> Producer<R> {
         ledger: &'a Ledger<S>,
         elements: u32,
     ) -> Result<&'a Slot, PostError> {
-        if !self.has_credit() || elements > self.shape.stride {
-            self.limit = self
-                .staged
-                .wrapping_add(self.credit(ledger, elements).ok_or(PostError::Full)?);
+        if elements > self.shape.stride || self.credit(ledger).is_none() {
+            self.measure(ledger, elements).ok_or(PostError::Full)?;
         }
         ledger.slot(self.staged).ok_or(PostError::Full)
     }
 
-    /// How many requests fit for sure, if the first has `elements` and the others are within the
-    /// stride. `None` if the first does not.
-    #[inline(always)]
-    fn credit<S: Deref<Target = [Slot]>>(&self, ledger: &Ledger<S>, elements: u32) -> Option<u32> {
+    /// Checks by the ring's indices that a request of `elements` fits.
+    #[inline(never)]
+    fn measure<S: Deref<Target = [Slot]>>(
+        &mut self,
+        ledger: &Ledger<S>,
+        elements: u32,
+    ) -> Option<()> {
         let retired = ledger.retired();
         let outstanding = self.staged.wrapping_sub(retired);
-        let requests = self
-            .shape
-            .depth
-            .min(ledger.capacity())
-            .saturating_sub(outstanding);
-        let length = self.ring.elements() as u32;
+        let (depth, length) = (
+            self.shape.depth.min(ledger.capacity()),
+            self.ring.elements() as u32,
+        );
         let free = if outstanding == 0 {
             length
         } else {
@@ -104,12 +119,16 @@ impl<R: WorkRing> Producer<R> {
             let lap = if tail < self.head { length } else { 0 };
             tail.wrapping_add(lap).wrapping_sub(self.head)
         };
-        if requests == 0 || free < elements {
+        if outstanding >= depth || free < elements {
             return None;
         }
-        let all_fit =
-            elements <= self.shape.stride && requests.wrapping_mul(self.shape.stride) <= free;
-        Some(if all_fit { requests } else { 1 })
+        self.limit = self.staged.wrapping_add(1);
+        if elements > self.shape.stride {
+            (self.window, self.oversize_until) = (0, self.limit);
+        } else if self.staged.wrapping_sub(self.oversize_until) >= outstanding {
+            self.window = depth.min(length.checked_div(self.shape.stride)?);
+        }
+        Some(())
     }
 
     #[inline(always)]
@@ -120,64 +139,33 @@ impl<R: WorkRing> Producer<R> {
         }
     }
 
-    /// Whether `count` elements from the head, and the new head, come before the ring's end.
+    /// Whether `count` elements from `start`, and the index after them, are before the ring's end.
     #[inline(always)]
-    fn is_straight(&self, count: usize) -> bool {
-        (self.head as usize).wrapping_add(count) < self.ring.elements()
+    pub(crate) fn is_straight(&self, start: u32, count: usize) -> bool {
+        (start as usize).wrapping_add(count) < self.ring.elements()
     }
 
-    /// The next slot, if a request of `elements`, which are within the stride, is known to fit
-    /// without wrapping.
+    /// Writes elements from `start`, and returns the index after them.
     #[inline(always)]
-    pub(crate) fn quick_claim<'a, S: Deref<Target = [Slot]>>(
-        &self,
-        ledger: &'a Ledger<S>,
-        elements: u32,
-    ) -> Option<&'a Slot> {
-        if self.has_credit() && self.is_straight(elements as usize) {
-            ledger.slot(self.staged)
-        } else {
-            None
+    pub(crate) fn write<const N: usize>(&self, start: u32, elements: [Element; N]) -> u32 {
+        if self.is_straight(start, N) {
+            self.ring.write_all(start as usize, elements);
+            return start.wrapping_add(N as u32);
         }
-    }
-
-    /// Counts a request that [`quick_claim`](Self::quick_claim) allowed, and returns its index.
-    #[inline(always)]
-    pub(crate) fn stage_straight(&mut self, slot: &Slot, id: u64, elements: u32) -> usize {
-        let start = self.head as usize;
-        self.stage(slot, id, start.wrapping_add(elements as usize));
-        start
-    }
-
-    /// Writes elements that do not wrap.
-    #[inline(always)]
-    pub(crate) fn write_straight<const N: usize>(&self, start: usize, elements: [Element; N]) {
-        for (offset, element) in elements.into_iter().enumerate() {
-            self.ring.write(start.wrapping_add(offset), element);
+        let mut cursor = self.cursor(start);
+        for element in elements {
+            cursor.write(element);
         }
+        cursor.index as u32
     }
 
-    /// Writes elements from the head, and returns the index after them.
+    /// Counts the request that is written from the head up to `end`.
     #[inline(always)]
-    pub(crate) fn write<const N: usize>(&self, elements: [Element; N]) -> usize {
-        let mut cursor = self.cursor(self.head);
-        if self.is_straight(N) {
-            self.write_straight(cursor.index, elements);
-            return cursor.index.wrapping_add(N);
-        }
-        elements
-            .into_iter()
-            .for_each(|element| cursor.write(element));
-        cursor.index
-    }
-
-    /// Counts the request that was written from the head up to `end`.
-    #[inline(always)]
-    pub(crate) fn stage(&mut self, slot: &Slot, id: u64, end: usize) {
+    pub(crate) fn stage(&mut self, slot: &Slot, id: u64, end: u32) {
+        let (start, serial) = (self.head, self.staged);
+        (self.head, self.staged) = (end, serial.wrapping_add(1));
         slot.id.store(id, Relaxed);
-        slot.start.store(self.head, Relaxed);
-        self.head = end as u32;
-        self.staged = self.staged.wrapping_add(1);
+        slot.start.store(start, Relaxed);
     }
 
     #[inline(always)]
@@ -187,21 +175,26 @@ impl<R: WorkRing> Producer<R> {
 
     #[inline(always)]
     pub(crate) fn commit<S: Deref<Target = [Slot]>>(&self, ledger: &Ledger<S>) -> Option<u32> {
-        if self.staged == ledger.posted() {
+        let staged = self.staged;
+        if staged == ledger.posted() {
             return None;
         }
-        ledger.set_posted(self.staged);
-        Some(self.doorbell(self.staged))
+        ledger.set_posted(staged);
+        Some(self.doorbell(staged))
     }
 
     /// Goes back to where the request with that serial number starts.
     #[inline]
     pub(crate) fn rewind(&mut self, serial: u32, head: u32) {
         (self.head, self.staged, self.limit) = (head, serial, serial);
+        if self.window == 0 {
+            self.oversize_until = serial;
+        }
     }
 
     #[inline]
     pub(crate) fn reset<S: Deref<Target = [Slot]>>(&mut self, ledger: &Ledger<S>) {
+        self.window = 0;
         self.rewind(0, 0);
         ledger.set_posted(0);
         ledger.set_retired(0);

@@ -12,7 +12,7 @@ use core::sync::atomic::Ordering::Relaxed;
 use crate::producer::Cursor;
 use crate::ring::{high, pair};
 use crate::wqe::{self, kind, Control};
-use crate::{Element, Ledger, SendQueue, Slot, WorkRing};
+use crate::{Ledger, SendQueue, Slot, WorkRing};
 
 // `struct db_rdma_dpm_params`. The lowest bits count the words of the burst.
 const ENHANCED: u32 = 1 << 6;
@@ -94,19 +94,18 @@ impl<R: WorkRing> SendQueue<R> {
         policy: &PushPolicy,
         window: &impl PushWindow,
     ) {
-        let first = ledger.posted();
-        let idle = first == ledger.retired();
-        let Some(doorbell) = self.commit(ledger) else {
+        let (first, staged) = (ledger.posted(), self.producer.staged);
+        if first == staged {
             return;
-        };
+        }
+        let idle = first == ledger.retired();
+        ledger.set_posted(staged);
+        let doorbell = self.producer.doorbell(staged);
         window.flush();
         window.record(doorbell);
-        if idle {
+        if let Some(slot) = ledger.slot(first).filter(|_| idle) {
             let pushed = self.producer.doorbell(first.wrapping_add(1));
-            if ledger
-                .slot(first)
-                .is_some_and(|slot| self.push(slot, pushed, policy, window))
-            {
+            if self.push(slot, pushed, policy, window) {
                 window.flush();
                 if pushed == doorbell {
                     return;
@@ -126,43 +125,78 @@ impl<R: WorkRing> SendQueue<R> {
         policy: &PushPolicy,
         window: &impl PushWindow,
     ) -> bool {
-        let mut cursor = self.producer.cursor(slot.start.load(Relaxed));
-        let first = cursor.read();
-        let control = Control::of(first);
-        let length = slot.length.load(Relaxed);
-        if control.flags & wqe::INLINE != 0 {
-            if length >= policy.enhanced_below {
-                return false;
-            }
-            enhanced(cursor, first, doorbell, policy, window);
-            return true;
+        let (start, length) = (slot.start.load(Relaxed), slot.length.load(Relaxed));
+        let control = slot.control.load(Relaxed);
+        if control & Control::flags(wqe::INLINE) != 0 {
+            return length < policy.enhanced_below
+                && enhanced(self.producer.cursor(start), doorbell, policy, window);
         }
-        if length >= policy.legacy_below || control.kind > kind::FETCH_ADD {
+        // Requests that never leave the host are those from this kind, a power of two, up.
+        let local = Control {
+            kind: !(kind::INVALIDATE - 1),
+            ..Control::default()
+        }
+        .encode();
+        if length >= policy.legacy_below || control & local != 0 {
             return false;
         }
-        let words = (u32::from(control.elements) << 1) | 1;
-        let mut burst = Burst::new(window, policy, pair(doorbell, words));
-        // The doorbell block reads each word in the other byte order than firmware does.
-        let mut write = |element: Element| {
-            element
-                .into_iter()
-                .for_each(|word| burst.write(word.swap_bytes()))
+        // A WQE of one buffer fits in the usual transaction, and needs no loop.
+        let elements = (control >> 16) as u8;
+        if elements != 3 || !self.producer.is_straight(start, 3) || policy.words_per_flush < 7 {
+            legacy(
+                self.producer.cursor(start),
+                elements,
+                doorbell,
+                policy,
+                window,
+            );
+            return true;
+        }
+        let read = |offset: usize| {
+            self.producer
+                .ring
+                .read((start as usize).wrapping_add(offset))
         };
-        write(first);
-        (1..control.elements).for_each(|_| write(cursor.read()));
+        let wqe = [read(0), read(1), read(2)];
+        window.write(0, pair(doorbell, 7));
+        for (word, value) in (1..).zip(wqe.as_flattened()) {
+            window.write(word, value.swap_bytes());
+        }
         true
     }
 }
 
-/// Pushes the packet of the inline WQE that starts with `first` and goes on at `cursor`.
-#[inline(always)]
-fn enhanced<R: WorkRing>(
+/// Pushes the WQE at `cursor`.
+#[inline(never)]
+fn legacy<R: WorkRing>(
     mut cursor: Cursor<'_, R>,
-    first: Element,
+    elements: u8,
     doorbell: u32,
     policy: &PushPolicy,
     window: &impl PushWindow,
 ) {
+    let mut burst = Burst::new(
+        window,
+        policy,
+        pair(doorbell, (u32::from(elements) << 1) | 1),
+    );
+    for _ in 0..elements {
+        // The doorbell block reads each word in the other byte order than firmware does.
+        let [low, high] = cursor.read();
+        burst.write(low.swap_bytes());
+        burst.write(high.swap_bytes());
+    }
+}
+
+/// Pushes the packet of the inline WQE at `cursor`.
+#[inline(never)]
+fn enhanced<R: WorkRing>(
+    mut cursor: Cursor<'_, R>,
+    doorbell: u32,
+    policy: &PushPolicy,
+    window: &impl PushWindow,
+) -> bool {
+    let first = cursor.read();
     let control = Control::of(first);
     let (argument, length) = (first[0] as u32, high(first[0]));
     let [address, key] = cursor.read();
@@ -192,23 +226,26 @@ fn enhanced<R: WorkRing>(
         burst.write(address.swap_bytes());
         burst.write(pair(length, key as u32).swap_bytes());
     }
+    // An immediate moves the data by half a word, so the last word may be all carry.
     let shifted = headers & 4 != 0;
     let mut carry = argument;
-    let mut spare = None;
-    while burst.word < words as usize {
-        let data = spare.take().unwrap_or_else(|| {
-            let [now, later] = cursor.read();
-            spare = Some(later);
-            now
-        });
-        // An immediate moves the data by half a word, so the last word may be all carry.
-        let past_end = (burst.word as u32) << 3 > bytes.wrapping_add(3);
-        let word = if shifted {
-            pair(if past_end { 0 } else { high(data) }, carry)
-        } else {
-            data
-        };
-        carry = data as u32;
-        burst.write(word.swap_bytes());
+    let mut left = length.div_ceil(8);
+    while left != 0 {
+        for data in cursor.read().into_iter().take(left as usize) {
+            burst.write(
+                if shifted {
+                    pair(high(data), carry)
+                } else {
+                    data
+                }
+                .swap_bytes(),
+            );
+            carry = data as u32;
+        }
+        left = left.saturating_sub(2);
     }
+    if burst.word < words as usize {
+        burst.write(pair(0, carry).swap_bytes());
+    }
+    true
 }

@@ -3,6 +3,7 @@
 //! Posting to a QP's own receive queue.
 
 use core::ops::Deref;
+use core::sync::atomic::Ordering::Relaxed;
 
 use crate::limits::MAX_SGES;
 use crate::producer::Producer;
@@ -39,25 +40,32 @@ impl<R: WorkRing> ReceiveQueue<R> {
         }
     }
 
-    /// Stages a receive into one buffer, if the queue is known to have room before the end of its
-    /// ring. Returns whether it did. [`post`](Self::post) does the rest.
+    /// Posts and commits a receive into one buffer, if that takes no more than counting and the
+    /// ring does not wrap, and returns the doorbell value. Its parts are asked for when needed.
+    /// Otherwise it does nothing, as it always does with the first receive after a reset.
     #[inline(always)]
-    pub fn quick<S: Deref<Target = [Slot]>>(
+    #[must_use]
+    pub fn post_one<S: Deref<Target = [Slot]>>(
         &mut self,
         ledger: &Ledger<S>,
-        id: u64,
-        sge: Sge,
-    ) -> bool {
-        let Some(slot) = self
-            .producer
-            .quick_claim(ledger, 1)
-            .filter(|_| sge.key <= NO_SUCH_KEY)
-        else {
-            return false;
-        };
-        let start = self.producer.stage_straight(slot, id, 1);
-        self.producer.write_straight(start, [element(sge, 1)]);
-        true
+        id: impl FnOnce() -> u64,
+        sge: impl FnOnce() -> Sge,
+    ) -> Option<u32> {
+        let producer = &mut self.producer;
+        producer.credit(ledger)?;
+        let start = producer.head;
+        if !producer.is_straight(start, 1) {
+            return None;
+        }
+        let sge = Some(sge()).filter(|sge| sge.key <= NO_SUCH_KEY)?;
+        producer.ring.write(start as usize, element(sge, 1));
+        let slot = ledger.slot(producer.staged)?;
+        let posted = producer.staged.wrapping_add(1);
+        slot.start.store(start, Relaxed);
+        (producer.head, producer.staged) = (start.wrapping_add(1), posted);
+        slot.id.store(id(), Relaxed);
+        ledger.set_posted(posted);
+        Some(producer.doorbell(posted))
     }
 
     /// Stages a receive.
@@ -77,7 +85,7 @@ impl<R: WorkRing> ReceiveQueue<R> {
         let mut cursor = self.producer.cursor(self.producer.head);
         cursor.write(element(sges.next().unwrap_or_default(), count));
         sges.for_each(|sge| cursor.write(element(sge, 0)));
-        self.producer.stage(slot, id, cursor.index);
+        self.producer.stage(slot, id, cursor.index as u32);
         Ok(())
     }
 

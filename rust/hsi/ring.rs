@@ -24,6 +24,14 @@ pub trait WorkRing {
 
     /// Writes an element.
     fn write(&self, index: usize, element: Element);
+
+    /// Writes elements that end before the ring does. A contiguous ring can do that faster.
+    #[inline(always)]
+    fn write_all<const N: usize>(&self, start: usize, elements: [Element; N]) {
+        for (offset, element) in elements.into_iter().enumerate() {
+            self.write(start.wrapping_add(offset), element);
+        }
+    }
 }
 
 /// The ring of a completion queue. It must be zero when firmware gets it.
@@ -39,6 +47,13 @@ pub trait CqRing {
 
     /// Keeps later reads of memory that the adapter writes behind earlier ones, as `dma_rmb()`.
     fn read_barrier(&self);
+
+    /// Reads the first words of an entry, after a [`read_barrier`](Self::read_barrier).
+    #[inline(always)]
+    fn read_valid<const WORDS: usize>(&self, index: usize) -> [u64; WORDS] {
+        self.read_barrier();
+        core::array::from_fn(|word| self.read(index, word))
+    }
 }
 
 /// The index after `index` in a ring of `length`.

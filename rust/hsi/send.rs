@@ -2,6 +2,8 @@
 
 //! Posting to a send queue.
 
+mod run;
+
 use core::ops::Deref;
 use core::sync::atomic::Ordering::Relaxed;
 
@@ -13,6 +15,8 @@ use crate::{
     Atomic, Binding, Element, Ledger, Opcode, Operation, PostError, Registration, Remote, Request,
     Sge, Shape, Slot, WorkRing, ELEMENT_BYTES, SEND_FENCE, SEND_SIGNALED, SEND_SOLICITED,
 };
+
+pub use run::{Transfer, Transfers};
 
 /// What the first element of a WQE and the request's slot are made from.
 #[derive(Clone, Copy)]
@@ -27,6 +31,18 @@ struct Head {
 }
 
 impl Head {
+    #[inline(always)]
+    fn element(self, control: u32) -> Element {
+        [self.fields.0, pair(self.fields.1, control)]
+    }
+
+    #[inline(always)]
+    fn remember(self, slot: &Slot, control: u32) {
+        slot.length.store(self.length, Relaxed);
+        slot.opcode.store(self.opcode.0, Relaxed);
+        slot.control.store(control, Relaxed);
+    }
+
     #[inline(always)]
     fn transfer(request: Request, operation: Operation, length: u32) -> Self {
         let Operation {
@@ -65,10 +81,10 @@ impl Head {
 #[derive(Debug)]
 pub struct SendQueue<R> {
     pub(crate) producer: Producer<R>,
-    /// The elements of the last WQE.
-    previous: u8,
-    /// The WQE's flags for each combination of the request's.
-    flags: [u8; 8],
+    /// The elements of the last WQE, where the next one's control field has them.
+    previous: u32,
+    /// The flags of the control field for each combination of the request's.
+    flags: [u32; 8],
 }
 
 impl<R: WorkRing> SendQueue<R> {
@@ -78,9 +94,11 @@ impl<R: WorkRing> SendQueue<R> {
         let flags = core::array::from_fn(|asked| {
             let asked = asked as u32 | if signal_all { SEND_SIGNALED } else { 0 };
             let moved = |from: u32, to: u8| if asked & from != 0 { to } else { 0 };
-            moved(SEND_FENCE, wqe::READ_FENCE)
-                | moved(SEND_SIGNALED, wqe::COMPLETION)
-                | moved(SEND_SOLICITED, wqe::SOLICITED)
+            Control::flags(
+                moved(SEND_FENCE, wqe::READ_FENCE)
+                    | moved(SEND_SIGNALED, wqe::COMPLETION)
+                    | moved(SEND_SOLICITED, wqe::SOLICITED),
+            )
         });
         Self {
             producer: Producer::new(ring, shape, icid),
@@ -89,27 +107,31 @@ impl<R: WorkRing> SendQueue<R> {
         }
     }
 
-    /// Fills in the slot's own fields, and returns the WQE's first element.
+    #[inline(always)]
+    fn control(&self, request: Request, head: Head, elements: u32, previous: u32) -> u32 {
+        let asked = self
+            .flags
+            .get(request.flags as usize & 7)
+            .copied()
+            .unwrap_or(0);
+        Control {
+            kind: head.kind,
+            flags: head.flags,
+            elements: elements as u8,
+            previous: 0,
+        }
+        .encode()
+            | asked
+            | previous
+    }
+
+    /// Fills in the slot's fields for a send, and returns the next WQE's first element.
     #[inline(always)]
     fn open(&mut self, slot: &Slot, request: Request, head: Head, elements: u32) -> Element {
-        let flags = head.flags
-            | self
-                .flags
-                .get(request.flags as usize & 7)
-                .copied()
-                .unwrap_or(0);
-        slot.length.store(head.length, Relaxed);
-        slot.opcode.store(head.opcode.0, Relaxed);
-        slot.flags.store(flags, Relaxed);
-        let elements = elements as u8;
-        let previous = core::mem::replace(&mut self.previous, elements);
-        let control = Control {
-            kind: head.kind,
-            flags,
-            elements,
-            previous,
-        };
-        [head.fields.0, pair(head.fields.1, control.encode())]
+        let control = self.control(request, head, elements, self.previous);
+        self.previous = Control::following(elements as u8);
+        head.remember(slot, control);
+        head.element(control)
     }
 
     /// Stages a WQE of fixed size. `build` puts the given first element before the others.
@@ -123,39 +145,9 @@ impl<R: WorkRing> SendQueue<R> {
     ) -> Result<(), PostError> {
         let slot = self.producer.claim(ledger, N as u32)?;
         let first = self.open(slot, request, head, N as u32);
-        let end = self.producer.write(build(first));
+        let end = self.producer.write(self.producer.head, build(first));
         self.producer.stage(slot, request.id, end);
         Ok(())
-    }
-
-    /// Stages a send, a write or a read of one buffer, if the queue is known to have room before
-    /// the end of its ring. Returns whether it did. [`transfer`](Self::transfer) does the rest.
-    #[inline(always)]
-    pub fn quick<S: Deref<Target = [Slot]>>(
-        &mut self,
-        ledger: &Ledger<S>,
-        request: Request,
-        operation: Operation,
-        sge: Sge,
-    ) -> bool {
-        const ELEMENTS: u32 = HEADER_ELEMENTS + 1;
-        let Some(slot) = self
-            .producer
-            .quick_claim(ledger, ELEMENTS)
-            .filter(|_| sge.length <= MAX_MESSAGE)
-        else {
-            return false;
-        };
-        let start = self.producer.stage_straight(slot, request.id, ELEMENTS);
-        let first = self.open(
-            slot,
-            request,
-            Head::transfer(request, operation, sge.length),
-            ELEMENTS,
-        );
-        self.producer
-            .write_straight(start, [first, operation.remote.encode(), sge.for_send()]);
-        true
     }
 
     /// Stages a send, a write or a read of registered buffers.
@@ -167,12 +159,8 @@ impl<R: WorkRing> SendQueue<R> {
         operation: Operation,
         sges: impl ExactSizeIterator<Item = Sge> + Clone,
     ) -> Result<(), PostError> {
-        if sges.len() == 1
-            && sges
-                .clone()
-                .next()
-                .is_some_and(|sge| self.quick(ledger, request, operation, sge))
-        {
+        let only = || (request, operation, sges.clone().next().unwrap_or_default());
+        if sges.len() == 1 && self.transfer_one(ledger, only) {
             return Ok(());
         }
         if sges.len() > MAX_SGES as usize {
@@ -192,10 +180,12 @@ impl<R: WorkRing> SendQueue<R> {
             Head::transfer(request, operation, length),
             elements,
         );
-        let data = self.producer.write([first, operation.remote.encode()]);
-        let mut cursor = self.producer.cursor(data as u32);
+        let data = self
+            .producer
+            .write(self.producer.head, [first, operation.remote.encode()]);
+        let mut cursor = self.producer.cursor(data);
         sges.for_each(|sge| cursor.write(sge.for_send()));
-        self.producer.stage(slot, request.id, cursor.index);
+        self.producer.stage(slot, request.id, cursor.index as u32);
         Ok(())
     }
 
@@ -211,19 +201,28 @@ impl<R: WorkRing> SendQueue<R> {
         if data.len() > MAX_INLINE as usize || !operation.can_be_inline() {
             return Err(PostError::Invalid);
         }
-        let elements = HEADER_ELEMENTS.wrapping_add(data.len().div_ceil(ELEMENT_BYTES) as u32);
+        let bytes = data.len() as u32;
+        let elements = HEADER_ELEMENTS.wrapping_add(bytes.wrapping_add(15) / 16);
         let slot = self.producer.claim(ledger, elements)?;
         let flags = if data.is_empty() { 0 } else { wqe::INLINE };
         let head = Head {
             flags,
-            ..Head::transfer(request, operation, data.len() as u32)
+            ..Head::transfer(request, operation, bytes)
         };
         let first = self.open(slot, request, head, elements);
-        let start = self.producer.write([first, operation.remote.encode()]);
-        let mut cursor = self.producer.cursor(start as u32);
+        let mut index = self
+            .producer
+            .write(self.producer.head, [first, operation.remote.encode()]);
         let mut rest = data;
-        while let Some((chunk, after)) = rest.split_first_chunk() {
-            cursor.write(inline_element(u128::from_be_bytes(*chunk)));
+        while let Some((line, after)) = rest
+            .split_first_chunk::<64>()
+            .filter(|_| self.producer.is_straight(index, 4))
+        {
+            index = self.producer.write::<4>(index, inline_elements(line));
+            rest = after;
+        }
+        while let Some((chunk, after)) = rest.split_first_chunk::<ELEMENT_BYTES>() {
+            index = self.producer.write::<1>(index, inline_elements(chunk));
             rest = after;
         }
         if !rest.is_empty() {
@@ -232,9 +231,9 @@ impl<R: WorkRing> SendQueue<R> {
                 .iter_mut()
                 .zip(rest)
                 .for_each(|(to, from)| *to = *from);
-            cursor.write(inline_element(u128::from_be_bytes(chunk)));
+            index = self.producer.write::<1>(index, inline_elements(&chunk));
         }
-        self.producer.stage(slot, request.id, cursor.index);
+        self.producer.stage(slot, request.id, index);
         Ok(())
     }
 
@@ -366,7 +365,7 @@ impl<R: WorkRing> SendQueue<R> {
             .filter(|_| posted != self.producer.staged)
         {
             let start = first.start.load(Relaxed);
-            self.previous = Control::of(self.producer.cursor(start).read()).previous;
+            self.previous = first.control.load(Relaxed) & Control::following(u8::MAX);
             self.producer.rewind(posted, start);
         }
     }
@@ -385,8 +384,18 @@ impl<R: WorkRing> SendQueue<R> {
     }
 }
 
-/// Sixteen bytes of inline data, read big-endian, as firmware wants them: each half reversed.
+/// Inline data as firmware wants it: with the bytes of each word reversed.
 #[inline(always)]
-fn inline_element(bytes: u128) -> Element {
-    [(bytes >> 64) as u64, bytes as u64]
+fn inline_elements<const N: usize>(data: &[u8]) -> [Element; N] {
+    let mut elements = [Element::default(); N];
+    for (word, bytes) in elements
+        .as_flattened_mut()
+        .iter_mut()
+        .zip(data.chunks_exact(8))
+    {
+        *word = bytes
+            .first_chunk()
+            .map_or(0, |bytes| u64::from_be_bytes(*bytes));
+    }
+    elements
 }

@@ -40,7 +40,7 @@ pub(crate) mod kind {
 }
 
 /// The last 32 bits of every send WQE's first element.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub(crate) struct Control {
     pub(crate) kind: u8,
     pub(crate) flags: u8,
@@ -50,6 +50,26 @@ pub(crate) struct Control {
 }
 
 impl Control {
+    /// A control field with nothing but those flags.
+    #[inline(always)]
+    pub(crate) fn flags(flags: u8) -> u32 {
+        Self {
+            flags,
+            ..Self::default()
+        }
+        .encode()
+    }
+
+    /// A control field with nothing but the size of the WQE before.
+    #[inline(always)]
+    pub(crate) fn following(previous: u8) -> u32 {
+        Self {
+            previous,
+            ..Self::default()
+        }
+        .encode()
+    }
+
     #[inline(always)]
     pub(crate) fn encode(self) -> u32 {
         u32::from(self.kind)

@@ -3,7 +3,7 @@
 //! Removing the entries of a queue that is reset or destroyed.
 
 use super::{poll::shared_owner, CompletionQueue, Owner, Owners};
-use crate::cqe::{Kind, Tail, TOGGLE};
+use crate::cqe::{Kind, Tail};
 use crate::{CqRing, Handle};
 
 /// Whose entries are to go.
@@ -37,7 +37,9 @@ impl<R: CqRing> CompletionQueue<R> {
             let index = (self.index as usize).wrapping_add(offset);
             index
                 .checked_sub(entries)
-                .map_or((index, self.toggle), |index| (index, self.toggle ^ TOGGLE))
+                .map_or((index, self.toggle), |index| {
+                    (index, self.toggle.inverted())
+                })
         };
         let waiting = (0..entries)
             .map(place)
@@ -64,7 +66,9 @@ impl<R: CqRing> CompletionQueue<R> {
                 );
             }
         }
-        (0..removed).for_each(|_| self.consume(owners));
-        self.report(owners);
+        if removed != 0 {
+            (0..removed).for_each(|_| self.consume(owners));
+            self.report(owners);
+        }
     }
 }

@@ -16,7 +16,6 @@
 #![warn(clippy::indexing_slicing, clippy::unwrap_used, clippy::expect_used)]
 
 pub mod barrier;
-mod builder;
 mod command;
 mod context;
 mod cq;
@@ -39,7 +38,8 @@ pub use cq::{Cq, CreateCq};
 pub use device::register;
 pub use domain::Domain;
 pub use error::{Errno, Result};
-pub use lock::{Control, Lock};
+pub use lock::Control;
+use lock::Lock;
 pub use log::log_error;
 pub use memory::{page_bytes, Buffer, DeviceFile, Mapping, Register};
 pub use object::Shared;

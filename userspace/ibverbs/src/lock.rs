@@ -4,9 +4,9 @@
 
 use core::cell::UnsafeCell;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use core::sync::atomic::{AtomicU32, AtomicUsize};
+use core::sync::atomic::{AtomicI32, AtomicUsize};
 
-/// Proof that the provider was called for a control verb, and so not from under a [`Lock`].
+/// Proof that the provider was called for a control verb, and so not from under a queue's lock.
 pub struct Control(());
 
 impl Control {
@@ -30,11 +30,13 @@ fn this_thread() -> usize {
 /// # Invariants
 ///
 /// Only a thread that has acquired the lock makes a reference to the value. `section` is that
-/// thread's id during a section of a lock that is `needed`, and otherwise zero.
-#[repr(C)]
-pub struct Lock<T> {
-    taken: AtomicU32,
-    needed: bool,
+/// thread's id during a section of a lock that is needed, and otherwise zero.
+pub(crate) struct Lock<T> {
+    /// One when it is free. Taking it subtracts one, which x86 does and tests in one instruction.
+    free: AtomicI32,
+    /// Whether [`try_acquire`](Self::try_acquire) takes it. If not, that succeeds if `unneeded`.
+    quick: bool,
+    unneeded: bool,
     value: UnsafeCell<T>,
     section: AtomicUsize,
 }
@@ -42,24 +44,56 @@ pub struct Lock<T> {
 // SAFETY: By the invariant, one thread at a time has the value.
 unsafe impl<T: Send> Sync for Lock<T> {}
 
+impl<T> Lock<Option<T>> {
+    /// A lock for a queue that may be absent. Its owner must keep a present one present.
+    pub(crate) fn optional(queue: Option<T>, needed: bool) -> Self {
+        let present = queue.is_some();
+        Self {
+            quick: present && needed,
+            unneeded: present && !needed,
+            ..Self::new(queue, needed)
+        }
+    }
+}
+
 impl<T> Lock<T> {
     /// `needed` may be false only on the program's promise, which is part of the verbs contract.
     pub(crate) fn new(value: T, needed: bool) -> Self {
         Self {
-            taken: AtomicU32::new(0),
-            needed,
+            free: AtomicI32::new(1),
+            quick: needed,
+            unneeded: !needed,
             section: AtomicUsize::new(0),
             value: UnsafeCell::new(value),
         }
     }
 
+    /// Takes the lock if it is free. That never succeeds for an absent queue.
     #[inline(always)]
-    fn acquire(&self) {
-        while self.needed && self.taken.swap(1, Acquire) != 0 {
-            while self.taken.load(Relaxed) != 0 {
+    pub(crate) fn try_acquire(&self) -> bool {
+        if self.quick {
+            self.free.fetch_sub(1, Acquire) == 1
+        } else {
+            self.unneeded
+        }
+    }
+
+    #[inline(always)]
+    pub(crate) fn acquire(&self) {
+        // A waiter subtracts once for each release that it sees, so the count cannot wrap.
+        while !self.unneeded && self.free.fetch_sub(1, Acquire) != 1 {
+            while self.free.load(Relaxed) != 1 {
                 core::hint::spin_loop();
             }
         }
+    }
+
+    /// # Safety
+    ///
+    /// The calling thread must hold the lock, and have no reference to the value.
+    #[inline(always)]
+    pub(crate) unsafe fn release(&self) {
+        self.free.store(1, Release);
     }
 
     /// Runs `action` under the lock, for the data path.
@@ -71,13 +105,15 @@ impl<T> Lock<T> {
     pub(crate) unsafe fn locked<R>(&self, action: impl FnOnce(&mut T) -> R) -> R {
         self.acquire();
         // SAFETY: The lock keeps other threads out, and the caller has no reference.
-        let result = action(unsafe { self.held() });
-        self.taken.store(0, Release);
-        result
+        unsafe {
+            let result = action(self.held());
+            self.release();
+            result
+        }
     }
 
     /// Runs `action` under the lock, even from within the calling thread's own section.
-    pub fn with<R>(&self, _control: &mut Control, action: impl FnOnce(&mut T) -> R) -> R {
+    pub(crate) fn with<R>(&self, _control: &mut Control, action: impl FnOnce(&mut T) -> R) -> R {
         // SAFETY: The token shows that this thread has no reference, and it stays borrowed. Only
         // this thread stores its own id, and only while it holds the lock.
         unsafe {
@@ -92,7 +128,7 @@ impl<T> Lock<T> {
     /// Starts a section.
     #[inline(always)]
     pub(crate) fn enter(&self) {
-        if self.needed {
+        if !self.unneeded {
             self.enter_shared();
         }
     }
@@ -113,6 +149,12 @@ impl<T> Lock<T> {
         unsafe { &mut *self.value.get() }
     }
 
+    /// Ends the calling thread's section, and keeps the lock.
+    #[inline(always)]
+    pub(crate) fn keep(&self) {
+        self.section.store(0, Relaxed);
+    }
+
     /// Ends a section.
     ///
     /// # Safety
@@ -120,7 +162,8 @@ impl<T> Lock<T> {
     /// The calling thread must be in one, and have no reference to the value.
     #[inline(always)]
     pub(crate) unsafe fn leave(&self) {
-        self.section.store(0, Relaxed);
-        self.taken.store(0, Release);
+        self.keep();
+        // SAFETY: The caller's promise.
+        unsafe { self.release() }
     }
 }

@@ -168,14 +168,44 @@ impl<const N: usize> Buffer<N> {
         u64::from_le(unsafe { word.read_volatile() })
     }
 
-    /// Writes the first words of an entry, each in one access.
+    /// Reads the first words of an entry that the adapter has written, after a barrier.
     #[inline(always)]
-    pub fn write<const WORDS: usize>(&self, index: usize, words: [u64; WORDS]) {
+    pub fn acquire<const WORDS: usize>(&self, index: usize) -> [u64; WORDS] {
         const { assert!(WORDS <= N) };
-        if let Some(entry) = self.word(index, 0) {
-            for (word, value) in words.into_iter().enumerate() {
-                // SAFETY: The entry is aligned, has `N` words, and is within pages that `self` keeps.
-                unsafe { entry.add(word).write_volatile(value.to_le()) }
+        let Some(entry) = self.word(index, 0) else {
+            return [0; WORDS];
+        };
+        crate::barrier::from_device();
+        // SAFETY: The entry is aligned, has `N` words, and is within pages that `self` keeps.
+        core::array::from_fn(|word| u64::from_le(unsafe { entry.add(word).read_volatile() }))
+    }
+
+    /// Writes the first words of the entries from `start`, each word in one access.
+    #[inline(always)]
+    pub fn write<const WORDS: usize, const ENTRIES: usize>(
+        &self,
+        start: usize,
+        entries: [[u64; WORDS]; ENTRIES],
+    ) {
+        const { assert!(WORDS <= N) };
+        if start
+            .checked_add(ENTRIES)
+            .is_none_or(|end| end > self.entries)
+        {
+            return;
+        }
+        // SAFETY: The entries are in range, so by the invariant they are aligned and within pages
+        // that `self` keeps. Each has `N` words.
+        unsafe {
+            let first = self.start.add(start);
+            for (index, entry) in entries.into_iter().enumerate() {
+                for (word, value) in entry.into_iter().enumerate() {
+                    first
+                        .add(index)
+                        .cast::<u64>()
+                        .add(word)
+                        .write_volatile(value.to_le());
+                }
             }
         }
     }

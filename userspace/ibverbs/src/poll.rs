@@ -2,9 +2,10 @@
 
 //! Polling: `ibv_poll_cq`, and the extended calls from `ibv_start_poll` to `ibv_end_poll`.
 
-use core::cell::UnsafeCell;
+use core::cell::{Cell, UnsafeCell};
 use core::ffi::c_int;
-use core::sync::atomic::{AtomicPtr, Ordering::Relaxed};
+use core::mem::MaybeUninit;
+use core::sync::atomic::{fence, AtomicPtr, Ordering::Acquire, Ordering::Relaxed};
 
 use hsi::{doorbell::Arm, Completion};
 
@@ -54,8 +55,16 @@ pub trait CompletionQueue: Send + 'static {
     /// Passes the next completion to `sink`, and returns whether there was one.
     fn next(&mut self, sink: impl FnOnce(WorkCompletion)) -> bool;
 
-    /// Tells the adapter what has been consumed.
+    /// Tells the adapter what [`next`](Self::next) has consumed.
     fn report(&mut self);
+
+    /// Passes up to `budget` completions to `sink` with their ordinals, tells the adapter, and
+    /// returns their number.
+    fn poll(&mut self, budget: usize, sink: impl FnMut(usize, WorkCompletion)) -> usize;
+
+    /// Polls one completion if that is quickly done, and leaves the toggle as it is. Returns the
+    /// ring's next entry.
+    fn poll_quickly(&mut self, sink: impl FnOnce(WorkCompletion)) -> Option<usize>;
 
     /// The ring's next entry, and the value that [`hsi::TOGGLE_BYTE`]'s lowest bit has once that
     /// entry is valid. Until then, polls return at once without the lock.
@@ -73,40 +82,54 @@ pub trait CompletionQueue: Send + 'static {
 /// # Invariants
 ///
 /// Without its lowest bit, `place` points into `ring` or to [`NEVER_EMPTY`]. That bit is the
-/// toggle that is awaited. It changes only under the CQ's lock.
+/// toggle of an entry that is not valid yet. `lap` is what `place` is for the ring's first entry,
+/// if it has one. Both change only under the CQ's lock.
 struct Watch {
     place: AtomicPtr<u8>,
+    lap: Cell<*mut u8>,
     ring: Buffer<4>,
 }
+
+// SAFETY: The pointers lead into the ring, which is `Send`.
+unsafe impl Send for Watch {}
 
 const _: () = assert!(hsi::TOGGLE_BYTE % 2 == 0 && hsi::TOGGLE_BYTE < size_of::<[u64; 4]>());
 
 impl Watch {
+    /// The caller holds the lock.
     #[inline(always)]
     fn follow(&self, queue: &impl CompletionQueue) {
         let (index, toggle) = queue.watch();
-        if let Some(entry) = self.ring.word(index, 0) {
-            let place = entry
-                .as_ptr()
-                .cast::<u8>()
-                .wrapping_add(hsi::TOGGLE_BYTE + usize::from(toggle));
-            self.place.store(place, Relaxed);
+        if let Some(first) = self.ring.word(0, 0) {
+            self.lap.set(
+                first
+                    .as_ptr()
+                    .cast::<u8>()
+                    .wrapping_add(hsi::TOGGLE_BYTE + usize::from(!toggle)),
+            );
+            self.move_to(index);
+        }
+    }
+
+    /// The caller holds the lock.
+    #[inline(always)]
+    fn move_to(&self, index: usize) {
+        if index < self.ring.entries() {
+            self.place.store(
+                self.lap.get().wrapping_add(index * size_of::<[u64; 4]>()),
+                Relaxed,
+            );
         }
     }
 
     #[inline(always)]
     fn is_empty(&self) -> bool {
-        let place = self.place.load(Relaxed);
+        let flags = self.place.load(Relaxed).map_addr(|address| address & !1);
         // SAFETY: By the invariant.
-        let byte = unsafe { place.map_addr(|address| address & !1).read_volatile() };
-        // Another thread may have polled a whole lap meanwhile, which makes that byte meaningless.
-        (byte ^ place.addr() as u8) & 1 != 0 && self.still(place)
-    }
-
-    #[inline(always)]
-    fn still(&self, place: *mut u8) -> bool {
-        core::sync::atomic::fence(core::sync::atomic::Ordering::Acquire);
-        self.place.load(Relaxed) == place
+        let toggle = unsafe { flags.read_volatile() } & 1;
+        // If another thread has polled on meanwhile, that byte means nothing.
+        fence(Acquire);
+        self.place.load(Relaxed).addr() == flags.addr() | usize::from(toggle)
     }
 }
 
@@ -118,18 +141,19 @@ pub(crate) struct CqData<T> {
     _domain: Domain,
 }
 
-// SAFETY: `current` is covered by the lock, and the watch only reads its ring.
+// SAFETY: `current` and the watch's `lap` are covered by the lock, and its ring is only read.
 unsafe impl<T: Send> Sync for CqData<T> {}
 
 pub(crate) type CqObject<T> = Object<sys::ibv_cq_ex, CqData<T>>;
 
 /// What a [`Watch`] looks at if the provider gives it no valid place: an entry that is always there.
-static NEVER_EMPTY: u16 = 0;
+static NEVER_EMPTY: u16 = u16::MAX;
 
 impl<T: CompletionQueue> CqData<T> {
     pub(crate) fn new(queue: T, ring: Buffer<4>, threaded: bool, domain: Domain) -> Self {
         let watch = Watch {
             place: AtomicPtr::new((&raw const NEVER_EMPTY).cast_mut().cast()),
+            lap: Cell::new(core::ptr::null_mut()),
             ring,
         };
         watch.follow(&queue);
@@ -148,50 +172,81 @@ impl<T: CompletionQueue> CqData<T> {
             result
         })
     }
-
-    #[inline(always)]
-    fn finish(&self, queue: &mut T) {
-        self.watch.follow(queue);
-        queue.report();
-    }
 }
 
 pub(crate) fn install<T: CompletionQueue>(operations: &mut sys::verbs_context_ops) {
     operations.poll_cq = Some(poll::<T>);
 }
 
+/// The short cases come first, and the rest are tail calls, so that they need no stack frame.
 unsafe extern "C" fn poll<T: CompletionQueue>(
+    header: *mut sys::ibv_cq,
+    budget: c_int,
+    out: *mut sys::ibv_wc,
+) -> c_int {
+    // SAFETY: The verbs contract: `out` has room for `budget` completions. The queue is used only
+    // between acquiring and releasing its lock.
+    unsafe {
+        let cq = CqObject::<T>::of(header);
+        if cq.watch.is_empty() {
+            return 0;
+        }
+        if budget != 1 || !cq.queue.try_acquire() {
+            return lock_and_poll::<T>(header, budget, out);
+        }
+        let Some(next) = cq
+            .queue
+            .held()
+            .poll_quickly(|completion| out.write(completion.into_c()))
+        else {
+            return poll_and_unlock::<T>(header, 1, out);
+        };
+        cq.watch.move_to(next);
+        cq.queue.release();
+        1
+    }
+}
+
+#[inline(never)]
+unsafe extern "C" fn lock_and_poll<T: CompletionQueue>(
     cq: *mut sys::ibv_cq,
     budget: c_int,
     out: *mut sys::ibv_wc,
 ) -> c_int {
     // SAFETY: The verbs contract.
     unsafe {
-        if CqObject::<T>::of(cq).watch.is_empty() {
-            return 0;
-        }
-        poll_locked::<T>(cq, budget, out)
+        CqObject::<T>::of(cq).queue.acquire();
+        poll_and_unlock::<T>(cq, budget, out)
     }
 }
 
-/// Apart from `poll`, so that an empty poll saves no registers.
 #[inline(never)]
-unsafe extern "C" fn poll_locked<T: CompletionQueue>(
+unsafe extern "C" fn poll_and_unlock<T: CompletionQueue>(
     cq: *mut sys::ibv_cq,
     budget: c_int,
     out: *mut sys::ibv_wc,
 ) -> c_int {
-    // SAFETY: The verbs contract: `out` has room for `budget` completions.
+    // SAFETY: The verbs contract: `out` has room for `budget` completions. The caller has the lock.
     unsafe {
         let cq = CqObject::<T>::of(cq);
-        cq.queue.locked(|queue| {
-            let (mut done, mut out) = (0, out);
-            while done < budget && queue.next(|completion| out.write(completion.into_c())) {
-                (done, out) = (done + 1, out.add(1));
-            }
-            cq.finish(queue);
-            done
-        })
+        let places: &mut [MaybeUninit<sys::ibv_wc>] = if budget > 0 {
+            core::slice::from_raw_parts_mut(out.cast(), budget as usize)
+        } else {
+            &mut []
+        };
+        let queue = cq.queue.held();
+        let done = queue.poll(
+            places.len(),
+            #[inline(always)]
+            |index, completion| {
+                _ = places
+                    .get_mut(index)
+                    .map(|place| place.write(completion.into_c()))
+            },
+        );
+        cq.watch.follow(queue);
+        cq.queue.release();
+        done as c_int
     }
 }
 
@@ -259,13 +314,17 @@ unsafe extern "C" fn next_poll<T: CompletionQueue>(header: *mut sys::ibv_cq_ex) 
     // `current` and these two fields of the header.
     unsafe {
         let cq = CqObject::<T>::of(header);
-        let found = cq.queue.held().next(|completion| {
-            let (from, to) = (completion.into_c(), &mut *cq.current.get());
-            ((*header).wr_id, (*header).status) = (from.wr_id, from.status);
-            (to.opcode, to.vendor_err, to.byte_len) = (from.opcode, from.vendor_err, from.byte_len);
-            (to.__bindgen_anon_1, to.wc_flags) = (from.__bindgen_anon_1, from.wc_flags);
-            (to.qp_num, to.src_qp) = (from.qp_num, from.src_qp);
-        });
+        let found = cq.queue.held().next(
+            #[inline(always)]
+            |completion| {
+                let (from, to) = (completion.into_c(), &mut *cq.current.get());
+                ((*header).wr_id, (*header).status) = (from.wr_id, from.status);
+                (to.opcode, to.vendor_err, to.byte_len) =
+                    (from.opcode, from.vendor_err, from.byte_len);
+                (to.__bindgen_anon_1, to.wc_flags) = (from.__bindgen_anon_1, from.wc_flags);
+                (to.qp_num, to.src_qp) = (from.qp_num, from.src_qp);
+            },
+        );
         if found {
             0
         } else {
@@ -278,7 +337,9 @@ unsafe extern "C" fn end_poll<T: CompletionQueue>(cq: *mut sys::ibv_cq_ex) {
     // SAFETY: The verbs contract: the calling thread is in the CQ's section.
     unsafe {
         let cq = CqObject::<T>::of(cq);
-        cq.finish(cq.queue.held());
+        let queue = cq.queue.held();
+        cq.watch.follow(queue);
+        queue.report();
         cq.queue.leave();
     }
 }

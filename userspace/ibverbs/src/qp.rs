@@ -7,10 +7,10 @@ use core::ffi::c_int;
 use core::ptr::{null, null_mut};
 use std::sync::Mutex;
 
-use crate::builder::{self, Batch, PLAIN_OPERATIONS};
 use crate::command::{plain, Creation};
 use crate::error::{self, check, require};
 use crate::object::{Blank, Object};
+use crate::post::builder::{self, Batch, PLAIN_OPERATIONS};
 use crate::{context, Control, Cq, Domain, Errno, Lock, Provider, Result, Srq};
 
 /// The capacities of a QP.
@@ -63,10 +63,8 @@ pub type QpParts<P> = (
 
 /// A QP.
 pub struct Qp<P: Provider> {
-    /// Its send queue.
-    pub send: Lock<Option<P::Sq>>,
-    /// Its receive queue.
-    pub receive: Lock<Option<P::Rq>>,
+    pub(crate) send: Lock<Option<P::Sq>>,
+    pub(crate) receive: Lock<Option<P::Rq>>,
     /// The provider's data, unless the QP was only opened by number.
     pub data: Option<P::Qp>,
     pub(crate) xrc: bool,
@@ -78,6 +76,17 @@ pub struct Qp<P: Provider> {
 pub(crate) type QpObject<P> = Object<sys::verbs_qp, Qp<P>>;
 
 impl<P: Provider> Qp<P> {
+    /// Runs `action` on the send queue, under its lock, if the QP has one.
+    pub fn with_send(&self, control: &mut Control, action: impl FnOnce(&mut P::Sq)) {
+        self.send.with(control, |queue| queue.as_mut().map(action));
+    }
+
+    /// Runs `action` on the receive queue, under its lock, if the QP has one.
+    pub fn with_receive(&self, control: &mut Control, action: impl FnOnce(&mut P::Rq)) {
+        self.receive
+            .with(control, |queue| queue.as_mut().map(action));
+    }
+
     fn new(
         data: Option<P::Qp>,
         send: Option<P::Sq>,
@@ -86,8 +95,8 @@ impl<P: Provider> Qp<P> {
         domain: Domain,
     ) -> Self {
         let (send, receive) = (
-            Lock::new(send, domain.is_threaded()),
-            Lock::new(receive, domain.is_threaded()),
+            Lock::optional(send, domain.is_threaded()),
+            Lock::optional(receive, domain.is_threaded()),
         );
         Self {
             send,
@@ -216,7 +225,7 @@ unsafe extern "C" fn create_qp_ex<P: Provider>(
             ..basic(&*asked.cast())
         };
         let qp = create::<P>(context, attributes, &mut (*asked).cap)?;
-        if mask & BUILDERS != 0 {
+        if mask & BUILDERS != 0 && QpObject::<P>::of(qp).send.held().is_some() {
             builder::extend::<P>(&mut (*qp).__bindgen_anon_1.qp_ex);
             (*qp).comp_mask |= sys::VERBS_QP_EX;
         }

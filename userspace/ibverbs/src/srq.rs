@@ -153,7 +153,7 @@ unsafe extern "C" fn create_srq_ex<P: Provider>(
         let (queue, number) = command
             .creation
             .settle(created, || sys::ibv_cmd_destroy_srq(header.cast()))?;
-        let queue = Lock::new(Some(queue), domain.is_threaded());
+        let queue = Lock::optional(Some(queue), domain.is_threaded());
         Ok(blank.finish(SrqData {
             queue,
             number,

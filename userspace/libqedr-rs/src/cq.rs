@@ -6,11 +6,11 @@ use core::sync::atomic::Ordering::Relaxed;
 
 use hsi::abi::{CqRequest, CqResponse};
 use hsi::doorbell::{Arm, Merge};
-use hsi::{CompletionQueue, CqShape, Departed, Reservations};
+use hsi::{Completion, CompletionQueue, CqShape, Departed, Reservations};
 use ibverbs::{page_bytes, Buffer, CreateCq, Errno, Result, WorkCompletion};
 
 use crate::context::Context;
-use crate::members::Members;
+use crate::members::{Member, Members};
 use crate::ring::{allocate, Resource, Ring};
 
 /// The environment variable that says how many entries a CQ that ignores overruns can promise.
@@ -93,18 +93,42 @@ impl Queue {
     }
 }
 
+#[inline(always)]
+fn numbered(member: &Member, completion: Completion) -> WorkCompletion {
+    let number = member.number.load(Relaxed);
+    // As with libqedr, `src_qp` tells which XRC SRQ a receive came from.
+    let (qp, source) = completion.xrc_qp.map_or((number, 0), |qp| (qp, number));
+    WorkCompletion {
+        completion,
+        qp,
+        source,
+    }
+}
+
 impl ibverbs::CompletionQueue for Queue {
     #[inline(always)]
     fn next(&mut self, sink: impl FnOnce(WorkCompletion)) -> bool {
-        self.ring.next(&self.members, |member, completion| {
-            let number = member.number.load(Relaxed);
-            // As with libqedr, `src_qp` tells which XRC SRQ a receive came from.
-            let (qp, source) = completion.xrc_qp.map_or((number, 0), |qp| (qp, number));
-            sink(WorkCompletion {
-                completion,
-                qp,
-                source,
-            });
+        self.ring.next(
+            &self.members,
+            #[inline(always)]
+            |member, completion| sink(numbered(member, completion)),
+        )
+    }
+
+    #[inline(always)]
+    fn poll(&mut self, budget: usize, mut sink: impl FnMut(usize, WorkCompletion)) -> usize {
+        self.ring.poll(
+            &self.members,
+            budget,
+            #[inline(always)]
+            |index, member, completion| sink(index, numbered(member, completion)),
+        )
+    }
+
+    #[inline(always)]
+    fn poll_quickly(&mut self, sink: impl FnOnce(WorkCompletion)) -> Option<usize> {
+        self.ring.poll_sent(&self.members, |member, completion| {
+            sink(numbered(member, completion))
         })
     }
 

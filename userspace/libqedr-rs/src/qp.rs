@@ -223,8 +223,7 @@ pub(crate) fn modified(
     if change.state == Some(QpState::Reset) {
         links.scrub(control);
     }
-    qp.send.with(control, |queue| {
-        let Some(queue) = queue else { return };
+    qp.with_send(control, |queue| {
         if let Some(loopback) = change.loopback {
             // The adapter cannot loop a pushed packet back, and the header that a push would need
             // on an XRC QP, which has no receive CQ, is not documented.
@@ -241,8 +240,8 @@ pub(crate) fn modified(
             queue.reset();
         }
     });
-    qp.receive.with(control, |queue| {
-        let (Some(queue), Some(state)) = (queue, change.state) else {
+    qp.with_receive(control, |queue| {
+        let Some(state) = change.state else {
             return;
         };
         queue.open = state != QpState::Reset;

@@ -53,8 +53,10 @@ impl ibverbs::ReceiveQueue for Queue {
     }
 
     #[inline(always)]
-    fn quick(&mut self, id: u64, sge: Sge) -> bool {
-        self.ring.quick(&self.member.receive, id, sge)
+    fn post_one(&mut self, id: impl FnOnce() -> u64, sge: impl FnOnce() -> Sge) -> bool {
+        // A closed queue is a reset one, which refuses this.
+        let doorbell = self.ring.post_one(&self.member.receive, id, sge);
+        doorbell.map(|value| self.doorbell.ring(value)).is_some()
     }
 
     #[inline(always)]

@@ -48,7 +48,12 @@ impl WorkRing for Ring<2> {
 
     #[inline(always)]
     fn write(&self, index: usize, element: Element) {
-        self.0.write(index, element);
+        self.0.write(index, [element]);
+    }
+
+    #[inline(always)]
+    fn write_all<const N: usize>(&self, start: usize, elements: [Element; N]) {
+        self.0.write(start, elements);
     }
 }
 
@@ -64,12 +69,17 @@ impl CqRing for Ring<4> {
     }
 
     fn write(&self, index: usize, entry: [u64; 4]) {
-        self.0.write(index, entry);
+        self.0.write(index, [entry]);
     }
 
     #[inline(always)]
     fn read_barrier(&self) {
         barrier::from_device();
+    }
+
+    #[inline(always)]
+    fn read_valid<const WORDS: usize>(&self, index: usize) -> [u64; WORDS] {
+        self.0.acquire(index)
     }
 }
 

@@ -5,6 +5,7 @@
 use hsi::abi::QpResponse;
 use hsi::{
     Atomic, Binding, Operation, PushPolicy, PushWindow, Remote, Request, SendQueue, Sge, Shape,
+    Transfer, Transfers,
 };
 use ibverbs::{barrier, Buffer, Errno, Register, Result, Shared};
 
@@ -87,8 +88,14 @@ impl ibverbs::SendQueue for Queue {
     }
 
     #[inline(always)]
-    fn quick(&mut self, request: Request, operation: Operation, sge: Sge) -> bool {
-        self.ring.quick(&self.member.send, request, operation, sge)
+    fn transfer_one(&mut self, transfer: impl FnOnce() -> Transfer) -> bool {
+        // A closed queue is a reset one, which refuses this.
+        self.ring.transfer_one(&self.member.send, transfer)
+    }
+
+    #[inline(always)]
+    fn transfer_run(&mut self, list: &mut impl Transfers) {
+        self.ring.transfer_run(&self.member.send, list);
     }
 
     #[inline(always)]

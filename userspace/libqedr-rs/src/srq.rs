@@ -82,8 +82,10 @@ impl ibverbs::ReceiveQueue for Queue {
     }
 
     #[inline(always)]
-    fn quick(&mut self, id: u64, sge: Sge) -> bool {
-        self.post(id, [sge].into_iter()).is_ok()
+    fn post_one(&mut self, id: impl FnOnce() -> u64, sge: impl FnOnce() -> Sge) -> bool {
+        self.post(id(), [sge()].into_iter())
+            .map(|()| self.commit())
+            .is_ok()
     }
 
     #[inline(always)]
@@ -95,6 +97,6 @@ impl ibverbs::ReceiveQueue for Queue {
     fn commit(&mut self) {
         let producers = self.ring.commit(&self.account.ledger);
         barrier::to_device();
-        self.producers.write(0, [producers]);
+        self.producers.write(0, [[producers]]);
     }
 }

@@ -10,7 +10,8 @@ use core::ffi::{c_int, c_void};
 use hsi::limits::{MAX_INLINE, MAX_SGES};
 use hsi::{Atomic, Operation, Remote, Request, Sge};
 
-use crate::post::{array, binding, inline, sge};
+use super::request::{array, binding, inline, sge};
+use super::send::commit;
 use crate::qp::QpObject;
 use crate::{Errno, Provider, Result, SendQueue};
 
@@ -26,6 +27,7 @@ pub(crate) const PLAIN_OPERATIONS: u32 = sys::IBV_QP_EX_WITH_RDMA_WRITE
     | sys::IBV_QP_EX_WITH_LOCAL_INV;
 
 #[derive(Clone, Copy, Default)]
+#[repr(u8)]
 enum Draft {
     /// No request has been started, or the last one needs no setter.
     #[default]
@@ -68,10 +70,15 @@ impl Batch {
         );
     }
 
+    #[inline(always)]
+    fn lacks_data(&self) -> bool {
+        matches!(self.draft, Draft::Transfer(_) | Draft::Atomic(..))
+    }
+
     /// A draft that got no setter has no data.
     #[inline(always)]
     fn settle(&mut self, queue: &mut impl SendQueue) {
-        if matches!(self.draft, Draft::Transfer(_) | Draft::Atomic(..)) {
+        if self.lacks_data() {
             self.gather(queue, Ok(&[]));
         }
     }
@@ -93,7 +100,24 @@ unsafe fn within<P: Provider>(qp: Header, action: impl FnOnce(&mut Batch, &mut P
     }
 }
 
-/// Starts a request with the id and flags that the program has put in the header.
+/// The id and the flags that the program has put in the header.
+///
+/// # Safety
+///
+/// As for [`within`].
+#[inline(always)]
+unsafe fn request(qp: Header) -> Request {
+    // SAFETY: The caller's promise.
+    unsafe {
+        Request {
+            id: (*qp).wr_id,
+            flags: (*qp).wr_flags,
+            xrc_srq: 0,
+        }
+    }
+}
+
+/// Starts a request.
 ///
 /// # Safety
 ///
@@ -104,24 +128,32 @@ unsafe fn begin<P: Provider>(qp: Header, start: impl FnOnce(&mut Batch, &mut P::
     unsafe {
         within::<P>(qp, |batch, queue| {
             batch.settle(queue);
-            batch.request = Request {
-                id: (*qp).wr_id,
-                flags: (*qp).wr_flags,
-                xrc_srq: 0,
-            };
+            batch.request = request(qp);
             batch.draft = start(batch, queue);
         });
     }
 }
 
-/// Fills in the `ibv_wr_*` calls.
+/// Fills in the `ibv_wr_*` calls, for a QP that has a send queue.
 pub(crate) fn extend<P: Provider>(qp: &mut sys::ibv_qp_ex) {
     macro_rules! builders {
         ($($name:ident($($argument:ident: $type:ty),*) => $draft:expr;)*) => {$(
             unsafe extern "C" fn $name<P: Provider>(qp: Header, $($argument: $type),*) {
+                #[inline(never)]
+                unsafe extern "C" fn slowly<P: Provider>(qp: Header, $($argument: $type),*) {
+                    let draft = $draft;
+                    // SAFETY: The verbs contract: the calling thread is in the QP's section.
+                    unsafe { begin::<P>(qp, |_, _| draft) }
+                }
                 let draft = $draft;
-                // SAFETY: The verbs contract: the calling thread is in the QP's section.
-                unsafe { begin::<P>(qp, |_, _| draft) }
+                // SAFETY: As above, and the QP has a send queue, or it would not have these calls.
+                unsafe {
+                    let batch = &mut *QpObject::<P>::of(qp).batch.get();
+                    if batch.lacks_data() {
+                        return slowly::<P>(qp, $($argument),*);
+                    }
+                    (batch.request, batch.draft) = (request(qp), draft);
+                }
             }
             qp.$name = Some($name::<P>);
         )*};
@@ -190,26 +222,43 @@ unsafe extern "C" fn set_xrc_srqn<P: Provider>(qp: Header, number: u32) {
     }
 }
 
-unsafe extern "C" fn set_sge<P: Provider>(qp: Header, lkey: u32, addr: u64, length: u32) {
-    // SAFETY: The verbs contract: the calling thread is in the QP's section.
+unsafe extern "C" fn set_sge<P: Provider>(header: Header, key: u32, address: u64, length: u32) {
+    // SAFETY: The verbs contract: the calling thread is in the QP's section. It has a send queue, or
+    // it would not have these calls.
     unsafe {
-        within::<P>(qp, |batch, queue| match batch.draft {
-            Draft::Transfer(operation)
-                if queue.quick(
+        let qp = QpObject::<P>::of(header);
+        let batch = &mut *qp.batch.get();
+        if let Draft::Transfer(operation) = &batch.draft {
+            let transfer = || {
+                (
                     batch.request,
-                    operation,
+                    *operation,
                     Sge {
-                        address: addr,
+                        address,
                         length,
-                        key: lkey,
+                        key,
                     },
-                ) =>
+                )
+            };
+            if qp
+                .send
+                .held()
+                .as_mut()
+                .unwrap_unchecked()
+                .transfer_one(transfer)
             {
                 batch.draft = Draft::Staged;
+                return;
             }
-            _ => batch.gather(queue, Ok(&[sys::ibv_sge { addr, length, lkey }])),
-        });
+        }
+        set_sge_slowly::<P>(header, key, address, length);
     }
+}
+
+#[inline(never)]
+unsafe extern "C" fn set_sge_slowly<P: Provider>(qp: Header, lkey: u32, addr: u64, length: u32) {
+    // SAFETY: The verbs contract, as for `set_sge`.
+    unsafe { set_sge_list::<P>(qp, 1, &sys::ibv_sge { addr, length, lkey }) }
 }
 
 unsafe extern "C" fn set_sge_list<P: Provider>(
@@ -267,27 +316,38 @@ unsafe extern "C" fn start<P: Provider>(qp: Header) {
     unsafe { QpObject::<P>::of(qp) }.send.enter();
 }
 
-unsafe extern "C" fn complete<P: Provider>(qp: Header) -> c_int {
-    let mut code = Errno::INVALID.number();
+unsafe extern "C" fn complete<P: Provider>(header: Header) -> c_int {
     // SAFETY: The verbs contract: the calling thread is in the QP's section, which ends here.
     unsafe {
+        let qp = QpObject::<P>::of(header);
+        let batch = &mut *qp.batch.get();
+        if batch.lacks_data()
+            || batch.error.is_some()
+            || !qp.send.held().as_ref().is_some_and(P::Sq::is_open)
+        {
+            return complete_slowly::<P>(header);
+        }
+        batch.draft = Draft::None;
+        qp.send.keep();
+        commit(qp)
+    }
+}
+
+#[inline(never)]
+unsafe extern "C" fn complete_slowly<P: Provider>(qp: Header) -> c_int {
+    // SAFETY: The verbs contract, as for `complete`.
+    unsafe {
+        let mut error = Some(Errno::INVALID);
         within::<P>(qp, |batch, queue| {
             batch.settle(queue);
-            if batch.error.is_none() && queue.is_open() {
-                batch.draft = Draft::None;
-                queue.commit();
-                code = 0;
-            } else if let Some(error) = batch.error {
-                code = error.number();
-            }
+            error = batch.error.or(error.filter(|_| !queue.is_open()));
         });
-        if code == 0 {
-            QpObject::<P>::of(qp).send.leave();
-        } else {
-            abort::<P>(qp);
-        }
+        let Some(error) = error else {
+            return complete::<P>(qp);
+        };
+        abort::<P>(qp);
+        error.number()
     }
-    code
 }
 
 #[inline(never)]
