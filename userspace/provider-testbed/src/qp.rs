@@ -1,0 +1,237 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! An RC QP, from the program's side and from firmware's.
+
+use std::ffi::c_int;
+
+use hsi::abi::QpRequest;
+
+use crate::{created, kernel, Bed, Cq, Receives, Sends};
+
+/// What a QP is created with.
+#[derive(Clone, Copy, Default)]
+pub struct QpOptions {
+    /// The depth of both queues.
+    pub depth: u32,
+    /// The inline bytes that it asks for.
+    pub inline: u32,
+    /// Whether it is connected to its own address.
+    pub loopback: bool,
+    /// Whether it is in a thread domain, and has the `ibv_wr_*` calls.
+    pub unlocked: bool,
+}
+
+/// A connected QP with one SGE per request. Dropping destroys it.
+pub struct Qp {
+    raw: *mut sys::ibv_qp,
+    icid: u16,
+    request: QpRequest,
+    loopback: bool,
+}
+
+// SAFETY: Verbs are thread-safe, and no test shares a QP of a thread domain.
+unsafe impl Sync for Qp {}
+
+impl Bed {
+    /// Creates a QP whose queues both complete into `cq`, and takes it to RTS.
+    pub fn qp(&self, cq: &Cq, options: QpOptions) -> Result<Qp, c_int> {
+        let QpOptions {
+            depth,
+            inline,
+            loopback,
+            unlocked,
+        } = options;
+        let icid = self.next_icid();
+        let mut attributes = sys::ibv_qp_init_attr_ex {
+            send_cq: cq.raw,
+            recv_cq: cq.raw,
+            cap: sys::ibv_qp_cap {
+                max_send_wr: depth,
+                max_recv_wr: depth,
+                max_send_sge: 1,
+                max_recv_sge: 1,
+                max_inline_data: inline,
+            },
+            qp_type: sys::IBV_QPT_RC,
+            comp_mask: sys::IBV_QP_INIT_ATTR_PD
+                | if unlocked {
+                    sys::IBV_QP_INIT_ATTR_SEND_OPS_FLAGS
+                } else {
+                    0
+                },
+            pd: if unlocked { self.unlocked_pd } else { self.pd },
+            send_ops_flags: sys::IBV_QP_EX_WITH_RDMA_WRITE.into(),
+            ..Default::default()
+        };
+        // SAFETY: The context, the domain and the CQ are alive.
+        let raw = created(unsafe {
+            self.extended().create_qp_ex.unwrap()(self.context, &mut attributes)
+        })?;
+        let request = kernel::LAST_QP.get();
+        let qp = Qp {
+            raw,
+            icid,
+            request,
+            loopback,
+        };
+        qp.connect();
+        Ok(qp)
+    }
+
+    /// The doorbells that the kernel would repeat for that QP's send and receive queues.
+    pub fn qp_records(&self, qp: &Qp) -> [u32; 2] {
+        [qp.icid + 1, qp.icid].map(|icid| self.record(icid) as u32)
+    }
+}
+
+/// The error of a post, and the index of the request that it refused.
+fn posted<T>(code: c_int, list: &[T], bad: *mut T) -> Result<(), (c_int, usize)> {
+    match code {
+        0 => Ok(()),
+        _ => Err((
+            code,
+            (bad as usize - list.as_ptr() as usize) / size_of::<T>(),
+        )),
+    }
+}
+
+impl Qp {
+    fn modify(&self, qp_state: u32, mask: u32) {
+        let mut attributes = sys::ibv_qp_attr {
+            qp_state,
+            ..Default::default()
+        };
+        attributes.ah_attr.grh.dgid.raw = [u8::from(!self.loopback); 16];
+        let mask = (sys::IBV_QP_STATE | mask) as c_int;
+        // SAFETY: The QP is alive.
+        let code = unsafe { sys::ibv_modify_qp(self.raw, &mut attributes, mask) };
+        assert_eq!(code, 0);
+    }
+
+    /// Takes it from RESET to RTS.
+    pub fn connect(&self) {
+        self.modify(sys::IBV_QPS_INIT, 0);
+        self.modify(sys::IBV_QPS_RTR, sys::IBV_QP_AV);
+        self.modify(sys::IBV_QPS_RTS, 0);
+    }
+
+    /// Takes it to RESET.
+    pub fn reset(&self) {
+        self.modify(sys::IBV_QPS_RESET, 0);
+    }
+
+    /// Its number.
+    pub fn number(&self) -> u32 {
+        0xff_0000 | u32::from(self.icid)
+    }
+
+    /// The bytes of its rings, which the kernel would pin.
+    pub fn pinned(&self) -> u64 {
+        self.request.sq_len + self.request.rq_len
+    }
+
+    /// The first `words` of its send ring and of its receive ring.
+    pub fn rings(&self, words: usize) -> [Vec<u64>; 2] {
+        let QpRequest {
+            sq_addr,
+            sq_len,
+            rq_addr,
+            rq_len,
+            ..
+        } = self.request;
+        assert!(words as u64 * 8 <= sq_len.min(rq_len));
+        [sq_addr, rq_addr].map(|start| {
+            // SAFETY: The rings are what the provider told the kernel, and the QP is alive.
+            unsafe { std::slice::from_raw_parts(start as *const u64, words) }.to_vec()
+        })
+    }
+
+    fn handle(&self) -> u64 {
+        (u64::from(self.request.qp_handle_hi) << 32) | u64::from(self.request.qp_handle_lo)
+    }
+
+    /// The CQE that completes its sends up to the `count`th, with firmware's `status`.
+    pub fn sent(&self, count: usize, status: u8) -> [u64; 4] {
+        [
+            u64::from(count as u16),
+            self.handle(),
+            0,
+            u64::from(status) << 56,
+        ]
+    }
+
+    /// The CQE that completes its `count`th receive, with firmware's `status`.
+    pub fn received(&self, count: usize, status: u8) -> [u64; 4] {
+        [
+            0,
+            self.handle(),
+            64 << 32,
+            (u64::from(status) << 56) | (1 << 49) | (u64::from(count as u16) << 32),
+        ]
+    }
+
+    /// `ibv_post_send`.
+    #[inline(always)]
+    pub fn send(&self, sends: &mut Sends) -> Result<(), (c_int, usize)> {
+        let mut bad = std::ptr::null_mut();
+        // SAFETY: The QP is alive, every provider has this operation, and the list owns its parts.
+        let code = unsafe {
+            (*(*self.raw).context).ops.post_send.unwrap_unchecked()(
+                self.raw,
+                sends.list.as_mut_ptr(),
+                &mut bad,
+            )
+        };
+        posted(code, &sends.list, bad)
+    }
+
+    /// `ibv_post_recv`.
+    #[inline(always)]
+    pub fn receive(&self, receives: &mut Receives) -> Result<(), (c_int, usize)> {
+        let mut bad = std::ptr::null_mut();
+        // SAFETY: As in `send`.
+        let code = unsafe {
+            (*(*self.raw).context).ops.post_recv.unwrap_unchecked()(
+                self.raw,
+                receives.list.as_mut_ptr(),
+                &mut bad,
+            )
+        };
+        posted(code, &receives.list, bad)
+    }
+
+    /// Posts a list of writes of one buffer through `ibv_wr_*`, and completes or aborts it.
+    #[inline(always)]
+    pub fn build(&self, writes: &Sends, complete: bool) -> c_int {
+        let (qp, sge) = (self.raw.cast::<sys::ibv_qp_ex>(), writes.sges[0]);
+        // SAFETY: The QP has these calls, which are in the documented order.
+        unsafe {
+            (*qp).wr_start.unwrap_unchecked()(qp);
+            for wr in &writes.list {
+                ((*qp).wr_id, (*qp).wr_flags) = (wr.wr_id, wr.send_flags);
+                (*qp).wr_rdma_write.unwrap_unchecked()(qp, wr.wr.rdma.rkey, wr.wr.rdma.remote_addr);
+                if wr.send_flags & sys::IBV_SEND_INLINE == 0 {
+                    (*qp).wr_set_sge.unwrap_unchecked()(qp, sge.lkey, sge.addr, sge.length);
+                } else {
+                    (*qp).wr_set_inline_data.unwrap_unchecked()(
+                        qp,
+                        sge.addr as *mut _,
+                        sge.length as usize,
+                    );
+                }
+            }
+            if complete {
+                return (*qp).wr_complete.unwrap_unchecked()(qp);
+            }
+            (*qp).wr_abort.unwrap_unchecked()(qp);
+            0
+        }
+    }
+}
+
+impl Drop for Qp {
+    fn drop(&mut self) {
+        // SAFETY: The QP is alive, and is not used again.
+        assert_eq!(unsafe { sys::ibv_destroy_qp(self.raw) }, 0);
+    }
+}

@@ -1,0 +1,232 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! What `libqedr_rs` promises beyond libqedr, as far as that shows without an adapter.
+
+#![cfg(target_arch = "x86_64")]
+
+use libc::{EINVAL, ENOMEM};
+use testbed::{sys::*, Bed, Cq, Qp, QpOptions, Receives, Sends, Wc};
+
+fn options(depth: u32) -> QpOptions {
+    QpOptions {
+        depth,
+        ..Default::default()
+    }
+}
+
+fn ours(options: QpOptions) -> (Bed, Cq, Qp) {
+    let bed = Bed::new(testbed::libqedr_rs());
+    let cq = bed
+        .cq(
+            4096,
+            Some(if options.unlocked {
+                IBV_CREATE_CQ_ATTR_SINGLE_THREADED
+            } else {
+                0
+            }),
+        )
+        .unwrap();
+    let qp = bed.qp(&cq, options).unwrap();
+    (bed, cq, qp)
+}
+
+fn writes(count: usize) -> Sends {
+    Sends::new(count, IBV_WR_RDMA_WRITE, IBV_SEND_SIGNALED, &[64])
+}
+
+fn drain(cq: &Cq) -> Vec<(u32, u64)> {
+    let mut out = [Wc::default(); 64];
+    let count = cq.poll(&mut out);
+    out[..count]
+        .iter()
+        .map(|wc| (wc.qp_num, wc.wr_id))
+        .collect()
+}
+
+#[test]
+fn a_small_qp_pins_at_most_a_third_of_what_libqedr_does() {
+    let theirs = Bed::new(testbed::LIBQEDR);
+    let pinned = theirs
+        .qp(&theirs.cq(1, None).unwrap(), options(256))
+        .unwrap()
+        .pinned();
+    assert!(3 * ours(options(256)).2.pinned() <= pinned);
+}
+
+#[test]
+fn a_refused_request_is_named_and_those_before_it_are_posted() {
+    let (bed, _, qp) = ours(options(4));
+    let mut sends = writes(3);
+    sends.set_opcode(1, IBV_WR_TSO);
+    assert_eq!(qp.send(&mut sends), Err((EINVAL, 1)));
+    assert_eq!(
+        qp.send(&mut Sends::new(1, IBV_WR_SEND, 0, &[1; 5])),
+        Err((EINVAL, 0))
+    );
+    assert_eq!(
+        qp.send(&mut Sends::new(1, IBV_WR_SEND, IBV_SEND_INLINE, &[1 << 31])),
+        Err((EINVAL, 0))
+    );
+    assert_eq!(
+        qp.send(&mut Sends::new(
+            1,
+            IBV_WR_SEND,
+            IBV_SEND_INLINE,
+            &[1 << 31, 1 << 31, 8]
+        )),
+        Err((EINVAL, 0))
+    );
+    assert_eq!(qp.send(&mut writes(5)), Err((ENOMEM, 3)));
+    assert_eq!(qp.receive(&mut Receives::new(1, &[1; 5])), Err((EINVAL, 0)));
+    assert_eq!(qp.receive(&mut Receives::new(6, &[1])), Err((ENOMEM, 4)));
+    assert_eq!(bed.qp_records(&qp).map(|record| record >> 16), [4, 4]);
+}
+
+#[test]
+fn the_recovery_record_follows_pushes_and_resets() {
+    let (bed, _, qp) = ours(options(4));
+    qp.send(&mut writes(1)).unwrap();
+    qp.receive(&mut Receives::new(2, &[1])).unwrap();
+    assert_eq!(bed.qp_records(&qp).map(|record| record >> 16), [1, 2]);
+    qp.reset();
+    assert_eq!(bed.qp_records(&qp).map(|record| record >> 16), [0, 0]);
+    assert_eq!(qp.send(&mut writes(1)), Err((EINVAL, 0)));
+    assert_eq!(
+        qp.send(&mut Sends::new(1, IBV_WR_SEND, IBV_SEND_INLINE, &[8])),
+        Err((EINVAL, 0))
+    );
+    assert_eq!(qp.receive(&mut Receives::new(1, &[1])), Err((EINVAL, 0)));
+}
+
+#[test]
+fn a_list_takes_one_lock_and_one_doorbell_and_no_system_call() {
+    let (bed, _, qp) = ours(options(64));
+    let (mut sends, mut receives) = (writes(8), Receives::new(8, &[1]));
+    qp.send(&mut sends).unwrap();
+    for trace in [
+        bed.trace(|| qp.send(&mut sends).unwrap()),
+        bed.trace(|| qp.receive(&mut receives).unwrap()),
+    ] {
+        assert_eq!(
+            (
+                trace.locked,
+                trace.writes(),
+                trace.fences,
+                trace.system_calls
+            ),
+            (1, 1, 2, 0)
+        );
+    }
+}
+
+#[test]
+fn a_thread_domain_takes_no_lock() {
+    let (bed, cq, qp) = ours(QpOptions {
+        unlocked: true,
+        ..options(64)
+    });
+    let (sends, mut receives) = (writes(2), Receives::new(1, &[1]));
+    let trace = bed.trace(|| {
+        assert_eq!(qp.build(&sends, true), 0);
+        qp.receive(&mut receives).unwrap();
+    });
+    (1..=2).for_each(|count| cq.write(qp.sent(count, 0)));
+    assert_eq!(
+        (
+            trace.locked,
+            bed.trace(|| assert_eq!(cq.poll_extended(9, |_, _| {}), 2))
+                .locked
+        ),
+        (0, 0)
+    );
+}
+
+#[test]
+fn builders_write_what_lists_do_and_an_abort_or_a_failure_leaves_nothing() {
+    for flags in [IBV_SEND_SIGNALED, IBV_SEND_INLINE] {
+        let ((bed, _, classic), (_, _, built)) = (
+            ours(options(4)),
+            ours(QpOptions {
+                unlocked: true,
+                ..options(4)
+            }),
+        );
+        let mut sends = Sends::new(4, IBV_WR_RDMA_WRITE, flags, &[40]);
+        assert_eq!(built.build(&writes(3), false), 0);
+        assert_eq!(built.build(&writes(5), true), ENOMEM);
+        assert_eq!(built.build(&sends, true), 0);
+        classic.send(&mut sends).unwrap();
+        assert_eq!(built.rings(24), classic.rings(24));
+        assert_eq!(bed.qp_records(&classic)[0] >> 16, 4);
+    }
+}
+
+#[test]
+fn no_entry_outlives_its_qp() {
+    let (bed, cq, stays) = ours(options(4));
+    let (reset, destroyed) = (
+        bed.qp(&cq, options(4)).unwrap(),
+        bed.qp(&cq, options(4)).unwrap(),
+    );
+    for count in 1..=2 {
+        for qp in [&reset, &stays, &destroyed] {
+            qp.send(&mut writes(1)).unwrap();
+            cq.write(qp.sent(count, 0));
+        }
+    }
+    let late = destroyed.sent(1, 0);
+    reset.reset();
+    drop(destroyed);
+    assert_eq!(bed.cq_record(&cq) >> 32, 4);
+    let heir = bed.qp(&cq, options(4)).unwrap();
+    heir.send(&mut writes(1)).unwrap();
+    cq.write(late);
+    assert_eq!(drain(&cq), [(stays.number(), 0); 2]);
+}
+
+#[test]
+fn a_cq_can_be_armed_in_the_middle_of_extended_polling() {
+    let (bed, cq, qp) = ours(options(4));
+    qp.send(&mut writes(1)).unwrap();
+    cq.write(qp.sent(1, 0));
+    assert_eq!(cq.poll_extended(4, |_, _| cq.arm(false)), 1);
+    assert_eq!(bed.cq_record(&cq) >> 16, 0x1_0110);
+}
+
+#[test]
+fn ignoring_overruns_reserves_each_queue_until_it_is_destroyed() {
+    let bed = Bed::new(testbed::libqedr_rs());
+    let cq = bed.cq(1, Some(IBV_CREATE_CQ_ATTR_IGNORE_OVERRUN)).unwrap();
+    let large = bed.qp(&cq, options(32766)).unwrap();
+    assert_eq!(bed.qp(&cq, options(3)).err(), Some(ENOMEM));
+    let _small = bed.qp(&cq, options(2)).unwrap();
+    assert_eq!(bed.qp(&cq, options(1)).err(), Some(ENOMEM));
+    drop(large);
+    assert!(bed.qp(&cq, options(32766)).is_ok());
+}
+
+#[test]
+fn threads_that_share_a_cq_get_each_completion_once() {
+    let (_, cq, qp) = ours(options(1000));
+    let mut sends = writes(1000);
+    for lap in 0..12 {
+        qp.send(&mut sends).unwrap();
+        (1..=1000).for_each(|count| cq.write(qp.sent(lap * 1000 + count, 0)));
+        let poller = |budget: usize| {
+            let (mut ids, mut out) = (Vec::new(), [Wc::default(); 7]);
+            while let count @ 1.. = cq.poll(&mut out[..budget]) {
+                ids.extend(out[..count].iter().map(|wc| wc.wr_id));
+                cq.poll_extended(2, |id, _| ids.push(id));
+            }
+            ids
+        };
+        let mut ids = std::thread::scope(|scope| {
+            [1, 7]
+                .map(|budget| scope.spawn(move || poller(budget)))
+                .map(|thread| thread.join().unwrap())
+        })
+        .concat();
+        ids.sort();
+        assert!(ids.into_iter().eq(0..1000));
+    }
+}
