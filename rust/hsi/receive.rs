@@ -53,17 +53,18 @@ impl<R: WorkRing> ReceiveQueue<R> {
     ) -> Option<u32> {
         let producer = &mut self.producer;
         producer.credit(ledger)?;
-        let start = producer.head;
+        let (start, serial) = (producer.head, producer.staged);
+        // The slot is free, so filling it commits to nothing.
+        let slot = ledger.slot(serial)?;
+        slot.id.store(id(), Relaxed);
+        slot.start.store(start, Relaxed);
         if !producer.is_straight(start, 1) {
             return None;
         }
         let sge = Some(sge()).filter(|sge| sge.key <= NO_SUCH_KEY)?;
+        let posted = serial.wrapping_add(1);
+        (producer.head, producer.staged) = ((start as usize).wrapping_add(1) as u32, posted);
         producer.ring.write(start as usize, element(sge, 1));
-        let slot = ledger.slot(producer.staged)?;
-        let posted = producer.staged.wrapping_add(1);
-        slot.start.store(start, Relaxed);
-        (producer.head, producer.staged) = (start.wrapping_add(1), posted);
-        slot.id.store(id(), Relaxed);
         ledger.set_posted(posted);
         Some(producer.doorbell(posted))
     }

@@ -81,7 +81,7 @@ pub(crate) fn create(context: &Context, command: &mut CreateCq<'_>) -> Result<(Q
     Ok((
         Queue {
             ring,
-            members: Members::new(doorbell, reservations),
+            members: Members::new(doorbell, reservations)?,
         },
         buffer,
     ))

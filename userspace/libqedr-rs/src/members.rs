@@ -70,6 +70,10 @@ pub(crate) enum Demand {
 }
 
 pub(crate) struct Members {
+    /// A copy of one entry of the table. Many CQs serve one QP, and this spares them the lookup.
+    first: (Key, Shared<Member>),
+    /// Stands in for that while there is none. It has no requests, so no entry can complete one.
+    nobody: Shared<Member>,
     table: Table<Vec<Entry<Shared<Member>>>>,
     /// The XRC SRQs, by rising id.
     xrc: Vec<(u16, Shared<Member>)>,
@@ -81,14 +85,18 @@ pub(crate) struct Members {
 }
 
 impl Members {
-    pub(crate) fn new(doorbell: Doorbell<u64>, reservations: Option<Reservations>) -> Self {
-        Self {
+    pub(crate) fn new(doorbell: Doorbell<u64>, reservations: Option<Reservations>) -> Result<Self> {
+        let nobody = Member::new(None, None, None)?;
+        let first = (Key::default(), nobody.clone());
+        Ok(Self {
+            first,
+            nobody,
             table: Table::new(Vec::new()),
             xrc: Vec::new(),
             reservations,
             sharers: Vec::new(),
             doorbell,
-        }
+        })
     }
 
     /// Promises room for a queue's entries.
@@ -144,10 +152,17 @@ impl Members {
                 .grow(defaults((self.table.capacity() * 2).max(4))?);
             self.table.insert(member).map_err(|_| Errno::NO_MEMORY)
         });
-        inserted.inspect_err(|_| self.release(demand))
+        let key = inserted.inspect_err(|_| self.release(demand))?;
+        if self.first.0 == Key::default() {
+            self.first = (key, member.clone());
+        }
+        Ok(key)
     }
 
     pub(crate) fn remove(&mut self, key: Key, demand: &Demand) {
+        if self.first.0 == key {
+            self.first = (Key::default(), self.nobody.clone());
+        }
         self.table.remove(key);
         self.release(demand);
     }
@@ -179,6 +194,9 @@ impl Owners for Members {
 
     #[inline(always)]
     fn find(&self, key: Key) -> Option<&Member> {
+        if key == self.first.0 {
+            return Some(&self.first.1);
+        }
         self.table.get(key).map(|member| &**member)
     }
 
