@@ -16,7 +16,20 @@ const PAGE: usize = 4096;
 /// The context's file: the doorbell window, and then a recovery record for each icid.
 pub(crate) const FILE_BYTES: usize = PAGE << 16;
 
+/// How the creation of a QP goes wrong.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Fault {
+    /// The kernel refuses it with `EAGAIN`.
+    Refused,
+    /// The kernel creates it, and names a send doorbell outside the window.
+    BadDoorbell,
+}
+
 thread_local! {
+    /// What happens to the next QP of this thread.
+    pub(crate) static FAULT: Cell<Option<Fault>> = Cell::default();
+    /// The QPs that this thread has created and not destroyed.
+    pub(crate) static LIVE_QPS: Cell<usize> = Cell::default();
     /// The icid for the next CQ, or for the receive queue of the next QP.
  pub(crate) static NEXT_ICID: Cell<u16> = const { Cell::new(0) };
     /// The request for the last CQ that this thread created.
@@ -133,10 +146,16 @@ unsafe extern "C" fn ibv_cmd_create_qp_ex(
     _: usize,
 ) -> c_int {
     let icid = NEXT_ICID.get();
+    let sq_db_offset = match FAULT.take() {
+        Some(Fault::Refused) => return libc::EAGAIN,
+        Some(Fault::BadDoorbell) => PAGE as u32,
+        None => doorbell::SEND_OFFSET,
+    };
+    LIVE_QPS.set(LIVE_QPS.get() + 1);
     let answer = QpResponse {
         qp_id: 0xff_0000 | u32::from(icid),
         atomic_supported: 1,
-        sq_db_offset: doorbell::SEND_OFFSET,
+        sq_db_offset,
         sq_icid: icid + 1,
         rq_db_offset: doorbell::RECEIVE_OFFSET,
         rq_icid: icid,
@@ -167,13 +186,18 @@ unsafe extern "C" fn ibv_query_gid(
     0
 }
 
-macro_rules! succeed {
-    ($($name:ident),*) => {$(
-        #[no_mangle]
-        extern "C" fn $name() -> c_int {
-            0
-        }
-    )*};
+#[no_mangle]
+extern "C" fn ibv_cmd_destroy_qp() -> c_int {
+    LIVE_QPS.set(LIVE_QPS.get() - 1);
+    0
 }
 
-succeed!(ibv_cmd_alloc_pd, ibv_cmd_modify_qp, ibv_cmd_destroy_qp);
+#[no_mangle]
+extern "C" fn ibv_cmd_alloc_pd() -> c_int {
+    0
+}
+
+#[no_mangle]
+extern "C" fn ibv_cmd_modify_qp() -> c_int {
+    0
+}

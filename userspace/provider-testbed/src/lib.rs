@@ -20,6 +20,7 @@ use std::path::{Path, PathBuf};
 use std::ptr::null_mut;
 
 pub use cq::{Cq, Wc};
+pub use kernel::Fault;
 pub use qp::{Qp, QpOptions};
 pub use requests::{Receives, Sends};
 pub use sys;

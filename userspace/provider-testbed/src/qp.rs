@@ -6,7 +6,7 @@ use std::ffi::c_int;
 
 use hsi::abi::QpRequest;
 
-use crate::{created, kernel, Bed, Cq, Receives, Sends};
+use crate::{created, kernel, Bed, Cq, Fault, Receives, Sends};
 
 /// What a QP is created with.
 #[derive(Clone, Copy, Default)]
@@ -19,6 +19,8 @@ pub struct QpOptions {
     pub loopback: bool,
     /// Whether it is in a thread domain, and has the `ibv_wr_*` calls.
     pub unlocked: bool,
+    /// How its creation is to go wrong.
+    pub fault: Option<Fault>,
 }
 
 /// A connected QP with one SGE per request. Dropping destroys it.
@@ -40,7 +42,9 @@ impl Bed {
             inline,
             loopback,
             unlocked,
+            fault,
         } = options;
+        kernel::FAULT.set(fault);
         let icid = self.next_icid();
         let mut attributes = sys::ibv_qp_init_attr_ex {
             send_cq: cq.raw,
@@ -76,6 +80,11 @@ impl Bed {
         };
         qp.connect();
         Ok(qp)
+    }
+
+    /// The QPs of this thread that the kernel has.
+    pub fn live_qps(&self) -> usize {
+        kernel::LIVE_QPS.get()
     }
 
     /// The doorbells that the kernel would repeat for that QP's send and receive queues.

@@ -5,7 +5,7 @@
 #![cfg(target_arch = "x86_64")]
 
 use libc::{EINVAL, ENOMEM};
-use testbed::{sys::*, Bed, Cq, Qp, QpOptions, Receives, Sends, Wc};
+use testbed::{sys::*, Bed, Cq, Fault, Qp, QpOptions, Receives, Sends, Wc};
 
 fn options(depth: u32) -> QpOptions {
     QpOptions {
@@ -203,6 +203,23 @@ fn ignoring_overruns_reserves_each_queue_until_it_is_destroyed() {
     assert_eq!(bed.qp(&cq, options(1)).err(), Some(ENOMEM));
     drop(large);
     assert!(bed.qp(&cq, options(32766)).is_ok());
+}
+
+#[test]
+fn a_failed_create_leaves_no_qp_and_no_reservation() {
+    let bed = Bed::new(testbed::libqedr_rs());
+    let cq = bed.cq(1, Some(IBV_CREATE_CQ_ATTR_IGNORE_OVERRUN)).unwrap();
+    for (fault, error) in [(Fault::Refused, libc::EAGAIN), (Fault::BadDoorbell, EINVAL)] {
+        let failed = bed.qp(
+            &cq,
+            QpOptions {
+                fault: Some(fault),
+                ..options(32767)
+            },
+        );
+        assert_eq!((failed.err(), bed.live_qps()), (Some(error), 0));
+    }
+    assert!(bed.qp(&cq, options(32767)).is_ok());
 }
 
 #[test]
