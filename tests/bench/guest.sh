@@ -16,6 +16,7 @@ measure() {
 		"$build/tests/bench/control"
 		echo 0 >/proc/sys/vm/nr_hugepages
 		;;
+	kernel) "$tests/kernel/verbs.sh" bench ;;
 	growth) "$build/tests/bench/data" growth && "$build/tests/bench/control" growth ;;
 	esac
 }

@@ -8,16 +8,18 @@
 logs=$build/logs/differential
 rules=$tests/differential/differences.sed
 
-# These wait for each step before the next, so their traces repeat exactly.
+# These wait for each step before the next, so their traces repeat exactly. None destroys a QP in RESET: C qedr then
+# leaks its number, and numbers all later QPs differently.
 programs=(
 	verbs/transfer
 	'verbs/faults:write_without_the_right,error_state_flushes_both_queues_in_order'
-	'verbs/states:destroy_in_every_state,send_queue_drains_and_resumes'
-	'verbs/notify:solicited_only,every_vector'
+	'verbs/states:send_queue_drains_and_resumes'
+	'verbs/notify:solicited_only,every_vector,one_event_for_each_arming'
 	'verbs/srq:qps_take_turns_over_many_laps'
-	'verbs/xrc:write_and_read'
 	'verbs/atomics:fetch_and_add,compare_and_swap'
 	'abi/client_2016:maps_the_doorbells_and_writes'
+	'kernel/verbs:send_gathers_and_scatters,write_and_read_by_dma_key,atomic_operations'
+	'verbs/xrc:write_and_read'
 )
 
 record() {
@@ -26,13 +28,13 @@ record() {
 		--sim "--trace /mnt/share/$1.trace" -- tests/run "${programs[@]}"
 }
 
-# lines STACK KIND RULES: only addresses and handles are in hexadecimal.
-lines() { grep -E "^($2) " "$logs/$1.trace" | sed -E -e 's/=0x[0-9a-f]+//g' -f "$3"; }
+# lines STACK KIND RULES: only addresses and handles are in hexadecimal. The Ethernet commands are qede's.
+lines() { grep "^$2 " "$logs/$1.trace" | grep -v '^command eth_' | sed -E -e 's/=0x[0-9a-f]+//g' -f "$3"; }
 
 # Each kind is compared apart, because the adapter may fetch a WQE before or after the next doorbell.
 same() {
 	[[ $(lines c "$1" "$rules") ]] || fail "the trace has no $1"
-	diff -U 1 <(lines c "$1" "${2:-$rules}") <(lines rust "$1" "${2:-$rules}") | sed -n 1,40p
+	diff -U 0 <(lines c "$1" "${2:-$rules}") <(lines rust "$1" "${2:-$rules}") | sed -n 1,12p
 }
 
 all_are_same() { same command "$1" && same wqe "$1" && same doorbell "$1"; }

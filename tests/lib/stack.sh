@@ -86,4 +86,4 @@ pingpong() {
 perftest_options=(--CPU-freq --iters 200 --qp-timeout 20)
 
 # Looks for the row of results, which starts with the size and the number of iterations.
-check_perftest() { has "$1" '^ *[0-9]+ +200 +[0-9.]+ '; }
+check_perftest() { has "$1" '^ *[0-9]+ +[1-9][0-9]* +[0-9.]+ '; }

@@ -70,3 +70,14 @@ connect() {
 	hear listening >/dev/null
 	timeout 200 "$@"
 }
+
+# over_tcp CHECK COMMAND...: for the programs that meet on TCP port 18515. CHECK judges the client's output.
+over_tcp() {
+	if serving; then
+		serve is_listening 18515 "${@:2}" 2>&1 | tee "$scratch/out"
+		[[ $1 == check_perftest ]] || "$1" "$(<"$scratch/out")"
+	else
+		connect "${@:2}" "$remote" 2>&1 | tee "$scratch/out"
+		"$1" "$(<"$scratch/out")"
+	fi
+}

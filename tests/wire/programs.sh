@@ -16,17 +16,6 @@ ethernet() {
 	fi
 }
 
-# over_tcp CHECK COMMAND...: for the programs that meet on TCP port 18515. CHECK judges the client's output.
-over_tcp() {
-	if serving; then
-		serve is_listening 18515 "${@:2}" 2>&1 | tee "$scratch/out"
-		[[ $1 == check_perftest ]] || "$1" "$(<"$scratch/out")"
-	else
-		connect "${@:2}" "$remote" 2>&1 | tee "$scratch/out"
-		"$1" "$(<"$scratch/out")"
-	fi
-}
-
 pingpong_program() { over_tcp check_pingpong "$@" -d "$device" -g "$gid_index" -n 50; }
 
 # Uses the link-local address, as RoCE version $1.

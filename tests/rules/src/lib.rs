@@ -44,7 +44,7 @@ impl Source {
 ///
 /// # Panics
 ///
-/// Also if the checkout cannot be read.
+/// Also if `covered` selects nothing, or the checkout cannot be read.
 #[track_caller]
 pub fn forbid(covered: impl Fn(&Source) -> bool, breaks_rule: impl Fn(&Source) -> bool) {
     let mut sources = Vec::new();
@@ -53,7 +53,9 @@ pub fn forbid(covered: impl Fn(&Source) -> bool, breaks_rule: impl Fn(&Source) -
         "",
         &mut sources,
     );
-    sources.retain(|source| covered(source) && breaks_rule(source));
+    sources.retain(covered);
+    assert!(!sources.is_empty(), "the rule covers no file");
+    sources.retain(breaks_rule);
     let paths: Vec<_> = sources.iter().map(|source| &source.path).collect();
     assert!(paths.is_empty(), "these files break the rule: {paths:#?}");
 }

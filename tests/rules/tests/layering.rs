@@ -48,7 +48,7 @@ fn the_emulator_shares_no_formats_with_the_product() {
 #[test]
 fn policy_and_formats_have_no_unsafe() {
     forbid(
-        rust_in(&["drivers/", "rust/hsi/src/", "messages/"]),
+        rust_in(&["drivers/", "rust/hsi/", "messages/"]),
         uses_any(&["unsafe"]),
     );
 }
@@ -80,7 +80,7 @@ fn the_qed_abstraction_knows_nothing_of_verbs() {
 
 #[test]
 fn hsi_needs_only_core() {
-    forbid(rust_in(&["rust/hsi/src/"]), |source| {
+    forbid(rust_in(&["rust/hsi/"]), |source| {
         let mut product = source
             .code()
             .take_while(|line| !line.contains("#[cfg(test)]"));
