@@ -9,7 +9,7 @@ parameters=/sys/module/kverbs/parameters
 
 in_kernel() {
 	local status=0
-	echo "$1" >$parameters/run || status=$?
+	echo "$1" >$parameters/run || status=1
 	cat $parameters/run
 	return $status
 }
