@@ -156,3 +156,29 @@ fn a_key_does_not_outlive_its_value() {
         [None, Some(&'b'), None]
     );
 }
+
+#[test]
+fn one_large_request_shortens_the_queue_until_it_is_retired() {
+    let mut cq = Cq::small();
+    let mut qp = cq.qp(64);
+    let fill = |qp: &mut Qp, bytes: usize, most: usize| {
+        let post = |_: &usize| {
+            qp.send
+                .inline(
+                    &qp.books.send,
+                    SIGNALED,
+                    Operation::send(),
+                    &[0; 256][..bytes],
+                )
+                .is_ok()
+        };
+        let posted = (0..most).take_while(post).count();
+        qp.send.commit(&qp.books.send).unwrap();
+        posted
+    };
+    // Of the ring's 256 elements, the large request takes 18 and each of the others 4.
+    assert_eq!((fill(&mut qp, 256, 1), fill(&mut qp, 32, 99)), (1, 59));
+    cq.write(qp.sent(1, 0));
+    cq.drain();
+    assert_eq!(fill(&mut qp, 32, 99), 5);
+}
