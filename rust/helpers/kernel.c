@@ -3,6 +3,7 @@
 
 #include <linux/mm.h>
 #include <linux/ratelimit.h>
+#include <linux/spinlock.h>
 #include <linux/workqueue.h>
 
 #include "qedr_rs_helpers.h"
@@ -10,6 +11,24 @@
 struct workqueue_struct *qedr_rs_alloc_workqueue(const char *name)
 {
 	return alloc_workqueue("%s", WQ_UNBOUND | WQ_MEM_RECLAIM, 0, name);
+}
+
+notrace unsigned long qedr_rs_spin_lock_irqsave(spinlock_t *lock)
+{
+	unsigned long flags;
+
+	spin_lock_irqsave(lock, flags);
+	return flags;
+}
+
+bool qedr_rs_spin_trylock_irqsave(spinlock_t *lock, unsigned long *flags)
+{
+	return spin_trylock_irqsave(lock, *flags);
+}
+
+notrace void qedr_rs_spin_unlock_irqrestore(spinlock_t *lock, unsigned long flags)
+{
+	spin_unlock_irqrestore(lock, flags);
 }
 
 bool qedr_rs_ratelimit(void)

@@ -10,7 +10,7 @@
  * entries before the doorbell and its recovery record. The second sends the
  * doorbell before another one, to the same address, can be merged with it.
  */
-void qedr_rs_doorbell32(void __iomem *doorbell, u32 *record, u32 value)
+notrace void qedr_rs_doorbell32(void __iomem *doorbell, u32 *record, u32 value)
 {
 	wmb();
 	WRITE_ONCE(*record, value);
@@ -18,7 +18,7 @@ void qedr_rs_doorbell32(void __iomem *doorbell, u32 *record, u32 value)
 	wmb();
 }
 
-void qedr_rs_doorbell64(void __iomem *doorbell, u64 *record, u64 value)
+notrace void qedr_rs_doorbell64(void __iomem *doorbell, u64 *record, u64 value)
 {
 	wmb();
 	WRITE_ONCE(*record, value);

@@ -4,6 +4,8 @@
 //!
 //! Nothing here is about RDMA or qed, and each module could move there as it is.
 
+pub mod barrier;
+pub mod lock;
 pub mod net;
 pub mod print;
 pub mod rundown;

@@ -80,12 +80,36 @@ impl Ring {
     /// Writes an entry, first word first. Does nothing if `index` is past the end.
     #[inline(always)]
     pub fn write<const N: usize>(&self, index: usize, words: [u64; N]) {
-        if let Some(entry) = self.entry::<N>(index) {
-            for (at, word) in words.into_iter().enumerate() {
-                // SAFETY: As in `read`.
-                unsafe { entry.add(at).write_volatile(word.to_le()) };
+        self.write_in_page(index, [words]);
+    }
+
+    /// Writes entries from `start` on. Those that are past the end are left out.
+    #[inline(always)]
+    pub fn write_all<const N: usize, const M: usize>(&self, start: usize, entries: [[u64; N]; M]) {
+        if self.write_in_page(start, entries).is_none() {
+            for (offset, words) in entries.into_iter().enumerate() {
+                self.write(start.saturating_add(offset), words);
             }
         }
+    }
+
+    /// Writes entries if they are all in one page.
+    #[inline(always)]
+    fn write_in_page<const N: usize, const M: usize>(
+        &self,
+        start: usize,
+        entries: [[u64; N]; M],
+    ) -> Option<()> {
+        let (page, first) = self.locate::<N>(start)?;
+        if first + N * M > PAGE_WORDS {
+            return None;
+        }
+        let page = page.as_mut_ptr().cast::<u64>();
+        for (at, word) in entries.as_flattened().iter().enumerate() {
+            // SAFETY: The word is inside the page. For the rest, see `read`.
+            unsafe { page.add(first).add(at).write_volatile(word.to_le()) };
+        }
+        Some(())
     }
 }
 

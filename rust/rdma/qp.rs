@@ -11,7 +11,7 @@ pub use init::{Capacity, Init, Kind};
 use crate::{
     handle::{self, Anchor, Anchored},
     object::Object,
-    wr::{ReceiveList, SendList},
+    wr::{self, Lone, ReceiveList, SendList},
     Caller, Device, Driver,
 };
 use core::mem::ManuallyDrop;
@@ -75,6 +75,12 @@ pub trait Operations<T: Driver>: Send + Sync + Sized {
 
     /// Posts a kernel client's receives.
     fn post_receive(&self, requests: &mut ReceiveList<'_>) -> Result;
+
+    /// May post a send by a shorter way than [`Self::post_send`].
+    fn post_lone_send(&self, _request: &mut Lone<'_, wr::Send<'_, T>>) {}
+
+    /// May post a receive by a shorter way than [`Self::post_receive`].
+    fn post_lone_receive(&self, _request: &mut Lone<'_, ()>) {}
 }
 
 type RawQp<T> = Object<raw::ib_qp, Anchored<raw::ib_qp, <T as Driver>::Qp>>;
@@ -176,6 +182,27 @@ unsafe extern "C" fn post_send<T: Driver>(
     first: *const raw::ib_send_wr,
     refused: *mut *const raw::ib_send_wr,
 ) -> c_int {
+    // SAFETY: The client passes its live QP and a valid list. If that is left, it is passed on.
+    unsafe {
+        if let Some(mut request) = Lone::send(qp, first) {
+            RawQp::<T>::data(qp).data.post_lone_send(&mut request);
+            if request.is_posted() {
+                return 0;
+            }
+        }
+        post_send_list::<T>(qp, first, refused)
+    }
+}
+
+/// # Safety
+///
+/// As for [`post_send`].
+#[inline(never)]
+unsafe fn post_send_list<T: Driver>(
+    qp: *mut raw::ib_qp,
+    first: *const raw::ib_send_wr,
+    refused: *mut *const raw::ib_send_wr,
+) -> c_int {
     // SAFETY: The client passes its live QP, a valid list for it, and room for a pointer.
     unsafe {
         let mut requests = SendList::new(qp, first);
@@ -192,9 +219,30 @@ unsafe extern "C" fn post_receive<T: Driver>(
     first: *const raw::ib_recv_wr,
     refused: *mut *const raw::ib_recv_wr,
 ) -> c_int {
+    // SAFETY: The client passes its live QP and a valid list. If that is left, it is passed on.
+    unsafe {
+        if let Some(mut request) = Lone::receive(qp, first) {
+            RawQp::<T>::data(qp).data.post_lone_receive(&mut request);
+            if request.is_posted() {
+                return 0;
+            }
+        }
+        post_receive_list::<T>(qp, first, refused)
+    }
+}
+
+/// # Safety
+///
+/// As for [`post_receive`].
+#[inline(never)]
+unsafe fn post_receive_list<T: Driver>(
+    qp: *mut raw::ib_qp,
+    first: *const raw::ib_recv_wr,
+    refused: *mut *const raw::ib_recv_wr,
+) -> c_int {
     // SAFETY: The client passes its live QP, a valid list, and room for a pointer.
     unsafe {
-        let mut requests = ReceiveList::new(crate::wr::receive_queue(qp), first);
+        let mut requests = ReceiveList::new(wr::receive_queue(qp), first);
         let result = RawQp::<T>::data(qp).data.post_receive(&mut requests);
         requests.finish(result, refused)
     }

@@ -94,7 +94,8 @@ impl Completion {
             byte_len: self.length,
             vendor_err: self.vendor_error,
             port_num: PORT,
-            ..Default::default()
+            // SAFETY: Zeros are valid for all fields. `Default` would be a function call.
+            ..unsafe { core::mem::zeroed() }
         };
         wc.__bindgen_anon_1.wr_id = ManuallyDrop::new(id);
         let (flags, argument) = match self.extra {

@@ -13,12 +13,14 @@
 //! The journals use `core`'s atomics, because each access to the kernel's is a function call.
 
 mod journal;
+mod lone;
 mod pool;
 mod receive;
 mod send;
 
 pub(crate) use journal::journal;
 pub use journal::{Pending, Posting};
+pub use lone::Lone;
 pub use pool::{Pool, Receiver};
 pub use receive::ReceiveList;
 pub use send::{Operation, Remote, Send, SendList};

@@ -16,11 +16,12 @@ use kernel::{prelude::*, sync::Arc};
 
 /// # Invariants
 ///
-/// Each ticket in `retired..posted` has its own slot in `ids`, whose length is a power of two. That
+/// Each ticket in `retired..posted` has its own slot in `ids`, whose length is `mask + 1`. That
 /// holds the id of a request that was posted to `queue` and has not completed. While `qp` is live,
 /// `queue` is one of its queues, and completes into the CQ at address `cq`.
 struct Journal {
     ids: KVVec<AtomicU64>,
+    mask: usize,
     depth: u64,
     posted: AtomicU64,
     retired: AtomicU64,
@@ -30,10 +31,10 @@ struct Journal {
 }
 
 impl Journal {
-    #[inline]
-    fn slot(&self, ticket: Ticket) -> Option<&AtomicU64> {
-        self.ids
-            .get(ticket as usize & self.ids.len().wrapping_sub(1))
+    #[inline(always)]
+    fn slot(&self, ticket: Ticket) -> &AtomicU64 {
+        // SAFETY: By the type invariant the mask is below the length.
+        unsafe { self.ids.get_unchecked(ticket as usize & self.mask) }
     }
 }
 
@@ -51,6 +52,7 @@ pub(crate) fn journal(
     // INVARIANT: It is empty, and the caller took the rest from one QP.
     let journal = Journal {
         ids,
+        mask: slots - 1,
         depth: depth.into(),
         posted: AtomicU64::new(0),
         retired: AtomicU64::new(0),
@@ -68,12 +70,12 @@ pub struct Posting(Arc<Journal>);
 impl Posting {
     /// Enters `id` if there is room and `post` accepts its ticket.
     #[inline(always)]
-    pub(super) fn enter(
+    pub(super) fn enter<R>(
         &mut self,
         queue: usize,
         id: u64,
-        post: impl FnOnce(Ticket) -> Result,
-    ) -> Result {
+        post: impl FnOnce(Ticket) -> Result<R>,
+    ) -> Result<R> {
         let journal = &*self.0;
         if journal.queue != queue {
             return Err(EINVAL);
@@ -83,10 +85,10 @@ impl Posting {
             return Err(ENOMEM);
         }
         // INVARIANT: There is room, so the slot is free, and `&mut` makes us the only writer.
-        journal.slot(ticket).ok_or(ENOMEM)?.store(id, Relaxed);
-        post(ticket)?;
+        journal.slot(ticket).store(id, Relaxed);
+        let posted = post(ticket)?;
         journal.posted.store(ticket.wrapping_add(1), Release);
-        Ok(())
+        Ok(posted)
     }
 }
 
@@ -120,7 +122,7 @@ impl Pending {
         if !pending.contains(&ticket) || journal.cq != cq.addr() || qp.is_null() {
             return None;
         }
-        let id = journal.slot(ticket)?.load(Relaxed);
+        let id = journal.slot(ticket).load(Relaxed);
         // INVARIANT: The range only shrinks, and `Self` is not `Sync`, so nobody else shrinks it.
         journal.retired.store(ticket.wrapping_add(1), Release);
         Some((id, qp))

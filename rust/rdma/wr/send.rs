@@ -57,6 +57,19 @@ pub struct Send<'a, T> {
 }
 
 impl<'a, T: Driver> Send<'a, T> {
+    /// # Safety
+    ///
+    /// The arguments must meet the type invariant.
+    #[inline(always)]
+    pub(super) unsafe fn new(request: *const raw::ib_send_wr, qp: *mut raw::ib_qp) -> Self {
+        // INVARIANT: By the safety requirement.
+        Self {
+            request,
+            qp,
+            _list: PhantomData,
+        }
+    }
+
     /// `enum ib_send_flags`.
     #[inline]
     pub fn flags(&self) -> u32 {
@@ -69,16 +82,27 @@ impl<'a, T: Driver> Send<'a, T> {
         self.flags() & raw::IB_SEND_SOLICITED as u32 != 0
     }
 
+    /// Whether it asks for its data to be copied at once.
+    #[inline]
+    pub(super) fn is_inline(&self) -> bool {
+        self.flags() & raw::IB_SEND_INLINE as u32 != 0
+    }
+
     #[inline]
     fn opcode(&self) -> raw::ib_wr_opcode {
         // SAFETY: The request is valid by the type invariant.
         unsafe { (*self.request).opcode }
     }
 
+    #[inline]
+    pub(super) fn has_sges(&self) -> bool {
+        !matches!(self.opcode(), raw::IB_WR_REG_MR | raw::IB_WR_LOCAL_INV)
+    }
+
     /// Its buffers. Registering and invalidating have none.
     #[inline]
     pub fn sges(&self) -> Result<&'a [Sge]> {
-        if matches!(self.opcode(), raw::IB_WR_REG_MR | raw::IB_WR_LOCAL_INV) {
+        if !self.has_sges() {
             return Ok(&[]);
         }
         // SAFETY: The request is valid by the type invariant, and its opcode has buffers.
@@ -96,7 +120,7 @@ impl<'a, T: Driver> Send<'a, T> {
                 | raw::IB_WR_RDMA_WRITE
                 | raw::IB_WR_RDMA_WRITE_WITH_IMM
         );
-        if self.flags() & raw::IB_SEND_INLINE as u32 == 0 || !sends_data {
+        if !self.is_inline() || !sends_data {
             return None;
         }
         let pieces = self.sges().ok()?.iter().filter(|sge| sge.length != 0);
@@ -220,15 +244,14 @@ impl<T: Driver> SendList<'_, T> {
             // SAFETY: The list is valid by the type invariant. Both members of the union are 64
             // bits that the client has set.
             let (id, next) = unsafe { (*(*self.next).__bindgen_anon_1.wr_id, (*self.next).next) };
-            // INVARIANT: It is a request of a valid list.
-            let request = Send {
-                request: self.next,
-                qp: self.qp,
-                _list: PhantomData,
-            };
-            journal.enter(super::send_queue(self.qp), id, |ticket| {
-                post(ticket, request)
-            })?;
+            // SAFETY: It is a request of a valid list.
+            let request = unsafe { Send::new(self.next, self.qp) };
+            journal.enter(
+                super::send_queue(self.qp),
+                id,
+                #[inline(always)]
+                |ticket| post(ticket, request),
+            )?;
             // INVARIANT: The rest of a valid list is valid.
             self.next = next;
         }

@@ -4,13 +4,7 @@
 
 use crate::device::Device;
 use hsi::Element;
-use kernel::{
-    prelude::*,
-    sync::{
-        barrier::{dma_mb, Read},
-        Arc,
-    },
-};
+use kernel::{prelude::*, sync::Arc};
 use qed::PageList;
 use rdma::{
     umem::{Source, Umem},
@@ -86,7 +80,7 @@ impl AsRef<PageList> for Ring {
 #[derive(Clone)]
 pub(crate) struct KernelRing {
     pages: Arc<qed::Ring>,
-    bytes: usize,
+    elements: usize,
 }
 
 impl KernelRing {
@@ -95,7 +89,7 @@ impl KernelRing {
         let pages = qed::Ring::new(device.function.device(), bytes / qed::PAGE_SIZE)?;
         Ok(Self {
             pages: Arc::new(pages, GFP_KERNEL)?,
-            bytes,
+            elements: bytes / hsi::ELEMENT_BYTES,
         })
     }
 
@@ -107,7 +101,7 @@ impl KernelRing {
 impl hsi::WorkRing for KernelRing {
     #[inline(always)]
     fn elements(&self) -> usize {
-        self.bytes / hsi::ELEMENT_BYTES
+        self.elements
     }
 
     #[inline(always)]
@@ -119,12 +113,17 @@ impl hsi::WorkRing for KernelRing {
     fn write(&self, index: usize, element: Element) {
         self.pages.write(index, element);
     }
+
+    #[inline(always)]
+    fn write_all<const N: usize>(&self, start: usize, elements: [Element; N]) {
+        self.pages.write_all(start, elements);
+    }
 }
 
 impl hsi::CqRing for KernelRing {
     #[inline(always)]
     fn entries(&self) -> usize {
-        self.bytes / hsi::CQE_BYTES
+        self.elements / (hsi::CQE_BYTES / hsi::ELEMENT_BYTES)
     }
 
     #[inline(always)]
@@ -139,6 +138,6 @@ impl hsi::CqRing for KernelRing {
 
     #[inline(always)]
     fn read_barrier(&self) {
-        dma_mb(Read);
+        kernel_ext::barrier::dma_rmb();
     }
 }

@@ -17,13 +17,20 @@ use crate::{
     gsi::Gsi,
 };
 use connected::Connected;
-use kernel::prelude::*;
+use kernel::{prelude::*, sync::Arc};
+use kernel_queues::KernelQueues;
 use rdma::{
     qp::{Capacity, Init, Kind, Modify, Report},
-    wr::{ReceiveList, SendList},
+    wr::{self, Lone, ReceiveList, SendList},
 };
 
-pub(crate) enum Qp {
+pub(crate) struct Qp {
+    /// Those of a kernel client's connected QP, where the short ways of posting find them at once.
+    queues: Option<Arc<KernelQueues>>,
+    transport: Transport,
+}
+
+enum Transport {
     /// RC or XRC, which firmware runs.
     Connected(Connected),
     /// QP1, which the driver runs.
@@ -32,57 +39,80 @@ pub(crate) enum Qp {
 
 impl rdma::qp::Operations<Qedr> for Qp {
     fn create(device: &Device, init: Init<'_, Qedr>, caller: Option<Caller<'_>>) -> Result<Self> {
-        match init.kind {
-            Kind::Gsi { .. } if caller.is_some() => Err(EOPNOTSUPP),
+        let (queues, transport) = match init.kind {
+            Kind::Gsi { .. } if caller.is_some() => return Err(EOPNOTSUPP),
             Kind::Gsi {
                 send_cq,
                 receive_cq,
-            } => Gsi::new(device, &init, send_cq, receive_cq).map(Self::Gsi),
-            _ => Connected::new(device, &init, caller).map(Self::Connected),
-        }
+            } => (
+                None,
+                Transport::Gsi(Gsi::new(device, &init, send_cq, receive_cq)?),
+            ),
+            _ => {
+                let qp = Connected::new(device, &init, caller)?;
+                (qp.queues.clone(), Transport::Connected(qp))
+            }
+        };
+        Ok(Self { queues, transport })
     }
 
     fn number(&self) -> u32 {
-        match self {
-            Self::Connected(qp) => qp.number,
-            Self::Gsi(_) => Gsi::NUMBER,
+        match &self.transport {
+            Transport::Connected(qp) => qp.number,
+            Transport::Gsi(_) => Gsi::NUMBER,
         }
     }
 
     fn capacity(&self) -> Capacity {
-        match self {
-            Self::Connected(qp) => qp.capacity,
-            Self::Gsi(qp) => qp.capacity,
+        match &self.transport {
+            Transport::Connected(qp) => qp.capacity,
+            Transport::Gsi(qp) => qp.capacity,
         }
     }
 
     fn modify(&self, device: &Device, modify: &Modify) -> Result {
-        match self {
-            Self::Connected(qp) => Shared::modify(&qp.shared, device, modify),
-            Self::Gsi(qp) => qp.modify(modify),
+        match &self.transport {
+            Transport::Connected(qp) => Shared::modify(&qp.shared, device, modify),
+            Transport::Gsi(qp) => qp.modify(modify),
         }
     }
 
     fn query(&self) -> Result<Report> {
-        match self {
-            Self::Connected(qp) => Shared::query(&qp.shared),
-            Self::Gsi(qp) => qp.query(),
+        match &self.transport {
+            Transport::Connected(qp) => Shared::query(&qp.shared),
+            Transport::Gsi(qp) => qp.query(),
         }
     }
 
     #[inline(always)]
     fn post_send(&self, requests: &mut SendList<'_, Qedr>) -> Result {
-        match self {
-            Self::Connected(qp) => qp.queues.as_ref().ok_or(EINVAL)?.send.post(requests),
-            Self::Gsi(qp) => qp.post_send(requests),
+        match (&self.queues, &self.transport) {
+            (Some(queues), _) => queues.send.post(requests),
+            (None, Transport::Gsi(qp)) => qp.post_send(requests),
+            (None, Transport::Connected(_)) => Err(EINVAL),
         }
     }
 
     #[inline(always)]
     fn post_receive(&self, requests: &mut ReceiveList<'_>) -> Result {
-        match self {
-            Self::Connected(qp) => qp.queues.as_ref().ok_or(EINVAL)?.receive.post(requests),
-            Self::Gsi(qp) => qp.post_receive(requests),
+        match (&self.queues, &self.transport) {
+            (Some(queues), _) => queues.receive.post(requests),
+            (None, Transport::Gsi(qp)) => qp.post_receive(requests),
+            (None, Transport::Connected(_)) => Err(EINVAL),
+        }
+    }
+
+    #[inline(always)]
+    fn post_lone_send(&self, request: &mut Lone<'_, wr::Send<'_, Qedr>>) {
+        if let Some(queues) = &self.queues {
+            queues.send.post_lone(request);
+        }
+    }
+
+    #[inline(always)]
+    fn post_lone_receive(&self, request: &mut Lone<'_, ()>) {
+        if let Some(queues) = &self.queues {
+            queues.receive.post_lone(request);
         }
     }
 }

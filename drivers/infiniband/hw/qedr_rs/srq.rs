@@ -15,9 +15,10 @@ use kernel::{
     sync::{
         atomic::{Atomic, Relaxed},
         barrier::{dma_mb, Write},
-        new_spinlock_irq, Arc, SpinLockIrq,
+        Arc,
     },
 };
+use kernel_ext::{lock::SpinLockIrqSave, new_spinlock_irqsave};
 use qed::{srq::SrqId, PageList};
 use rdma::{
     srq::{Capacity, Event, Init},
@@ -92,7 +93,7 @@ impl AsRef<PageList> for Memory {
 
 /// What a kernel client posts through.
 struct Producer {
-    queue: Pin<KBox<SpinLockIrq<SharedQueue<KernelRing>>>>,
+    queue: Pin<KBox<SpinLockIrqSave<SharedQueue<KernelRing>>>>,
     counts: Arc<qed::Ring>,
     journal: Arc<Journal>,
 }
@@ -110,7 +111,10 @@ impl Producer {
             pool: Pool::new(client.clone(), shape.depth())?,
         };
         let producer = Self {
-            queue: KBox::pin_init(new_spinlock_irq!(SharedQueue::new(ring, shape)), GFP_KERNEL)?,
+            queue: KBox::pin_init(
+                new_spinlock_irqsave!(SharedQueue::new(ring, shape)),
+                GFP_KERNEL,
+            )?,
             counts,
             journal: Arc::new(journal, GFP_KERNEL)?,
         };

@@ -104,12 +104,24 @@ impl Poller {
     #[inline(always)]
     pub(super) fn poll(&mut self, events: &Events, completions: &mut Completions<'_>) {
         if let Some((queue, around)) = self.firmware(events) {
-            // An entry that makes no completion uses up room too, which bounds the loop.
-            queue.poll(&around, completions.room(), |_, source, entry| {
-                if !source.complete(completions, entry) {
-                    around.stray(&Fault::UnknownRequest);
-                }
-            });
+            // An entry that makes no completion is counted too, which bounds the loop.
+            let (room, mut taken) = (completions.room(), 0);
+            while taken < room
+                && queue.next(
+                    &around,
+                    #[inline(always)]
+                    |source, entry| {
+                        if !source.complete(completions, entry) {
+                            around.stray(&Fault::UnknownRequest);
+                        }
+                    },
+                )
+            {
+                taken = taken.wrapping_add(1);
+            }
+            if taken != 0 {
+                queue.report(&around);
+            }
         }
         if self.some_due {
             self.poll_due(completions);

@@ -8,11 +8,12 @@ use kernel::{
     prelude::*,
     sync::{
         atomic::{Acquire, Atomic, AtomicFlag, Full, Relaxed},
-        new_mutex, new_spinlock_irq, Arc, Mutex, SpinLockIrq,
+        new_mutex, Arc, Mutex,
     },
     time::{delay::fsleep, Delta},
     workqueue::{impl_has_work, new_work, Work, WorkItem},
 };
+use kernel_ext::{lock::SpinLockIrqSave, new_spinlock_irqsave};
 
 const FAIL_QPS: u64 = 0;
 const WAKE: u64 = 1;
@@ -21,7 +22,7 @@ const WAKE: u64 = 1;
 pub(crate) struct Shared {
     /// Empty unless this is a kernel client's CQ.
     #[pin]
-    pub(super) poller: SpinLockIrq<Poller>,
+    pub(super) poller: SpinLockIrqSave<Poller>,
     #[pin]
     pub(super) members: Mutex<Members>,
     pub(super) is_kernel: bool,
@@ -45,7 +46,7 @@ impl Shared {
         is_kernel: bool,
     ) -> Result<Arc<Self>> {
         let shared = pin_init!(Self {
-            poller <- new_spinlock_irq!(Poller::default()),
+            poller <- new_spinlock_irqsave!(Poller::default()),
             members <- new_mutex!(Members::default()),
             is_kernel,
             failed: AtomicFlag::new(false),

@@ -13,10 +13,8 @@ use crate::{
     memory::{KernelRing, Ring},
 };
 use hsi::{doorbell, ReceiveQueue, SendQueue, Shape, Slot};
-use kernel::{
-    prelude::*,
-    sync::{new_spinlock_irq, Arc},
-};
+use kernel::{prelude::*, sync::Arc};
+use kernel_ext::new_spinlock_irqsave;
 use rdma::{
     qp::{Init, State},
     wr::{Pending, Posting},
@@ -135,12 +133,12 @@ impl Preparation {
         let receive = receive.transpose()?;
         let queues = pin_init!(KernelQueues {
             send <- pin_init!(SendHalf {
-                producer <- new_spinlock_irq!(send),
+                producer <- new_spinlock_irqsave!(send),
                 berth: send_berth,
                 atomics: device.limits().atomics,
             }),
             receive <- pin_init!(ReceiveHalf {
-                producer <- new_spinlock_irq!(receive),
+                producer <- new_spinlock_irqsave!(receive),
                 berth: receive_berth,
             }),
             handle,

@@ -8,11 +8,9 @@ use crate::{
     memory::KernelRing,
 };
 use hsi::{PostError, ReceiveQueue, SendQueue};
-use kernel::{
-    prelude::*,
-    sync::{Arc, SpinLockIrq},
-};
-use rdma::wr::{self, Operation, Posting, ReceiveList, SendList, Ticket};
+use kernel::{prelude::*, sync::Arc};
+use kernel_ext::lock::SpinLockIrqSave;
+use rdma::wr::{self, Lone, Operation, Posting, ReceiveList, SendList, Ticket};
 
 /// What becomes of a request.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -82,10 +80,41 @@ pub(crate) fn refusal(error: PostError) -> Error {
 
 #[inline(always)]
 pub(crate) fn buffers(sges: &[wr::Sge]) -> impl ExactSizeIterator<Item = hsi::Sge> + Clone + '_ {
-    sges.iter().map(|sge| hsi::Sge {
+    sges.iter().map(buffer)
+}
+
+#[inline(always)]
+fn buffer(sge: &wr::Sge) -> hsi::Sge {
+    hsi::Sge {
         address: sge.address,
         length: sge.length,
         key: sge.key,
+    }
+}
+
+#[inline(always)]
+fn request(ticket: Ticket, send: &wr::Send<'_, Qedr>) -> hsi::Request {
+    hsi::Request {
+        id: ticket,
+        flags: send.flags(),
+        xrc_srq: 0,
+    }
+}
+
+/// What moves a message, in firmware's terms.
+#[inline(always)]
+fn transfer(operation: &Operation<'_, Qedr>) -> Option<hsi::Operation> {
+    Some(match *operation {
+        Operation::Send => hsi::Operation::send(),
+        Operation::SendWithImmediate(immediate) => hsi::Operation::send_immediate(immediate),
+        Operation::SendWithInvalidate(key) => hsi::Operation::send_invalidate(key),
+        Operation::Write(to) => hsi::Operation::write(remote(to)),
+        Operation::WriteWithImmediate(to, immediate) => {
+            hsi::Operation::write_immediate(remote(to), immediate)
+        }
+        Operation::Read(from) => hsi::Operation::read(remote(from)),
+        Operation::ReadWithInvalidate(from) => hsi::Operation::read_invalidate(remote(from)),
+        _ => return None,
     })
 }
 
@@ -97,12 +126,33 @@ fn remote(wr::Remote { address, key }: wr::Remote) -> hsi::Remote {
 #[pin_data]
 pub(super) struct SendHalf {
     #[pin]
-    pub(super) producer: SpinLockIrq<Producer<SendQueue<KernelRing>>>,
+    pub(super) producer: SpinLockIrqSave<Producer<SendQueue<KernelRing>>>,
     pub(super) berth: Berth,
     pub(super) atomics: bool,
 }
 
 impl SendHalf {
+    #[inline(always)]
+    pub(super) fn post_lone(&self, lone: &mut Lone<'_, wr::Send<'_, Qedr>>) -> Option<()> {
+        let producer = &mut *self.producer.lock();
+        if producer.gate != Gate::Open {
+            return None;
+        }
+        let (queue, ledger) = (&mut producer.queue, &*producer.ledger);
+        lone.post(
+            &mut producer.posting,
+            #[inline(always)]
+            |ticket, send, sge| {
+                let transfer = transfer(&send.operation().ok()?)?;
+                queue
+                    .transfer_one(ledger, || (request(ticket, send), transfer, buffer(sge)))
+                    .then_some(())
+            },
+        )?;
+        producer.doorbell.ring(queue.commit(ledger)?);
+        Some(())
+    }
+
     #[inline(always)]
     pub(super) fn post(&self, requests: &mut SendList<'_, Qedr>) -> Result {
         let producer = &mut *self.producer.lock();
@@ -127,22 +177,9 @@ impl SendHalf {
         ticket: Ticket,
         send: wr::Send<'_, Qedr>,
     ) -> Result {
-        let request = hsi::Request {
-            id: ticket,
-            flags: send.flags(),
-            xrc_srq: 0,
-        };
-        let transfer = match send.operation()? {
-            Operation::Send => hsi::Operation::send(),
-            Operation::SendWithImmediate(immediate) => hsi::Operation::send_immediate(immediate),
-            Operation::SendWithInvalidate(key) => hsi::Operation::send_invalidate(key),
-            Operation::Write(to) => hsi::Operation::write(remote(to)),
-            Operation::WriteWithImmediate(to, immediate) => {
-                hsi::Operation::write_immediate(remote(to), immediate)
-            }
-            Operation::Read(from) => hsi::Operation::read(remote(from)),
-            Operation::ReadWithInvalidate(from) => hsi::Operation::read_invalidate(remote(from)),
-            other => return self.stage_other(queue, ledger, request, other, send.sges()?),
+        let (request, operation) = (request(ticket, &send), send.operation()?);
+        let Some(transfer) = transfer(&operation) else {
+            return self.stage_other(queue, ledger, request, operation, send.sges()?);
         };
         match send.inline_data() {
             Some(pieces) => queue.inline_list(ledger, request, transfer, pieces),
@@ -203,11 +240,25 @@ impl SendHalf {
 pub(super) struct ReceiveHalf {
     /// `None` if the QP has an SRQ.
     #[pin]
-    pub(super) producer: SpinLockIrq<Option<Producer<ReceiveQueue<KernelRing>>>>,
+    pub(super) producer: SpinLockIrqSave<Option<Producer<ReceiveQueue<KernelRing>>>>,
     pub(super) berth: Berth,
 }
 
 impl ReceiveHalf {
+    #[inline(always)]
+    pub(super) fn post_lone(&self, lone: &mut Lone<'_, ()>) -> Option<()> {
+        let producer = &mut *self.producer.lock();
+        let producer = producer.as_mut().filter(|it| it.gate == Gate::Open)?;
+        let (queue, ledger) = (&mut producer.queue, &*producer.ledger);
+        let posted = lone.post(
+            &mut producer.posting,
+            #[inline(always)]
+            |ticket, (), sge| queue.post_one(ledger, || ticket, || buffer(sge)),
+        )?;
+        producer.doorbell.ring(posted);
+        Some(())
+    }
+
     #[inline(always)]
     pub(super) fn post(&self, requests: &mut ReceiveList<'_>) -> Result {
         let producer = &mut *self.producer.lock();
