@@ -3,10 +3,35 @@
 //! Protection and XRC domains. They are only numbers, and cost no command.
 
 use crate::{ops, Function};
-use kernel::prelude::*;
+use kernel::{bitmap::BitmapVec, prelude::*};
+
+/// A protection or an XRC domain.
+#[derive(Clone, Copy)]
+pub(crate) struct Domain(usize);
+
+/// The domains of objects whose end firmware has not confirmed. Their numbers are not given out
+/// again, because the next owner could use those objects.
+pub(crate) struct Tainted(BitmapVec);
+
+impl Tainted {
+    /// The numbers of each kind of domain.
+    const NUMBERS: usize = 1 << u16::BITS;
+
+    pub(crate) fn new() -> Result<Self> {
+        Ok(Self(BitmapVec::new(2 * Self::NUMBERS, GFP_KERNEL)?))
+    }
+
+    pub(crate) fn add(&self, domain: Domain) {
+        self.0.set_bit_atomic(domain.0);
+    }
+
+    fn has(&self, domain: Domain) -> bool {
+        self.0.next_bit(domain.0) == Some(domain.0)
+    }
+}
 
 macro_rules! domain {
-    ($what:literal, $name:ident, $id:ident, $allocate:ident, $free:ident) => {
+    ($what:literal, $name:ident, $id:ident, $kind:literal, $allocate:ident, $free:ident) => {
         #[doc = concat!("The number of ", $what, ".")]
         #[derive(Clone, Copy, Default, PartialEq, Eq)]
         pub struct $id(pub(crate) u16);
@@ -14,6 +39,12 @@ macro_rules! domain {
         impl From<$id> for u32 {
             fn from(id: $id) -> u32 {
                 id.0.into()
+            }
+        }
+
+        impl From<$id> for Domain {
+            fn from(id: $id) -> Self {
+                Self((usize::from(id.0) << 1) | $kind)
             }
         }
 
@@ -44,6 +75,9 @@ macro_rules! domain {
 
         impl Drop for $name {
             fn drop(&mut self) {
+                if self.function.tainted().has(self.id.into()) {
+                    return;
+                }
                 let qed = self.function.qed();
                 // SAFETY: `function` keeps `qed` valid.
                 unsafe { call!(qed.rdma, $free(qed.context, self.id.0)) };
@@ -56,6 +90,7 @@ domain!(
     "a protection domain",
     Pd,
     PdId,
+    0,
     rdma_alloc_pd,
     rdma_dealloc_pd
 );
@@ -63,6 +98,7 @@ domain!(
     "an XRC domain",
     Xrcd,
     XrcdId,
+    1,
     rdma_alloc_xrcd,
     rdma_dealloc_xrcd
 );

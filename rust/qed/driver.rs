@@ -9,7 +9,7 @@ use core::{marker::PhantomData, ptr};
 use kernel::{
     error::to_result,
     prelude::*,
-    sync::atomic::{Acquire, AtomicFlag, Release},
+    sync::atomic::{Acquire, AtomicFlag, Relaxed, Release},
     types::Opaque,
 };
 
@@ -69,8 +69,11 @@ kernel::sync::global_lock! {
     };
 }
 
-/// Whether a [`Registration`] exists, and so owns this crate's global locks.
+/// Whether a [`Registration`] exists.
 static CLAIMED: AtomicFlag = AtomicFlag::new(false);
+
+/// Whether this crate's global locks are set up. Only who has set `CLAIMED` looks at it.
+static INITIALISED: AtomicFlag = AtomicFlag::new(false);
 
 /// A [`Driver`]'s registration with qede. Dropping it removes all its adapters.
 ///
@@ -101,10 +104,12 @@ impl<T: Driver> Registration<T> {
         if CLAIMED.xchg(true, Acquire) {
             return Err(EBUSY);
         }
-        // SAFETY: Only callbacks of a registration use these locks, and we are the only one.
-        unsafe {
-            INSTANCES.init();
-            event::init();
+        if !INITIALISED.xchg(true, Relaxed) {
+            // SAFETY: This runs once, and before any callback can use the locks.
+            unsafe {
+                INSTANCES.init();
+                event::init();
+            }
         }
         // SAFETY: The table is on the heap, and `drop` unregisters it before it is freed.
         if to_result(unsafe { raw::qede_rdma_register_driver(table.get()) }).is_err() {

@@ -63,9 +63,9 @@ kernel::sync::global_lock! {
 
 /// # Safety
 ///
-/// No [`Subscription`] may exist, and no other call may be running.
+/// It must be called once, before the first [`Subscription`] is made.
 pub(crate) unsafe fn init() {
-    // SAFETY: Without a subscription nobody uses the lock.
+    // SAFETY: By the safety requirement.
     unsafe { LISTENERS.init() };
 }
 

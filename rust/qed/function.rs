@@ -2,7 +2,7 @@
 
 //! The handle to an adapter whose RDMA firmware runs.
 
-use crate::{ops::Qed, qp::Numbers, Adapter, Listener};
+use crate::{domain::Tainted, ops::Qed, qp::Numbers, Adapter, Listener};
 use core::ptr;
 use kernel::{
     device, pci,
@@ -60,6 +60,7 @@ struct Shared {
     netdev: &'static net::Device,
     limits: Limits,
     listener: Arc<dyn Listener>,
+    tainted: Tainted,
     #[pin]
     numbers: Mutex<Numbers>,
     /// Serialises `rdma_query_port`, which answers in a buffer of qed's.
@@ -119,12 +120,14 @@ impl Function {
             direct_push: adapter.info.user_dpm_enabled != 0,
             atomics: atomics == 0,
         };
+        let tainted = Tainted::new()?;
         let shared = pin_init!(Shared {
             qed,
             pci: adapter.pci.clone(),
             netdev: adapter.netdev,
             limits,
             listener,
+            tainted,
             numbers <- new_mutex!(Numbers::new()),
             port <- new_mutex!(()),
             hold,
@@ -141,6 +144,10 @@ impl Function {
 
     pub(crate) fn listener(&self) -> &dyn Listener {
         &*self.0.listener
+    }
+
+    pub(crate) fn tainted(&self) -> &Tainted {
+        &self.0.tainted
     }
 
     pub(crate) fn numbers(&self) -> &Mutex<Numbers> {

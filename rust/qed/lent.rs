@@ -2,7 +2,7 @@
 
 //! Memory that firmware has been told about.
 
-use crate::{ops, Function};
+use crate::{domain::Domain, ops, Function, PdId, XrcdId};
 use core::mem;
 use kernel::prelude::*;
 
@@ -11,6 +11,8 @@ pub(crate) struct Lent<M> {
     memory: Option<M>,
     /// What the memory belongs to, for the message.
     object: &'static str,
+    /// The domains through which the object can be used.
+    domains: [Option<Domain>; 2],
     doubt: Option<Error>,
     function: Function,
 }
@@ -20,9 +22,15 @@ impl<M> Lent<M> {
         Self {
             memory: Some(memory),
             object,
+            domains: [None; 2],
             doubt: None,
             function: function.clone(),
         }
+    }
+
+    pub(crate) fn in_domains(mut self, pd: Option<PdId>, xrcd: Option<XrcdId>) -> Self {
+        self.domains = [pd.map(Into::into), xrcd.map(Into::into)];
+        self
     }
 
     pub(crate) fn function(&self) -> &Function {
@@ -52,6 +60,9 @@ impl<M> Drop for Lent<M> {
     fn drop(&mut self) {
         if let Some(error) = self.doubt {
             self.function.listener().unconfirmed(self.object, error);
+            for domain in self.domains.into_iter().flatten() {
+                self.function.tainted().add(domain);
+            }
             mem::forget(self.memory.take());
         }
     }

@@ -109,6 +109,7 @@ impl Drop for MacFilter {
 /// `handle` is an acquired connection, whose callbacks get the address of the `H` in `handler`.
 pub struct Connection<H: Handler> {
     handle: u8,
+    established: bool,
     /// qed builds one packet at a time, over several calls.
     sending: Pin<KBox<SpinLockIrq<()>>>,
     handler: Lent<Arc<H>>,
@@ -152,13 +153,16 @@ impl<H: Handler> Connection<H> {
         to_result(unsafe { call!(rdma, ll2_acquire_connection(context, &mut request)) })?;
 
         // INVARIANT: Acquired just now.
-        let connection = Self {
+        let mut connection = Self {
             handle,
+            established: false,
             sending,
             handler: Lent::new(function, "QP1", handler),
         };
         // SAFETY: As above, and the connection is acquired.
-        to_result(unsafe { call!(rdma, ll2_establish_connection(context, handle)) })?;
+        let status = unsafe { call!(rdma, ll2_establish_connection(context, handle)) };
+        connection.handler.after_command(to_result(status))?;
+        connection.established = true;
         Ok(connection)
     }
 
@@ -254,13 +258,15 @@ impl<H: Handler> Connection<H> {
 impl<H: Handler> Drop for Connection<H> {
     fn drop(&mut self) {
         let Qed { rdma, context, .. } = self.handler.function().qed();
-        // SAFETY: The connection is ours by the type invariant.
-        let status = unsafe { call!(rdma, ll2_terminate_connection(context, self.handle)) };
-        self.handler.after_destroy(to_result(status));
+        if self.established {
+            // SAFETY: The connection is ours by the type invariant.
+            let status = unsafe { call!(rdma, ll2_terminate_connection(context, self.handle)) };
+            self.handler.after_destroy(to_result(status));
+        }
         if !self.handler.in_doubt() {
             // The callbacks run in a tasklet.
             rcu::synchronize_rcu();
-            // SAFETY: As above, and nothing uses it any more.
+            // SAFETY: The connection is ours by the type invariant, and nothing uses it any more.
             unsafe { call!(rdma, ll2_release_connection(context, self.handle)) };
         }
     }

@@ -133,7 +133,7 @@ impl<M> Mr<M> {
         let mut mr = Self {
             task: params.itid,
             registered: false,
-            memory: Lent::new(function, "MR", memory),
+            memory: Lent::new(function, "MR", memory).in_domains(Some(PdId(params.pd)), None),
         };
         to_result(status)?;
 

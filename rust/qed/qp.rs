@@ -94,6 +94,10 @@ impl<M: AsRef<PageList>> Qp<M> {
     pub fn new(function: &Function, event_handle: u64, kind: Kind<'_, M>) -> Result<Self> {
         let mut params = raw::qed_rdma_create_qp_in_params::default();
         (params.qp_handle_async_hi, params.qp_handle_async_lo) = ops::halves(event_handle);
+        let (pd, xrcd) = match &kind {
+            Kind::Rc(requester, _) | Kind::XrcSender(requester) => (Some(requester.pd), None),
+            Kind::XrcTarget(domain) => (None, Some(*domain)),
+        };
         let rings = match kind {
             Kind::Rc(requester, receives) => {
                 params.qp_type = raw::QED_RDMA_QP_TYPE_RC;
@@ -125,7 +129,7 @@ impl<M: AsRef<PageList>> Qp<M> {
             settings: Settings::default(),
             object: claim.object,
             offloaded: false,
-            rings: Lent::new(function, "QP", rings),
+            rings: Lent::new(function, "QP", rings).in_domains(pd, xrcd),
         })
     }
 }
@@ -221,10 +225,16 @@ impl<M> Qp<M> {
             self.object = Some(object?);
         }
         self.offloaded = true;
-        if state == State::ReadyToSend {
-            self.command(State::ReadyToReceive, settings)?;
+        if state == State::ReadyToReceive {
+            return self.command(state, settings);
         }
-        self.command(state, settings)
+        let result = self
+            .command(State::ReadyToReceive, settings)
+            .and_then(|()| self.command(state, settings));
+        // A reset would not free the icids of a sender that firmware never had, so keep its object
+        // for the next try.
+        self.offloaded = result.is_ok() || self.rings.in_doubt();
+        result
     }
 
     fn command(&mut self, state: State, changes: &Settings) -> Result {

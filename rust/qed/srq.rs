@@ -35,6 +35,7 @@ pub struct Srq<M> {
 impl<M: AsRef<PageList>> Srq<M> {
     /// Creates an SRQ.
     pub fn new(function: &Function, params: Params, memory: M) -> Result<Self> {
+        let domains = (Some(params.pd), params.xrc.map(|(domain, _)| domain));
         let is_xrc = params.xrc.is_some();
         let (xrcd, cq) = params.xrc.unwrap_or_default();
         let mut params = raw::qed_rdma_create_srq_in_params {
@@ -49,7 +50,7 @@ impl<M: AsRef<PageList>> Srq<M> {
             reserved_key_en: false,
         };
         let mut answer = raw::qed_rdma_create_srq_out_params::default();
-        let mut memory = Lent::new(function, "SRQ", memory);
+        let mut memory = Lent::new(function, "SRQ", memory).in_domains(domains.0, domains.1);
         let qed = function.qed();
         // SAFETY: `function` keeps `qed` valid.
         memory.after_command(ops::allocated(unsafe {

@@ -15,9 +15,14 @@ use kernel::{error::from_result, prelude::*};
 pub type Handle = crate::Handle<raw::ib_cq>;
 
 impl Handle {
-    /// Tells the client that its armed CQ has a new entry.
+    /// Tells the client that its armed CQ has a new entry. It does nothing until the CQ has been
+    /// given to a QP or an SRQ.
     pub fn notify(&self) {
-        // SAFETY: `with` passes a live CQ. The client sets its handler before it first arms it.
+        if !self.is_in_use() {
+            return;
+        }
+        // SAFETY: `with` passes a live CQ. The core sets up its handler after our `create`, but
+        // before the client can give the CQ to a queue.
         self.with(|cq| unsafe {
             if let Some(handler) = (*cq).comp_handler {
                 handler(cq, (*cq).cq_context);
@@ -82,13 +87,16 @@ pub trait Operations<T: Driver>: Send + Sync + Sized {
 
 type RawCq<T> = Object<raw::ib_cq, Anchored<raw::ib_cq, <T as Driver>::Cq>>;
 
+/// The driver's part of a CQ that a client gives to a QP or an SRQ.
+///
 /// # Safety
 ///
 /// `cq` must be null, or a created CQ of `T` that is not destroyed during `'a`.
 pub(crate) unsafe fn data<'a, T: Driver>(cq: *mut raw::ib_cq) -> Result<&'a T::Cq> {
     // SAFETY: By the safety requirement.
-    let cq = unsafe { RawCq::<T>::optional(cq) };
-    cq.map(|cq| &cq.data).ok_or(EINVAL)
+    let cq = unsafe { RawCq::<T>::optional(cq) }.ok_or(EINVAL)?;
+    cq.anchor.mark_in_use();
+    Ok(&cq.data)
 }
 
 pub(crate) const fn install<T: Driver>(ops: &mut raw::ib_device_ops) {

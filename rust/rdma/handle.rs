@@ -8,7 +8,10 @@ use core::{
 };
 use kernel::{
     prelude::*,
-    sync::{new_spinlock_irq, Arc, SpinLockIrq},
+    sync::{
+        atomic::{Acquire, AtomicFlag, Release},
+        new_spinlock_irq, Arc, SpinLockIrq,
+    },
 };
 
 /// # Invariants
@@ -19,6 +22,8 @@ use kernel::{
 struct Link<H> {
     // Not the kernel's `Atomic`, whose every access is a function call: polling reads this.
     object: AtomicPtr<H>,
+    /// Whether the object's creator is known to have finished with it.
+    in_use: AtomicFlag,
     /// Held while a client's handler runs, which must not be entered twice at once.
     #[pin]
     calls: SpinLockIrq<()>,
@@ -46,6 +51,10 @@ impl<H> Handle<H> {
         }
     }
 
+    pub(crate) fn is_in_use(&self) -> bool {
+        self.0.in_use.load(Acquire)
+    }
+
     /// The object or null, which nothing keeps from changing.
     #[inline]
     pub(crate) fn peek(&self) -> *mut H {
@@ -64,6 +73,7 @@ impl<H> Anchor<H> {
         // INVARIANT: By the safety requirement, and by `drop`.
         let link = pin_init!(Link {
             object: AtomicPtr::new(object),
+            in_use: AtomicFlag::new(false),
             calls <- new_spinlock_irq!((), "rdma::Handle"),
         });
         Ok(Self(Handle(Arc::pin_init(link, GFP_KERNEL)?)))
@@ -71,6 +81,10 @@ impl<H> Anchor<H> {
 
     pub(crate) fn handle(&self) -> Handle<H> {
         self.0.clone()
+    }
+
+    pub(crate) fn mark_in_use(&self) {
+        self.0 .0.in_use.store(true, Release);
     }
 
     /// Waits for a running handler, and lets no other start.

@@ -46,7 +46,8 @@ impl Umem {
     pub fn pin<T>(device: &Device<T>, source: Source, length: u64, access: Access) -> Result<Self> {
         let (device, access) = (device.as_raw(), access.to_raw());
         let length = usize::try_from(length)?;
-        if length == 0 {
+        // The core takes it for granted that the caller has an address space.
+        if length == 0 || current!().mm().is_none() {
             return Err(EINVAL);
         }
         let umem = from_err_ptr(match source {

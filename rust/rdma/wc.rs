@@ -171,6 +171,9 @@ impl Completions<'_> {
         let Some(Some((id, qp))) = (self.count < self.room).then(|| retire(self.cq)) else {
             return false;
         };
+        if qp.is_null() {
+            return true;
+        }
         // SAFETY: There is room, so by the type invariant this entry may be written.
         unsafe {
             self.entries
@@ -182,7 +185,8 @@ impl Completions<'_> {
         true
     }
 
-    /// Completes the request `ticket`, and retires those before it without a completion.
+    /// Completes the request `ticket`, and retires those before it without a completion. If its
+    /// QP is being destroyed, it gets none either.
     ///
     /// Returns `false` if there is no room, or if that is no pending request of this CQ.
     #[inline(always)]

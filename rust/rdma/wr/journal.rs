@@ -110,6 +110,7 @@ impl Pending {
     }
 
     /// Retires `ticket` and all before it. Gives its id and its QP, if it completes into `cq`.
+    /// The QP is null if it is being destroyed.
     #[inline(always)]
     pub(crate) fn retire(
         &self,
@@ -118,13 +119,12 @@ impl Pending {
     ) -> Option<(u64, *mut raw::ib_qp)> {
         let journal = &*self.0;
         let pending = journal.retired.load(Relaxed)..journal.posted.load(Acquire);
-        let qp = journal.qp.peek();
-        if !pending.contains(&ticket) || journal.cq != cq.addr() || qp.is_null() {
+        if !pending.contains(&ticket) || journal.cq != cq.addr() {
             return None;
         }
         let id = journal.slot(ticket).load(Relaxed);
         // INVARIANT: The range only shrinks, and `Self` is not `Sync`, so nobody else shrinks it.
         journal.retired.store(ticket.wrapping_add(1), Release);
-        Some((id, qp))
+        Some((id, journal.qp.peek()))
     }
 }

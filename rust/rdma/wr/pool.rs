@@ -103,6 +103,7 @@ impl Pool {
     }
 
     /// Retires `ticket`. Gives its id and the QP, if that uses this SRQ and completes into `cq`.
+    /// The QP is null if it is being destroyed.
     #[inline]
     pub(crate) fn retire(
         &self,
@@ -111,7 +112,7 @@ impl Pool {
         cq: *mut raw::ib_cq,
     ) -> Option<(u64, *mut raw::ib_qp)> {
         let (qp, srq) = (receiver.qp.peek(), self.srq.peek());
-        if qp.is_null() || srq.is_null() || (receiver.srq, receiver.cq) != (srq.addr(), cq.addr()) {
+        if srq.is_null() || (receiver.srq, receiver.cq) != (srq.addr(), cq.addr()) {
             return None;
         }
         Some((self.take(ticket)?, qp))

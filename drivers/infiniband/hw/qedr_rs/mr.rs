@@ -6,7 +6,7 @@ use crate::{
     device::{Device, Qedr},
     domain::Pd,
     memory::Pinned,
-    module_parameters,
+    module_parameters, mw,
 };
 use kernel::{dma::DmaAddress, page::PAGE_SHIFT, prelude::*, sync::Arc};
 use qed::{mr::Extent, PageList};
@@ -22,7 +22,8 @@ pub(crate) const MAX_BYTES: u64 = (PageList::MAX_REGION_PAGES * qed::PAGE_SIZE) 
 pub(crate) enum Mr {
     User {
         key: qed::mr::Mr<Pinned>,
-        allows_windows: bool,
+        /// Those of its domain, if they may be bound to it.
+        windows: Option<mw::Count>,
     },
     Dma(qed::mr::Mr<()>),
     Fast(qed::mr::Mr<SharedList>, SharedList),
@@ -77,8 +78,8 @@ impl Mr {
         };
         let access = firmware_access(access);
         Ok(Self::User {
-            key: qed::mr::Mr::new(&device.function, pd.0.id(), extent, access, memory)?,
-            allows_windows: access.bind_windows,
+            key: qed::mr::Mr::new(&device.function, pd.id(), extent, access, memory)?,
+            windows: access.bind_windows.then(|| pd.windows.clone()),
         })
     }
 
@@ -88,7 +89,7 @@ impl Mr {
         }
         let list = PageList::for_region(device.function.device(), pages as usize)?;
         let list = SharedList(Arc::new(list, GFP_KERNEL)?);
-        let key = qed::mr::Mr::for_fast_registration(&device.function, pd.0.id(), list.clone())?;
+        let key = qed::mr::Mr::for_fast_registration(&device.function, pd.id(), list.clone())?;
         Ok(Self::Fast(key, list))
     }
 
@@ -113,7 +114,7 @@ impl rdma::mr::Operations<Qedr> for Mr {
             } => Self::user(device, pd, source, (address, length), access),
             Kind::Dma(access) => {
                 let access = firmware_access(access);
-                qed::mr::Mr::for_dma(&device.function, pd.0.id(), access).map(Self::Dma)
+                qed::mr::Mr::for_dma(&device.function, pd.id(), access).map(Self::Dma)
             }
             Kind::FastRegistration(pages) => Self::fast(device, pd, pages),
         }
@@ -138,8 +139,8 @@ impl rdma::mr::Operations<Qedr> for Mr {
         match self {
             Self::User {
                 key,
-                allows_windows: true,
-            } => match key.revoke() {
+                windows: Some(windows),
+            } if !windows.is_zero() => match key.revoke() {
                 Err(error) if error == EINVAL => Err(EBUSY),
                 _ => Ok(()),
             },

@@ -7,19 +7,51 @@ use crate::{
     domain::Pd,
     module_parameters,
 };
-use kernel::prelude::*;
+use kernel::{
+    prelude::*,
+    sync::{
+        atomic::{Atomic, Relaxed},
+        Arc,
+    },
+};
 
-pub(crate) struct Mw(qed::mr::Mr<()>);
+/// How many windows a protection domain has.
+#[derive(Clone)]
+pub(crate) struct Count(Arc<Atomic<u32>>);
+
+impl Count {
+    pub(crate) fn new() -> Result<Self> {
+        Ok(Self(Arc::new(Atomic::new(0), GFP_KERNEL)?))
+    }
+
+    pub(crate) fn is_zero(&self) -> bool {
+        self.0.load(Relaxed) == 0
+    }
+}
+
+pub(crate) struct Mw {
+    key: qed::mr::Mr<()>,
+    count: Count,
+}
 
 impl rdma::mw::Operations<Qedr> for Mw {
     fn create(device: &Device, pd: &Pd) -> Result<Self> {
         if !module_parameters::memory_windows.value() {
             return Err(EOPNOTSUPP);
         }
-        qed::mr::Mr::window(&device.function, pd.0.id()).map(Self)
+        let key = qed::mr::Mr::window(&device.function, pd.id())?;
+        let count = pd.windows.clone();
+        count.0.add(1, Relaxed);
+        Ok(Self { key, count })
     }
 
     fn key(&self) -> u32 {
-        self.0.key()
+        self.key.key()
+    }
+}
+
+impl Drop for Mw {
+    fn drop(&mut self) {
+        self.count.0.fetch_sub(1, Relaxed);
     }
 }

@@ -169,7 +169,7 @@ impl rdma::srq::Operations<Qedr> for Srq {
             }
         };
         let params = qed::srq::Params {
-            pd: init.pd.0.id(),
+            pd: init.pd.id(),
             producers: memory.counts_address()?,
             xrc: match init.xrc {
                 Some((domain, cq)) => Some((domain.0.id(), cq.shared.id()?)),

@@ -74,7 +74,7 @@ impl Connected {
             }
             (Plan::Queues(queues), None) => qp.for_kernel(device, init, &queues)?,
         };
-        qp.shared.start(machine);
+        Shared::start(&qp.shared, machine);
         Ok(qp)
     }
 
@@ -96,7 +96,7 @@ impl Connected {
         let (shape, cq) = queues.send;
         let seat = send_seat.insert(Seat::new(&cq.shared, &self.shared, plan::demand(shape))?);
         let requester = Requester {
-            pd: queues.pd.0.id(),
+            pd: queues.pd.id(),
             window: owner.window,
             sq: WorkQueue {
                 ring: owner.send_ring,

@@ -50,8 +50,14 @@ impl Shared {
         Arc::pin_init(shared, GFP_KERNEL)
     }
 
-    pub(super) fn start(&self, machine: Machine) {
-        *self.machine.lock() = Some(machine);
+    pub(super) fn start(this: &Arc<Self>, machine: Machine) {
+        let mut slot = this.machine.lock();
+        // A CQ that failed before now found no machine to fail.
+        let lost_cq = slot.insert(machine).has_lost_cq();
+        drop(slot);
+        if lost_cq {
+            Self::fail_with_cq(this);
+        }
     }
 
     /// Destroys firmware's QP.

@@ -63,10 +63,13 @@ impl Machine {
         from_firmware(self.hardware.state())
     }
 
+    pub(super) fn has_lost_cq(&self) -> bool {
+        self.cqs.iter().flatten().any(|cq| cq.has_failed())
+    }
+
     pub(super) fn modify(&mut self, device: &Device, modify: &Modify) -> Result {
         let next = modify.next_state(self.state())?;
-        let lost_cq = self.cqs.iter().flatten().any(|cq| cq.has_failed());
-        if lost_cq && !matches!(next, State::Reset | State::Error) {
+        if self.has_lost_cq() && !matches!(next, State::Reset | State::Error) {
             return Err(EINVAL);
         }
 
