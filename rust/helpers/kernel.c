@@ -13,7 +13,7 @@ struct workqueue_struct *qedr_rs_alloc_workqueue(const char *name)
 	return alloc_workqueue("%s", WQ_UNBOUND | WQ_MEM_RECLAIM, 0, name);
 }
 
-notrace unsigned long qedr_rs_spin_lock_irqsave(spinlock_t *lock)
+unsigned long qedr_rs_spin_lock_irqsave(spinlock_t *lock)
 {
 	unsigned long flags;
 
@@ -26,7 +26,7 @@ bool qedr_rs_spin_trylock_irqsave(spinlock_t *lock, unsigned long *flags)
 	return spin_trylock_irqsave(lock, *flags);
 }
 
-notrace void qedr_rs_spin_unlock_irqrestore(spinlock_t *lock, unsigned long flags)
+void qedr_rs_spin_unlock_irqrestore(spinlock_t *lock, unsigned long flags)
 {
 	spin_unlock_irqrestore(lock, flags);
 }

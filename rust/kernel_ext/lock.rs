@@ -28,6 +28,17 @@ macro_rules! new_spinlock_irqsave {
     };
 }
 
+// Where the two operations are functions already, a shim would only add a jump. They then take the
+// `raw_spinlock_t` that a `spinlock_t` consists of.
+#[cfg(all(CONFIG_X86, CONFIG_SMP, not(CONFIG_PREEMPT_RT)))]
+use raw::{
+    _raw_spin_lock_irqsave as lock_irqsave, _raw_spin_unlock_irqrestore as unlock_irqrestore,
+};
+#[cfg(not(all(CONFIG_X86, CONFIG_SMP, not(CONFIG_PREEMPT_RT))))]
+use raw::{
+    qedr_rs_spin_lock_irqsave as lock_irqsave, qedr_rs_spin_unlock_irqrestore as unlock_irqrestore,
+};
+
 /// The backend of [`SpinLockIrqSave`].
 pub struct IrqSaveBackend;
 
@@ -46,7 +57,7 @@ unsafe impl Backend for IrqSaveBackend {
     #[inline(always)]
     unsafe fn lock(lock: *mut Self::State) -> c_ulong {
         // SAFETY: The caller passes an initialised lock.
-        unsafe { raw::qedr_rs_spin_lock_irqsave(lock) }
+        unsafe { lock_irqsave(lock.cast()) }
     }
 
     #[inline]
@@ -59,7 +70,7 @@ unsafe impl Backend for IrqSaveBackend {
     #[inline(always)]
     unsafe fn unlock(lock: *mut Self::State, flags: &c_ulong) {
         // SAFETY: The caller holds the lock, and `flags` is from taking it.
-        unsafe { raw::qedr_rs_spin_unlock_irqrestore(lock, *flags) }
+        unsafe { unlock_irqrestore(lock.cast(), *flags) }
     }
 
     #[inline(always)]

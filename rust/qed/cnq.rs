@@ -117,7 +117,11 @@ impl Cnq {
         // The counts have 16 bits, which bounds the loop whatever firmware says.
         let mut consumed = self.consumed.load(Relaxed) as u16;
         while consumed != produced {
-            if let Some([handle]) = self.memory.ring.read(usize::from(consumed) % ENTRIES) {
+            if let Some(handle) = self
+                .memory
+                .ring
+                .read::<1>(usize::from(consumed) % ENTRIES, 0)
+            {
                 self.listener.completion(self.vector, handle);
             }
             consumed = consumed.wrapping_add(1);

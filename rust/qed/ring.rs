@@ -7,73 +7,89 @@ use kernel::{
     device::{Bound, Device},
     dma::{Coherent, DmaAddress},
     prelude::*,
+    sync::Arc,
 };
 
 const PAGE_WORDS: usize = PAGE_SIZE / size_of::<u64>();
 
-/// Zeroed pages that the CPU and the adapter share, seen as entries of `N` little-endian words.
-///
-/// All access is volatile. The caller orders it with barriers.
-pub struct Ring {
-    pages: KVVec<Coherent<[u64; PAGE_WORDS]>>,
+struct Pages {
+    memory: KVVec<Coherent<[u64; PAGE_WORDS]>>,
+    /// Where the CPU finds each.
+    starts: KVVec<*mut u64>,
     list: PageList,
 }
 
+/// Zeroed pages that the CPU and the adapter share, seen as entries of `N` little-endian words.
+///
+/// All access is volatile. The caller orders it with barriers. Clones share the pages.
+///
+/// # Invariants
+///
+/// `starts` is the array of `pages.starts`, which does not change, and has `words / PAGE_WORDS`
+/// pointers to live pages.
+#[derive(Clone)]
+pub struct Ring {
+    starts: *const *mut u64,
+    words: usize,
+    pages: Arc<Pages>,
+}
+
 impl Ring {
-    /// Allocates a ring of so many `pages`.
-    pub fn new(device: &Device<Bound>, pages: usize) -> Result<Self> {
-        let mut ring = Self {
-            list: PageList::for_ring(device, pages)?,
-            pages: KVVec::with_capacity(pages, GFP_KERNEL)?,
+    /// Allocates a ring of `count` pages.
+    pub fn new(device: &Device<Bound>, count: usize) -> Result<Self> {
+        let mut pages = Pages {
+            list: PageList::for_ring(device, count)?,
+            memory: KVVec::with_capacity(count, GFP_KERNEL)?,
+            starts: KVVec::with_capacity(count, GFP_KERNEL)?,
         };
-        for index in 0..pages {
-            let page = Coherent::zeroed(device, GFP_KERNEL)?;
-            ring.list.set(index, page.dma_address())?;
-            ring.pages.push(page, GFP_KERNEL)?;
+        for index in 0..count {
+            let page = Coherent::<[u64; PAGE_WORDS]>::zeroed(device, GFP_KERNEL)?;
+            pages.list.set(index, page.dma_address())?;
+            pages.starts.push(page.as_mut_ptr().cast(), GFP_KERNEL)?;
+            pages.memory.push(page, GFP_KERNEL)?;
         }
-        Ok(ring)
+        let pages = Arc::new(pages, GFP_KERNEL)?;
+        // INVARIANT: All pages have been pushed, and the `Arc` allows no change.
+        Ok(Self {
+            starts: pages.starts.as_ptr(),
+            words: count.saturating_mul(PAGE_WORDS),
+            pages,
+        })
     }
 
-    /// The page that holds the entry `index`, and the entry's first word in it.
+    /// The number of entries.
     #[inline(always)]
-    fn locate<const N: usize>(
-        &self,
-        index: usize,
-    ) -> Option<(&Coherent<[u64; PAGE_WORDS]>, usize)> {
+    pub fn entries<const N: usize>(&self) -> usize {
         const { assert!(PAGE_WORDS % N == 0) };
-        let per_page = PAGE_WORDS / N;
-        Some((self.pages.get(index / per_page)?, index % per_page * N))
+        self.words / N
     }
 
-    /// A pointer that is valid for `N` words as long as `self` lives.
+    /// A pointer to the entry `index`, if `count` entries from there are in one page.
     #[inline(always)]
-    fn entry<const N: usize>(&self, index: usize) -> Option<*mut u64> {
-        let (page, word) = self.locate::<N>(index)?;
-        Some(page.as_mut_ptr().cast::<u64>().wrapping_add(word))
+    fn find<const N: usize>(&self, index: usize, count: usize) -> Option<*mut u64> {
+        let per_page = PAGE_WORDS / N;
+        let (page, offset) = (index / per_page, index % per_page);
+        if index >= self.entries::<N>() || count > per_page - offset {
+            return None;
+        }
+        // SAFETY: The entry exists, so by the type invariant its page does, and holds it.
+        Some(unsafe { self.starts.add(page).read().add(offset * N) })
     }
 
     /// The adapter's address of an entry, or `None` if `index` is past the end.
     pub fn address<const N: usize>(&self, index: usize) -> Option<DmaAddress> {
-        let (page, word) = self.locate::<N>(index)?;
-        let offset = word.wrapping_mul(size_of::<u64>());
+        let per_page = PAGE_WORDS / N;
+        let page = self.pages.memory.get(index / per_page)?;
+        let offset = index % per_page * N * size_of::<u64>();
         Some(page.dma_address().wrapping_add(offset as u64))
-    }
-
-    /// Reads an entry, or gives `None` if `index` is past the end.
-    #[inline(always)]
-    pub fn read<const N: usize>(&self, index: usize) -> Option<[u64; N]> {
-        let entry = self.entry::<N>(index)?;
-        // SAFETY: `entry` is valid for `N` words, and any bits are a valid word. The memory is only
-        // accessed by volatile operations, which the kernel's memory model lets race.
-        let word = |at| u64::from_le(unsafe { entry.add(at).read_volatile() });
-        Some(core::array::from_fn(word))
     }
 
     /// Reads one word of an entry, or gives `None` if either is past the end.
     #[inline(always)]
-    pub fn read_word<const N: usize>(&self, index: usize, word: usize) -> Option<u64> {
-        let entry = self.entry::<N>(index).filter(|_| word < N)?;
-        // SAFETY: As in `read`.
+    pub fn read<const N: usize>(&self, index: usize, word: usize) -> Option<u64> {
+        let entry = self.find::<N>(index, 1).filter(|_| word < N)?;
+        // SAFETY: The word is in a live page, and any bits are valid. The memory is only accessed
+        // by volatile operations, which the kernel's memory model lets race.
         Some(u64::from_le(unsafe { entry.add(word).read_volatile() }))
     }
 
@@ -87,27 +103,32 @@ impl Ring {
     #[inline(always)]
     pub fn write_all<const N: usize, const M: usize>(&self, start: usize, entries: [[u64; N]; M]) {
         if self.write_in_page(start, entries).is_none() {
-            for (offset, words) in entries.into_iter().enumerate() {
-                self.write(start.saturating_add(offset), words);
-            }
+            self.write_across_pages(start, entries);
         }
     }
 
-    /// Writes entries if they are all in one page.
+    #[cold]
+    #[inline(never)]
+    fn write_across_pages<const N: usize, const M: usize>(
+        &self,
+        start: usize,
+        entries: [[u64; N]; M],
+    ) {
+        for (offset, words) in entries.into_iter().enumerate() {
+            self.write(start.saturating_add(offset), words);
+        }
+    }
+
     #[inline(always)]
     fn write_in_page<const N: usize, const M: usize>(
         &self,
         start: usize,
         entries: [[u64; N]; M],
     ) -> Option<()> {
-        let (page, first) = self.locate::<N>(start)?;
-        if first + N * M > PAGE_WORDS {
-            return None;
-        }
-        let page = page.as_mut_ptr().cast::<u64>();
+        let first = self.find::<N>(start, M)?;
         for (at, word) in entries.as_flattened().iter().enumerate() {
-            // SAFETY: The word is inside the page. For the rest, see `read`.
-            unsafe { page.add(first).add(at).write_volatile(word.to_le()) };
+            // SAFETY: As in `read`.
+            unsafe { first.add(at).write_volatile(word.to_le()) };
         }
         Some(())
     }
@@ -115,6 +136,12 @@ impl Ring {
 
 impl AsRef<PageList> for Ring {
     fn as_ref(&self) -> &PageList {
-        &self.list
+        &self.pages.list
     }
 }
+
+// SAFETY: The pointers lead to DMA memory that `pages` owns, and that any thread may use or free.
+unsafe impl Send for Ring {}
+
+// SAFETY: As for `Send`, and all access is volatile.
+unsafe impl Sync for Ring {}

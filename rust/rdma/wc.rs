@@ -83,20 +83,13 @@ impl Completion {
     }
 
     #[inline(always)]
-    fn to_raw(self, id: u64, qp: *mut raw::ib_qp) -> raw::ib_wc {
+    fn fill(self, wc: &mut raw::ib_wc, id: u64, qp: *mut raw::ib_qp) {
         const VLAN_ID: u16 = 0xfff;
         const PRIORITY_SHIFT: u16 = 13;
 
-        let mut wc = raw::ib_wc {
-            qp,
-            status: self.status.0,
-            opcode: self.opcode,
-            byte_len: self.length,
-            vendor_err: self.vendor_error,
-            port_num: PORT,
-            // SAFETY: Zeros are valid for all fields. `Default` would be a function call.
-            ..unsafe { core::mem::zeroed() }
-        };
+        (wc.qp, wc.port_num) = (qp, PORT);
+        (wc.status, wc.opcode) = (self.status.0, self.opcode);
+        (wc.byte_len, wc.vendor_err) = (self.length, self.vendor_error);
         wc.__bindgen_anon_1.wr_id = ManuallyDrop::new(id);
         let (flags, argument) = match self.extra {
             Extra::None => (0, 0),
@@ -115,7 +108,6 @@ impl Completion {
         };
         wc.wc_flags = flags as i32;
         wc.ex.imm_data = ManuallyDrop::new(argument);
-        wc
     }
 }
 
@@ -174,12 +166,14 @@ impl Completions<'_> {
         if qp.is_null() {
             return true;
         }
-        // SAFETY: There is room, so by the type invariant this entry may be written.
-        unsafe {
-            self.entries
-                .add(self.count)
-                .write(completion.to_raw(id, qp))
+        // SAFETY: There is room, so by the type invariant this entry may be written. Zeros are
+        // valid for all its fields.
+        let entry = unsafe {
+            let entry = self.entries.add(self.count);
+            entry.write_bytes(0, 1);
+            &mut *entry
         };
+        completion.fill(entry, id, qp);
         // INVARIANT: It was below `room`.
         self.count = self.count.wrapping_add(1);
         true

@@ -110,14 +110,12 @@ impl rdma::cq::Operations<Qedr> for Cq {
 
     #[inline]
     fn poll(&self, completions: &mut Completions<'_>) -> Result {
-        let shared = &*self.shared;
-        shared.poller.lock().poll(&shared.events, completions);
+        self.shared.poller.lock().poll(completions);
         Ok(())
     }
 
     fn arm(&self, arm: Arm) -> Result<bool> {
-        let shared = &*self.shared;
-        Ok(shared.poller.lock().arm(&shared.events, arm))
+        Ok(self.shared.poller.lock().arm(arm))
     }
 }
 

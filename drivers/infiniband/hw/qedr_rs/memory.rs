@@ -4,7 +4,7 @@
 
 use crate::device::Device;
 use hsi::Element;
-use kernel::{prelude::*, sync::Arc};
+use kernel::prelude::*;
 use qed::PageList;
 use rdma::{
     umem::{Source, Umem},
@@ -71,26 +71,19 @@ impl AsRef<PageList> for Ring {
     fn as_ref(&self) -> &PageList {
         match self {
             Self::User(pinned) => pinned.as_ref(),
-            Self::Kernel(ring) => (*ring.pages).as_ref(),
+            Self::Kernel(ring) => ring.0.as_ref(),
         }
     }
 }
 
 /// A ring of a kernel client, which its firmware object and its data path share.
 #[derive(Clone)]
-pub(crate) struct KernelRing {
-    pages: Arc<qed::Ring>,
-    elements: usize,
-}
+pub(crate) struct KernelRing(qed::Ring);
 
 impl KernelRing {
     /// `bytes` is a multiple of firmware's page size.
     pub(crate) fn new(device: &Device, bytes: usize) -> Result<Self> {
-        let pages = qed::Ring::new(device.function.device(), bytes / qed::PAGE_SIZE)?;
-        Ok(Self {
-            pages: Arc::new(pages, GFP_KERNEL)?,
-            elements: bytes / hsi::ELEMENT_BYTES,
-        })
+        qed::Ring::new(device.function.device(), bytes / qed::PAGE_SIZE).map(Self)
     }
 
     pub(crate) fn for_work(device: &Device, shape: hsi::Shape) -> Result<Self> {
@@ -101,39 +94,39 @@ impl KernelRing {
 impl hsi::WorkRing for KernelRing {
     #[inline(always)]
     fn elements(&self) -> usize {
-        self.elements
+        self.0.entries::<2>()
     }
 
     #[inline(always)]
     fn read(&self, index: usize) -> Element {
-        self.pages.read(index).unwrap_or_default()
+        [0, 1].map(|word| self.0.read::<2>(index, word).unwrap_or(0))
     }
 
     #[inline(always)]
     fn write(&self, index: usize, element: Element) {
-        self.pages.write(index, element);
+        self.0.write(index, element);
     }
 
     #[inline(always)]
     fn write_all<const N: usize>(&self, start: usize, elements: [Element; N]) {
-        self.pages.write_all(start, elements);
+        self.0.write_all(start, elements);
     }
 }
 
 impl hsi::CqRing for KernelRing {
     #[inline(always)]
     fn entries(&self) -> usize {
-        self.elements / (hsi::CQE_BYTES / hsi::ELEMENT_BYTES)
+        self.0.entries::<4>()
     }
 
     #[inline(always)]
     fn read(&self, index: usize, word: usize) -> u64 {
-        self.pages.read_word::<4>(index, word).unwrap_or(0)
+        self.0.read::<4>(index, word).unwrap_or(0)
     }
 
     #[inline]
     fn write(&self, index: usize, entry: [u64; 4]) {
-        self.pages.write(index, entry);
+        self.0.write(index, entry);
     }
 
     #[inline(always)]

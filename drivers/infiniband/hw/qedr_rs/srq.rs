@@ -55,7 +55,7 @@ pub(crate) struct Journal {
 /// Where firmware reads the two producer counts, which take up one word.
 enum Counts {
     User(Umem),
-    Kernel(Arc<qed::Ring>),
+    Kernel(qed::Ring),
 }
 
 struct Memory {
@@ -94,14 +94,14 @@ impl AsRef<PageList> for Memory {
 /// What a kernel client posts through.
 struct Producer {
     queue: Pin<KBox<SpinLockIrqSave<SharedQueue<KernelRing>>>>,
-    counts: Arc<qed::Ring>,
+    counts: qed::Ring,
     journal: Arc<Journal>,
 }
 
 impl Producer {
     fn new(device: &Device, shape: Shape, client: &rdma::srq::Handle) -> Result<(Self, Memory)> {
         let ring = KernelRing::for_work(device, shape)?;
-        let counts = Arc::new(qed::Ring::new(device.function.device(), 1)?, GFP_KERNEL)?;
+        let counts = qed::Ring::new(device.function.device(), 1)?;
         let memory = Memory {
             ring: Ring::Kernel(ring.clone()),
             counts: Counts::Kernel(counts.clone()),

@@ -32,13 +32,14 @@ impl Consumer {
     }
 }
 
-struct Surroundings<'a> {
-    sources: &'a Table<Source>,
-    doorbell: &'a qed::Doorbell<u64>,
-    events: &'a Events,
+/// What `hsi` needs around a ring.
+struct Surroundings {
+    sources: Table<Source>,
+    doorbell: Option<qed::Doorbell<u64>>,
+    events: Arc<Events>,
 }
 
-impl Surroundings<'_> {
+impl Surroundings {
     #[cold]
     fn stray(&self, what: &dyn core::fmt::Debug) {
         let count = self.events.count_stray();
@@ -50,7 +51,7 @@ impl Surroundings<'_> {
     }
 }
 
-impl hsi::Owners for Surroundings<'_> {
+impl hsi::Owners for Surroundings {
     type Owner = Source;
 
     #[inline(always)]
@@ -60,7 +61,9 @@ impl hsi::Owners for Surroundings<'_> {
 
     #[inline(always)]
     fn ring(&self, value: u64) {
-        self.doorbell.ring(value);
+        if let Some(doorbell) = &self.doorbell {
+            doorbell.ring(value);
+        }
     }
 
     fn fault(&self, fault: Fault, entry: [u64; 4]) {
@@ -68,47 +71,47 @@ impl hsi::Owners for Surroundings<'_> {
     }
 }
 
-#[derive(Default)]
 pub(super) struct Poller {
-    consumer: Option<Consumer>,
-    sources: Table<Source>,
+    /// `None` unless this is a kernel client's CQ that firmware has.
+    queue: Option<CompletionQueue<KernelRing>>,
+    around: Surroundings,
     /// Whether any source may have a completion due that the driver makes.
     some_due: bool,
     armed: bool,
 }
 
 impl Poller {
-    pub(super) fn attach(&mut self, consumer: Consumer) {
-        self.consumer = Some(consumer);
+    pub(super) fn new(events: Arc<Events>) -> Self {
+        Self {
+            queue: None,
+            around: Surroundings {
+                sources: Table::default(),
+                doorbell: None,
+                events,
+            },
+            some_due: false,
+            armed: false,
+        }
+    }
+
+    pub(super) fn attach(&mut self, Consumer { queue, doorbell }: Consumer) {
+        (self.queue, self.around.doorbell) = (Some(queue), Some(doorbell));
     }
 
     /// The result must be dropped after the lock.
     pub(super) fn detach(&mut self) -> Option<Consumer> {
-        self.consumer.take()
+        let (queue, doorbell) = self.queue.take().zip(self.around.doorbell.take())?;
+        Some(Consumer { queue, doorbell })
     }
 
     #[inline(always)]
-    fn firmware<'a>(
-        &'a mut self,
-        events: &'a Events,
-    ) -> Option<(&'a mut CompletionQueue<KernelRing>, Surroundings<'a>)> {
-        let Consumer { queue, doorbell } = self.consumer.as_mut()?;
-        let surroundings = Surroundings {
-            sources: &self.sources,
-            doorbell,
-            events,
-        };
-        Some((queue, surroundings))
-    }
-
-    #[inline(always)]
-    pub(super) fn poll(&mut self, events: &Events, completions: &mut Completions<'_>) {
-        if let Some((queue, around)) = self.firmware(events) {
+    pub(super) fn poll(&mut self, completions: &mut Completions<'_>) {
+        if let (Some(queue), around) = (&mut self.queue, &self.around) {
             // An entry that makes no completion is counted too, which bounds the loop.
             let (room, mut taken) = (completions.room(), 0);
             while taken < room
                 && queue.next(
-                    &around,
+                    around,
                     #[inline(always)]
                     |source, entry| {
                         if !source.complete(completions, entry) {
@@ -120,7 +123,7 @@ impl Poller {
                 taken = taken.wrapping_add(1);
             }
             if taken != 0 {
-                queue.report(&around);
+                queue.report(around);
             }
         }
         if self.some_due {
@@ -128,13 +131,14 @@ impl Poller {
         }
     }
 
-    #[cold]
+    // Inlined although it is rare, so that `completions` can stay in registers.
+    #[inline(always)]
     fn poll_due(&mut self, completions: &mut Completions<'_>) {
         // A flush must not overtake a real completion.
         if self.has_entry() {
             return;
         }
-        for source in self.sources.values() {
+        for source in self.around.sources.values() {
             while let Some((pending, ticket, completion)) = source.due() {
                 if !completions.complete(pending, ticket, completion) {
                     break;
@@ -145,32 +149,33 @@ impl Poller {
     }
 
     fn has_entry(&self) -> bool {
-        self.consumer
-            .as_ref()
-            .is_some_and(|it| it.queue.has_entry())
+        self.queue.as_ref().is_some_and(CompletionQueue::has_entry)
     }
 
     fn any_due(&self) -> bool {
-        self.sources.values().any(|source| source.due().is_some())
+        self.around
+            .sources
+            .values()
+            .any(|source| source.due().is_some())
     }
 
     /// Returns whether a completion is waiting already.
-    pub(super) fn arm(&mut self, events: &Events, arm: Arm) -> bool {
+    pub(super) fn arm(&mut self, arm: Arm) -> bool {
         self.armed = true;
-        if let Some((queue, around)) = self.firmware(events) {
+        if let Some(queue) = &mut self.queue {
             let arm = match arm {
                 Arm::Solicited => doorbell::Arm::Solicited,
                 Arm::Next => doorbell::Arm::Next,
             };
-            queue.arm(&around, arm);
+            queue.arm(&self.around, arm);
         }
         self.some_due || self.has_entry()
     }
 
     pub(super) fn disarm(&mut self) {
         self.armed = false;
-        if let Some(consumer) = &mut self.consumer {
-            consumer.queue.notified();
+        if let Some(queue) = &mut self.queue {
+            queue.notified();
         }
     }
 }
@@ -187,7 +192,7 @@ impl Berth {
             return Err(EINVAL);
         }
         Ok(Self {
-            key: table::insert(&cq.poller, |poller| &mut poller.sources, source)?,
+            key: table::insert(&cq.poller, |poller| &mut poller.around.sources, source)?,
             cq: cq.clone(),
         })
     }
@@ -200,6 +205,7 @@ impl Berth {
     pub(crate) fn update(&self, change: impl FnOnce(&Source)) {
         let mut poller = self.cq.poller.lock();
         let source = poller
+            .around
             .sources
             .get(self.key)
             .inspect(|source| change(source));
@@ -213,14 +219,15 @@ impl Berth {
 
     /// Removes the entries of a QP that firmware has stopped.
     pub(crate) fn scrub(&self, qp: hsi::Handle) {
-        if let Some((queue, around)) = self.cq.poller.lock().firmware(&self.cq.events) {
-            queue.scrub(&around, Departed::Qp(qp));
+        let poller = &mut *self.cq.poller.lock();
+        if let Some(queue) = &mut poller.queue {
+            queue.scrub(&poller.around, Departed::Qp(qp));
         }
     }
 }
 
 impl Drop for Berth {
     fn drop(&mut self) {
-        let _dropped_after_the_lock = self.cq.poller.lock().sources.remove(self.key);
+        let _dropped_after_the_lock = self.cq.poller.lock().around.sources.remove(self.key);
     }
 }

@@ -46,7 +46,7 @@ impl Shared {
         is_kernel: bool,
     ) -> Result<Arc<Self>> {
         let shared = pin_init!(Self {
-            poller <- new_spinlock_irqsave!(Poller::default()),
+            poller <- new_spinlock_irqsave!(Poller::new(device.events.clone())),
             members <- new_mutex!(Members::default()),
             is_kernel,
             failed: AtomicFlag::new(false),

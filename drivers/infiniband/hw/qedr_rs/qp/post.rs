@@ -143,10 +143,17 @@ impl SendHalf {
             &mut producer.posting,
             #[inline(always)]
             |ticket, send, sge| {
-                let transfer = transfer(&send.operation().ok()?)?;
-                queue
-                    .transfer_one(ledger, || (request(ticket, send), transfer, buffer(sge)))
-                    .then_some(())
+                let request = || request(ticket, send);
+                match send.operation().ok()? {
+                    // By far the commonest, and shorter with its fields known.
+                    Operation::Send => queue
+                        .transfer_one(ledger, || (request(), hsi::Operation::send(), buffer(sge))),
+                    other => {
+                        let transfer = transfer(&other)?;
+                        queue.transfer_one(ledger, || (request(), transfer, buffer(sge)))
+                    }
+                }
+                .then_some(())
             },
         )?;
         producer.doorbell.ring(queue.commit(ledger)?);
