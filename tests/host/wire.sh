@@ -7,9 +7,9 @@
 . "$(dirname "$0")/../lib/ktap.sh"
 directory=$2
 
-# perftest and the pingpong programs send arbitrary bytes, which tshark must not take for another protocol.
+# tshark would guess that the 4- and 8-byte sends of `perftest -R` are RPC-over-RDMA headers, cut short.
 frames() {
-	tshark -r "$directory/wire.pcap" -n -o infiniband.try_heuristic_first:FALSE -Y "$1" -T fields -e "${2:-frame.number}" |
+	tshark -r "$directory/wire.pcap" -n --disable-heuristic rpcrdma_infiniband -Y "$1" -T fields -e "${2:-frame.number}" |
 		sort -un
 }
 

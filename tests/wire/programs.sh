@@ -99,6 +99,7 @@ add_wire_case ucmatose peer ucmatose_test
 add_wire_case srq_pingpong peer pingpong_program ibv_srq_pingpong -c
 add_wire_case xsrq_pingpong peer xsrq_pingpong
 add_wire_case inline_writes peer perftest ib_write_lat -s 64 -I 64
+add_wire_case small_reads peer perftest ib_read_lat -s 64
 for verb in send write read atomic; do
 	[[ $verb == atomic ]] && guard=(atomic) || guard=()
 	add_wire_case "${verb}_bw" peer "${guard[@]}" perftest "ib_${verb}_bw"
