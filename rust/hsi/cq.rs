@@ -4,6 +4,7 @@
 
 mod poll;
 mod scrub;
+mod simple;
 
 use core::ops::Deref;
 
@@ -115,6 +116,12 @@ impl<R: CqRing> CompletionQueue<R> {
             return None;
         }
         Some(Tail(self.ring.read(index, TAIL_WORD))).filter(|tail| tail.has_toggle(toggle))
+    }
+
+    /// A word of the current entry.
+    #[inline(always)]
+    fn word(&self, word: usize) -> u64 {
+        self.ring.read(self.index as usize, word)
     }
 
     #[inline]

@@ -72,9 +72,12 @@ fn traffic(seed: u64, mut cq: Cq, depth: u32, reserved: bool) {
             }
             // Extended polling frees requests and reports only at its end, which may be far off.
             36..39 if reserved => {
-                while cq.queue.next(&cq.around, |_, polled| {
+                let mut check = |_: &Books, polled: Completion| {
                     assert_eq!(polled.id, expected.pop_front().unwrap().1)
-                }) {}
+                };
+                while cq.queue.next_simple(&cq.around, &mut check)
+                    || cq.queue.next(&cq.around, &mut check)
+                {}
             }
             _ => {
                 cq.queue.scrub(&cq.around, Departed::Qp(lane.qp.handle));

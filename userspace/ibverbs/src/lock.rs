@@ -125,6 +125,11 @@ impl<T> Lock<T> {
         }
     }
 
+    #[inline(always)]
+    pub(crate) fn is_unneeded(&self) -> bool {
+        self.unneeded
+    }
+
     /// Starts a section.
     #[inline(always)]
     pub(crate) fn enter(&self) {

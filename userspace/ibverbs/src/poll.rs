@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 
-//! Polling: `ibv_poll_cq`, and the extended calls from `ibv_start_poll` to `ibv_end_poll`.
+//! Polling: what a provider's CQ offers, and `ibv_poll_cq`.
+
+mod extended;
 
 use core::cell::{Cell, UnsafeCell};
 use core::ffi::c_int;
@@ -9,6 +11,7 @@ use core::sync::atomic::{fence, AtomicPtr, Ordering::Acquire, Ordering::Relaxed}
 
 use hsi::{doorbell::Arm, Completion};
 
+pub(crate) use self::extended::extend;
 use crate::object::Object;
 use crate::{Buffer, Control, Domain, Lock};
 
@@ -54,6 +57,9 @@ impl WorkCompletion {
 pub trait CompletionQueue: Send + 'static {
     /// Passes the next completion to `sink`, and returns whether there was one.
     fn next(&mut self, sink: impl FnOnce(WorkCompletion)) -> bool;
+
+    /// As [`next`](Self::next) if that is quickly done. Otherwise it does nothing.
+    fn next_quickly(&mut self, sink: impl FnOnce(WorkCompletion)) -> bool;
 
     /// Tells the adapter what [`next`](Self::next) has consumed.
     fn report(&mut self);
@@ -247,99 +253,5 @@ unsafe extern "C" fn poll_and_unlock<T: CompletionQueue>(
         cq.watch.follow(queue);
         cq.queue.release();
         done as c_int
-    }
-}
-
-/// Fills in the extended polling calls.
-pub(crate) fn extend<T: CompletionQueue>(cq: &mut sys::ibv_cq_ex) {
-    macro_rules! readers {
-        ($($reader:ident -> $type:ty = $($field:ident).+;)*) => {$(
-            unsafe extern "C" fn $reader<T: CompletionQueue>(cq: *mut sys::ibv_cq_ex) -> $type {
-                // SAFETY: The verbs contract: the calling thread is in the CQ's section.
-                unsafe { (*CqObject::<T>::of(cq).current.get()).$($field).+.into() }
-            }
-            cq.$reader = Some($reader::<T>);
-        )*};
-    }
-    readers! {
-        read_opcode -> u32 = opcode;
-        read_vendor_err -> u32 = vendor_err;
-        read_byte_len -> u32 = byte_len;
-        read_imm_data -> u32 = __bindgen_anon_1.imm_data;
-        read_qp_num -> u32 = qp_num;
-        read_src_qp -> u32 = src_qp;
-        read_wc_flags -> u32 = wc_flags;
-        read_slid -> u32 = slid;
-        read_sl -> u8 = sl;
-        read_dlid_path_bits -> u8 = dlid_path_bits;
-    }
-    cq.start_poll = Some(start_poll::<T>);
-    cq.next_poll = Some(next_poll::<T>);
-    cq.end_poll = Some(end_poll::<T>);
-}
-
-unsafe extern "C" fn start_poll<T: CompletionQueue>(
-    cq: *mut sys::ibv_cq_ex,
-    asked: *mut sys::ibv_poll_cq_attr,
-) -> c_int {
-    // SAFETY: The verbs contract.
-    unsafe {
-        if (*asked).comp_mask != 0 {
-            libc::EINVAL
-        } else if CqObject::<T>::of(cq).watch.is_empty() {
-            libc::ENOENT
-        } else {
-            start_locked::<T>(cq)
-        }
-    }
-}
-
-#[inline(never)]
-unsafe extern "C" fn start_locked<T: CompletionQueue>(cq: *mut sys::ibv_cq_ex) -> c_int {
-    // SAFETY: The verbs contract, and this thread is in the section after `enter`. The program
-    // ends it only after a success.
-    unsafe {
-        CqObject::<T>::of(cq).queue.enter();
-        let code = next_poll::<T>(cq);
-        if code != 0 {
-            end_poll::<T>(cq);
-        }
-        code
-    }
-}
-
-#[inline(always)]
-unsafe extern "C" fn next_poll<T: CompletionQueue>(header: *mut sys::ibv_cq_ex) -> c_int {
-    // SAFETY: The verbs contract: the calling thread is in the CQ's section, which also covers
-    // `current` and these two fields of the header.
-    unsafe {
-        let cq = CqObject::<T>::of(header);
-        let found = cq.queue.held().next(
-            #[inline(always)]
-            |completion| {
-                let (from, to) = (completion.into_c(), &mut *cq.current.get());
-                ((*header).wr_id, (*header).status) = (from.wr_id, from.status);
-                (to.opcode, to.vendor_err, to.byte_len) =
-                    (from.opcode, from.vendor_err, from.byte_len);
-                (to.__bindgen_anon_1, to.wc_flags) = (from.__bindgen_anon_1, from.wc_flags);
-                (to.qp_num, to.src_qp) = (from.qp_num, from.src_qp);
-            },
-        );
-        if found {
-            0
-        } else {
-            libc::ENOENT
-        }
-    }
-}
-
-unsafe extern "C" fn end_poll<T: CompletionQueue>(cq: *mut sys::ibv_cq_ex) {
-    // SAFETY: The verbs contract: the calling thread is in the CQ's section.
-    unsafe {
-        let cq = CqObject::<T>::of(cq);
-        let queue = cq.queue.held();
-        cq.watch.follow(queue);
-        queue.report();
-        cq.queue.leave();
     }
 }

@@ -116,6 +116,13 @@ impl ibverbs::CompletionQueue for Queue {
     }
 
     #[inline(always)]
+    fn next_quickly(&mut self, sink: impl FnOnce(WorkCompletion)) -> bool {
+        self.ring.next_simple(&self.members, |member, completion| {
+            sink(numbered(member, completion))
+        })
+    }
+
+    #[inline(always)]
     fn poll(&mut self, budget: usize, mut sink: impl FnMut(usize, WorkCompletion)) -> usize {
         self.ring.poll(
             &self.members,

@@ -274,32 +274,24 @@ unsafe extern "C" fn set_sge_list<P: Provider>(
     }
 }
 
-/// Stages the draft with inline data.
-///
-/// # Safety
-///
-/// As for [`within`] and [`inline`].
-#[inline(always)]
-unsafe fn copy<P: Provider>(qp: Header, pieces: Result<&[sys::ibv_data_buf]>) {
-    // SAFETY: The caller's promise.
+unsafe extern "C" fn set_inline_data<P: Provider>(
+    header: Header,
+    addr: *mut c_void,
+    length: usize,
+) {
+    // SAFETY: As for `set_sge`, and the contract covers data that is within the limit.
     unsafe {
-        within::<P>(qp, |batch, queue| {
-            let result = match (core::mem::replace(&mut batch.draft, Draft::Staged), pieces) {
-                (Draft::Transfer(operation), Ok(pieces)) => {
-                    inline(queue, batch.request, operation, pieces, |piece| {
-                        (piece.addr.cast(), piece.length)
-                    })
-                }
-                _ => Err(Errno::INVALID),
-            };
-            batch.note(result);
-        });
+        let qp = QpObject::<P>::of(header);
+        let batch = &mut *qp.batch.get();
+        let (Draft::Transfer(operation), Ok(data)) =
+            (batch.draft, array(addr.cast(), length, MAX_INLINE))
+        else {
+            return batch.note(Err(Errno::INVALID));
+        };
+        batch.draft = Draft::Staged;
+        let queue = qp.send.held().as_mut().unwrap_unchecked();
+        batch.note(queue.inline(batch.request, operation, data));
     }
-}
-
-unsafe extern "C" fn set_inline_data<P: Provider>(qp: Header, addr: *mut c_void, length: usize) {
-    // SAFETY: The verbs contract: the calling thread is in the QP's section.
-    unsafe { copy::<P>(qp, Ok(&[sys::ibv_data_buf { addr, length }])) }
 }
 
 unsafe extern "C" fn set_inline_data_list<P: Provider>(
@@ -308,7 +300,19 @@ unsafe extern "C" fn set_inline_data_list<P: Provider>(
     pieces: *const sys::ibv_data_buf,
 ) {
     // SAFETY: The verbs contract: the calling thread is in the QP's section.
-    unsafe { copy::<P>(qp, array(pieces, count, MAX_INLINE)) }
+    unsafe {
+        within::<P>(qp, |batch, queue| {
+            let draft = core::mem::replace(&mut batch.draft, Draft::Staged);
+            let (Draft::Transfer(operation), Ok(pieces)) =
+                (draft, array(pieces, count, MAX_INLINE))
+            else {
+                return batch.note(Err(Errno::INVALID));
+            };
+            batch.note(inline(queue, batch.request, operation, pieces, |piece| {
+                (piece.addr.cast(), piece.length)
+            }));
+        });
+    }
 }
 
 unsafe extern "C" fn start<P: Provider>(qp: Header) {
