@@ -188,8 +188,11 @@ static void growth_rows(void)
 	for (; end_count < MANY_QPS; end_count++) {
 		end = new_end(.send_cq = cq, .recv_cq = cq, .depth = 2 * LIST, .max_inline = SIZE, .bytes = PAGE);
 		ends[end_count] = join(end, end);
-		post(end, .length = SIZE);
-		reap(1);
+		/* The first use of a queue pays for page faults. */
+		post_receive(end, 0, 0, SIZE);
+		post(end, .opcode = IBV_WR_SEND, .length = SIZE);
+		expect(cq, 0);
+		expect(cq, 0);
 	}
 	DATA_ROW("4,096 QPs: write on an idle queue", write_one, 1);
 	DATA_ROW("4,096 QPs: write, list of 32, each", write_list, LIST);

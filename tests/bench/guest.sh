@@ -1,9 +1,9 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0 OR MIT
-# Runs in a guest that was booted with --icount, on the C stack. Prints a line for each stack and row:
+# Runs in a guest that was booted with --icount. Prints a line for each row:
 # STACK TAB TITLE TAB INSTRUCTIONS [TAB LOCKED/FENCES/STORES]
 #
-# usage: guest.sh DRIVER GROUP...    DRIVER is the one to put under our provider
+# usage: guest.sh STACK GROUP...
 # shellcheck source=tests/lib/stack.sh
 . "$(dirname "$0")/../lib/stack.sh"
 set -euo pipefail
@@ -21,10 +21,6 @@ measure() {
 	esac
 }
 
-for stack in c rust; do
-	use_driver "${stack/rust/$1}"
-	use_provider $stack
-	for group in "${@:2}"; do
-		measure "$group" | sed "s/^/$stack\t/"
-	done
+for group in "${@:2}"; do
+	measure "$group" | sed "s/^/$1\t/"
 done
