@@ -14,8 +14,8 @@ printf '\nThe adapter is emulated. libibverbs loads the Rust provider, %s.\n\n$ 
 ibv_devinfo
 
 heading '2. An unmodified verbs program sends messages back and forth, and checks the data'
-echo "\$ ibv_rc_pingpong -g $gid_index -c -n 500 $address"
-looped 18515 ibv_rc_pingpong -g "$gid_index" -c -n 500 2>/tmp/server | tee /tmp/client
+echo "\$ ibv_rc_pingpong -g $gid_index -c -n 100 $address"
+looped 18515 ibv_rc_pingpong -g "$gid_index" -c -n 100 2>/tmp/server | tee /tmp/client
 check_pingpong "$(cat /tmp/server /tmp/client)"
 echo 'The data was right. The times are those of the emulation.'
 

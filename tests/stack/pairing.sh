@@ -33,6 +33,7 @@ add_case the_selected_provider_drives_the_device
 add_case devinfo
 add_case pingpong_polled pingpong
 add_case pingpong_with_events pingpong -e
+[[ ! ${RDMAV_DRIVERS-} ]] || add_case pingpong_with_ibv_wr pingpong -N
 for program in ib_{send,write,read}_bw; do
 	add_case "$program" bandwidth "$program"
 done
