@@ -183,18 +183,16 @@ impl<R: WorkRing> Producer<R> {
         Some(self.doorbell(staged))
     }
 
-    /// Goes back to where the request with that serial number starts.
+    /// Goes back to where the request with that serial number starts. It also withdraws all credit,
+    /// so that requests which were only staged do not open the short ways of a reset queue.
     #[inline]
     pub(crate) fn rewind(&mut self, serial: u32, head: u32) {
         (self.head, self.staged, self.limit) = (head, serial, serial);
-        if self.window == 0 {
-            self.oversize_until = serial;
-        }
+        (self.window, self.oversize_until) = (0, serial);
     }
 
     #[inline]
     pub(crate) fn reset<S: Deref<Target = [Slot]>>(&mut self, ledger: &Ledger<S>) {
-        self.window = 0;
         self.rewind(0, 0);
         ledger.set_posted(0);
         ledger.set_retired(0);

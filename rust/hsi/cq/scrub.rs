@@ -4,13 +4,14 @@
 
 use super::{poll::shared_owner, CompletionQueue, Owner, Owners};
 use crate::cqe::{Kind, Tail};
-use crate::{CqRing, Handle};
+use crate::{CqRing, Handle, Key};
 
 /// Whose entries are to go.
 #[derive(Clone, Copy, Debug)]
 pub enum Departed {
-    /// Those of both queues of a QP.
-    Qp(Handle),
+    /// Those that lead to this key of the CQ's table. The other half of a handle is a key of
+    /// another CQ, so a whole handle does not tell QPs apart.
+    Queue(Key),
     /// Those of the XRC SRQ with this id.
     XrcSrq(u16),
 }
@@ -19,7 +20,11 @@ impl Departed {
     #[inline]
     fn owns(self, tail: Tail, handle: Handle) -> bool {
         match self {
-            Self::Qp(departed) => tail.kind() != Kind::Xrc && handle == departed,
+            Self::Queue(key) => match tail.kind() {
+                Kind::Send => handle.send == key,
+                Kind::Receive | Kind::Shared => handle.receive == key,
+                Kind::Xrc => false,
+            },
             Self::XrcSrq(id) => tail.kind() == Kind::Xrc && tail.count_or_srq() == id,
         }
     }

@@ -137,10 +137,31 @@ fn scrubbing_gives_an_srq_its_places_back() {
     (0..2).for_each(|id| _ = qp.post_shared(id).unwrap());
     assert_eq!(qp.post_shared(2), Err(PostError::Full));
     cq.write(qp.received_shared(1));
-    cq.queue.scrub(&cq.around, Departed::Qp(qp.handle));
+    cq.queue
+        .scrub(&cq.around, Departed::Queue(qp.handle.receive));
     assert_eq!(qp.post_shared(2), Ok(0x3_0000_0006));
     assert_eq!(qp.post_shared(3), Err(PostError::Full));
     assert_eq!(cq.drain(), []);
+}
+
+#[test]
+fn scrubbing_spares_a_qp_with_an_equal_handle() {
+    // One sends into this CQ and the other receives into it. Their other halves are foreign keys.
+    let mut cq = Cq::small();
+    let (mut sender, mut receiver) = (cq.qp(2), cq.qp(2));
+    let handle = Handle {
+        send: sender.handle.send,
+        receive: receiver.handle.receive,
+    };
+    (sender.handle, receiver.handle) = (handle, handle);
+    sender
+        .post(1, SEND_SIGNALED)
+        .and(receiver.post_receive(2))
+        .unwrap();
+    cq.write(sender.sent(1, 0));
+    cq.write(receiver.received(1, 0));
+    cq.queue.scrub(&cq.around, Departed::Queue(handle.send));
+    assert_eq!(cq.drain(), [(2, Success)]);
 }
 
 #[test]

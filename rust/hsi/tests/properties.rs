@@ -80,7 +80,8 @@ fn traffic(seed: u64, mut cq: Cq, depth: u32, reserved: bool) {
                 {}
             }
             _ => {
-                cq.queue.scrub(&cq.around, Departed::Qp(lane.qp.handle));
+                cq.queue
+                    .scrub(&cq.around, Departed::Queue(lane.qp.handle.send));
                 lane.qp.send.reset(&lane.qp.books.send);
                 (lane.pending, lane.completed) = (VecDeque::new(), 0);
                 expected.retain(|&(owner, _)| owner != number);

@@ -151,7 +151,7 @@ unsafe extern "C" fn create_cq_ex<P: Provider>(
         poll::extend::<P::Cq>(&mut *blank.header());
         // Events are commonly fetched by a thread of their own, so a channel keeps the lock.
         let threaded = flags & SINGLE_THREADED == 0 && domain.is_threaded() || !channel.is_null();
-        Ok(blank.finish(CqData::new(queue, ring, threaded, domain)))
+        Ok(blank.finish(CqData::new(queue, ring.0, threaded, domain)))
     })
 }
 

@@ -11,7 +11,9 @@
 //! Each `unsafe extern "C"` function relies on what this crate calls *the verbs contract*:
 //! libibverbs and the program pass pointers that are valid as the verb's manual page says, to
 //! objects that this provider made and that are not destroyed yet. What the adapter does with the
-//! addresses in a work request is the program's business, as it is with any provider.
+//! addresses in a work request is the program's business, as it is with any provider. The provider
+//! is trusted in one thing: the ring addresses in the requests that it executes are those of its
+//! own [`Buffer`]s, since the adapter will read or write whatever they name.
 
 #![warn(clippy::indexing_slicing, clippy::unwrap_used, clippy::expect_used)]
 
@@ -41,7 +43,7 @@ pub use error::{Errno, Result};
 pub use lock::Control;
 use lock::Lock;
 pub use log::log_error;
-pub use memory::{page_bytes, Buffer, DeviceFile, Mapping, Register};
+pub use memory::{page_bytes, Buffer, DeviceFile, Mapping, Register, Watched};
 pub use object::Shared;
 pub use poll::{CompletionQueue, WorkCompletion};
 pub use post::{ReceiveQueue, SendQueue};
@@ -83,7 +85,7 @@ pub trait Provider: Sized + Send + Sync + 'static {
     fn describe(&self, attributes: &mut DeviceAttributes, firmware: u64);
 
     /// Creates a CQ. Also returns the ring that [`CompletionQueue::watch`] refers to.
-    fn create_cq(&self, command: &mut CreateCq<'_>) -> Result<(Self::Cq, Buffer<4>)>;
+    fn create_cq(&self, command: &mut CreateCq<'_>) -> Result<(Self::Cq, Watched)>;
 
     /// Creates a QP.
     fn create_qp(
@@ -106,7 +108,8 @@ pub trait Provider: Sized + Send + Sync + 'static {
     ) -> Result<(Self::Srq, u32)>;
 
     /// Follows the kernel's destruction of the XRC SRQ `number`, which completed into `cq`.
-    fn xrc_srq_destroyed(cq: &mut Self::Cq, number: u32);
+    /// Another thread may have been given that number already.
+    fn xrc_srq_destroyed(srq: &Srq<Self>, number: u32, cq: &Cq<Self::Cq>, control: &mut Control);
 }
 
 /// Registers a [`Provider`] with libibverbs when the library is loaded.

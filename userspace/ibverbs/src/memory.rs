@@ -88,15 +88,15 @@ impl Drop for Pages {
 ///
 /// # Invariants
 ///
-/// `entries` entries from `start` are within `pages`, and can be read too.
-#[derive(Clone)]
+/// `entries` entries from `start` are within `pages`, and can be read too. No other buffer has
+/// them, except that a [`Watched`] only reads them.
 pub struct Buffer<const N: usize> {
     start: NonNull<[u64; N]>,
     entries: usize,
     pages: Shared<Pages>,
 }
 
-// SAFETY: The memory is shared with a device already; access is volatile, and any value is valid.
+// SAFETY: The entries belong to no thread, and by the invariant only their one owner writes them.
 unsafe impl<const N: usize> Send for Buffer<N> {}
 
 impl<const N: usize> Buffer<N> {
@@ -208,6 +208,21 @@ impl<const N: usize> Buffer<N> {
                 }
             }
         }
+    }
+}
+
+/// A CQ's ring, for this crate to look at toggles without the lock. Whatever such a volatile read
+/// sees while the adapter or a scrub writes, it only decides whether the lock is taken.
+pub struct Watched(pub(crate) Buffer<4>);
+
+impl Buffer<4> {
+    /// Lets polls see without a lock that this ring is empty.
+    pub fn watched(&self) -> Watched {
+        Watched(Self {
+            start: self.start,
+            entries: self.entries,
+            pages: self.pages.clone(),
+        })
     }
 }
 

@@ -297,6 +297,10 @@ unsafe fn create<P: Provider>(
             !attributes.pd.is_null()
         };
         require(owned, Errno::INVALID)?;
+        require(
+            !matches!(&kind, QpKind::Reliable { srq: Some(srq), .. } if srq.is_xrc()),
+            Errno::INVALID,
+        )?;
         if !matches!(kind, QpKind::Reliable { srq: None, .. }) {
             // Without a receive queue these are to be ignored, but the kernel would check them.
             (attributes.cap.max_recv_wr, attributes.cap.max_recv_sge) = (0, 0);

@@ -30,9 +30,12 @@ impl<P: Provider> Srq<P> {
         unsafe { Object::share(srq) }.map(Self)
     }
 
-    /// What `read` makes of the queue, under its lock. An XRC SRQ cannot serve a QP, and fails.
+    pub(crate) fn is_xrc(&self) -> bool {
+        self.0.xrc_cq.is_some()
+    }
+
+    /// What `read` makes of the queue, under its lock.
     pub fn read<R>(&self, control: &mut Control, read: impl FnOnce(&P::Srq) -> R) -> Result<R> {
-        require(self.0.xrc_cq.is_none(), Errno::INVALID)?;
         self.0
             .queue
             .with(control, |queue| queue.as_ref().map(read))
@@ -212,11 +215,9 @@ unsafe extern "C" fn destroy_srq<P: Provider>(header: *mut sys::ibv_srq) -> c_in
     // does not call from under a lock.
     error::code(|| unsafe {
         check(sys::ibv_cmd_destroy_srq(header))?;
-        let srq = SrqObject::<P>::of(header);
-        if let Some(cq) = &srq.xrc_cq {
-            cq.with(&mut Control::new(), |cq| {
-                P::xrc_srq_destroyed(cq, srq.number)
-            });
+        let srq = Srq::<P>::of(header).ok_or(Errno::INVALID)?;
+        if let Some(cq) = &srq.0.xrc_cq {
+            P::xrc_srq_destroyed(&srq, srq.0.number, cq, &mut Control::new());
         }
         SrqObject::<P>::release(header);
         Ok(())

@@ -8,8 +8,8 @@ use hsi::abi::{self, ContextRequest, ContextResponse};
 use hsi::limits::{self, MAX_DEPTH, MAX_SGES};
 use hsi::PushPolicy;
 use ibverbs::{
-    page_bytes, Buffer, Control, CreateCq, CreateQp, CreateSrq, DeviceAttributes, DeviceFile,
-    Mapping, Modification, Open, Provider, QpParts, Result,
+    page_bytes, Control, Cq, CreateCq, CreateQp, CreateSrq, DeviceAttributes, DeviceFile, Mapping,
+    Modification, Open, Provider, QpParts, Result, Srq, Watched,
 };
 
 use crate::ring::Doorbell;
@@ -121,7 +121,7 @@ impl Provider for Context {
         attributes.max_qp_wr = attributes.max_qp_wr.min(MAX_DEPTH as i32);
     }
 
-    fn create_cq(&self, command: &mut CreateCq<'_>) -> Result<(cq::Queue, Buffer<4>)> {
+    fn create_cq(&self, command: &mut CreateCq<'_>) -> Result<(cq::Queue, Watched)> {
         cq::create(self, command)
     }
 
@@ -149,8 +149,17 @@ impl Provider for Context {
         srq::create(self, command, control)
     }
 
-    fn xrc_srq_destroyed(cq: &mut cq::Queue, number: u32) {
-        cq.scrub(hsi::Departed::XrcSrq(number as u16));
-        cq.members.remove_xrc(number as u16);
+    fn xrc_srq_destroyed(srq: &Srq<Self>, number: u32, cq: &Cq<cq::Queue>, control: &mut Control) {
+        if let Ok(account) = srq.read(control, |srq| srq.account.clone()) {
+            cq.with(control, |cq| {
+                if cq
+                    .members
+                    .xrc_account(number as u16)
+                    .is_some_and(|known| known.same(&account))
+                {
+                    cq.evict_xrc(number as u16);
+                }
+            });
+        }
     }
 }

@@ -7,7 +7,7 @@ use core::sync::atomic::Ordering::Relaxed;
 use hsi::abi::{CqRequest, CqResponse};
 use hsi::doorbell::{Arm, Merge};
 use hsi::{Completion, CompletionQueue, CqShape, Departed, Reservations};
-use ibverbs::{page_bytes, Buffer, CreateCq, Errno, Result, WorkCompletion};
+use ibverbs::{page_bytes, CreateCq, Errno, Result, Watched, WorkCompletion};
 
 use crate::context::Context;
 use crate::members::{Member, Members};
@@ -38,7 +38,7 @@ fn plan_overrun(cqe: u32) -> Result<(CqShape, Reservations)> {
         })
 }
 
-pub(crate) fn create(context: &Context, command: &mut CreateCq<'_>) -> Result<(Queue, Buffer<4>)> {
+pub(crate) fn create(context: &Context, command: &mut CreateCq<'_>) -> Result<(Queue, Watched)> {
     let (cqe, limit) = (
         command.cqe,
         context
@@ -71,8 +71,9 @@ pub(crate) fn create(context: &Context, command: &mut CreateCq<'_>) -> Result<(Q
         CqRequest { addr, len },
     )?;
     let doorbell = context.doorbell::<u64>(response.db_offset, response.db_rec_addr)?;
+    let watched = buffer.watched();
     let ring = CompletionQueue::new(
-        Ring(buffer.clone()),
+        Ring(buffer),
         response.icid,
         Merge::Set,
         reservations.is_some(),
@@ -83,11 +84,19 @@ pub(crate) fn create(context: &Context, command: &mut CreateCq<'_>) -> Result<(Q
             ring,
             members: Members::new(doorbell, reservations)?,
         },
-        buffer,
+        watched,
     ))
 }
 
 impl Queue {
+    /// Removes the XRC SRQ with that id, if there is one, and its entries.
+    pub(crate) fn evict_xrc(&mut self, id: u16) {
+        if self.members.xrc_account(id).is_some() {
+            self.scrub(Departed::XrcSrq(id));
+            self.members.remove_xrc(id);
+        }
+    }
+
     pub(crate) fn scrub(&mut self, departed: Departed) {
         self.ring.scrub(&self.members, departed);
     }

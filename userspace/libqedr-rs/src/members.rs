@@ -177,12 +177,12 @@ impl Members {
         Ok(())
     }
 
+    pub(crate) fn xrc_account(&self, id: u16) -> Option<&Shared<SharedAccount>> {
+        self.find_xrc(id)?.srq.as_ref()
+    }
+
     pub(crate) fn remove_xrc(&mut self, id: u16) {
-        if let Some(depth) = self
-            .find_xrc(id)
-            .and_then(|member| member.srq.as_ref())
-            .map(|srq| srq.depth)
-        {
+        if let Some(depth) = self.xrc_account(id).map(|srq| srq.depth) {
             self.release(&Demand::Own(depth));
         }
         self.xrc.retain(|(other, _)| *other != id);

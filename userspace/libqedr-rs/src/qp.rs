@@ -63,7 +63,7 @@ impl Links {
     fn scrub(&self, control: &mut Control) {
         self.each().for_each(|link| {
             link.cq
-                .with(control, |cq| cq.scrub(Departed::Qp(self.handle())))
+                .with(control, |cq| cq.scrub(Departed::Queue(link.key)))
         });
     }
 

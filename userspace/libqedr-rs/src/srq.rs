@@ -58,8 +58,12 @@ pub(crate) fn create(
             cq.with(control, |cq| cq.members.reserve(&Demand::Own(depth)))?;
             let joined = command.execute(request).and_then(|response: SrqResponse| {
                 member.number.store(response.srq_id.into(), Relaxed);
-                cq.with(control, |cq| cq.members.add_xrc(response.srq_id, member))
-                    .map(|()| response)
+                cq.with(control, |cq| {
+                    // One that still has the id is gone from the kernel, and its destroyer is yet to get here.
+                    cq.evict_xrc(response.srq_id);
+                    cq.members.add_xrc(response.srq_id, member)
+                })
+                .map(|()| response)
             });
             joined
                 .inspect_err(|_| cq.with(control, |cq| cq.members.release(&Demand::Own(depth))))?

@@ -89,6 +89,7 @@ unsafe extern "C" fn ibv_cmd_get_context(
         db_size: PAGE as u32,
         max_send_wr: limits::MAX_DEPTH,
         max_recv_wr: limits::MAX_DEPTH,
+        max_srq_wr: limits::MAX_DEPTH,
         sges_per_send_wr: limits::MAX_SEND_ELEMENTS,
         sges_per_recv_wr: limits::MAX_SGES,
         max_cqes: limits::max_cqe(PAGE),

@@ -12,6 +12,7 @@ mod cq;
 mod kernel;
 mod qp;
 mod requests;
+mod srq;
 mod trace;
 
 use std::ffi::{c_int, c_void, CString};
@@ -23,6 +24,7 @@ pub use cq::{Cq, Wc};
 pub use kernel::Fault;
 pub use qp::{Qp, QpOptions};
 pub use requests::{Receives, Sends};
+pub use srq::XrcSrq;
 pub use sys;
 pub use trace::{Event, Trace};
 

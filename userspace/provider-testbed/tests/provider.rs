@@ -162,6 +162,29 @@ fn builders_write_what_lists_do_and_an_abort_or_a_failure_leaves_nothing() {
 }
 
 #[test]
+fn a_dropped_batch_does_not_open_a_closed_queue() {
+    let (_, _, qp) = ours(QpOptions {
+        unlocked: true,
+        ..options(4)
+    });
+    qp.reset();
+    for (complete, code) in [(true, EINVAL), (false, 0)] {
+        assert_eq!(qp.build(&writes(2), complete), code);
+        assert_eq!(qp.send(&mut writes(1)), Err((EINVAL, 0)));
+    }
+}
+
+#[test]
+fn an_xrc_srq_can_get_the_number_of_one_that_is_being_destroyed() {
+    let (bed, cq, _) = ours(options(1));
+    let mut heir = None;
+    bed.xrc_srq(&cq)
+        .destroy(&mut || heir = Some(bed.xrc_srq(&cq)));
+    cq.write(heir.unwrap().receive(&mut Receives::new(1, &[8])));
+    assert_eq!(drain(&cq).len(), 1);
+}
+
+#[test]
 fn no_entry_outlives_its_qp() {
     let (bed, cq, stays) = ours(options(4));
     let (reset, destroyed) = (

@@ -217,11 +217,11 @@ impl Berth {
         }
     }
 
-    /// Removes the entries of a QP that firmware has stopped.
-    pub(crate) fn scrub(&self, qp: hsi::Handle) {
+    /// Removes the entries of this queue, which firmware has stopped.
+    pub(crate) fn scrub(&self) {
         let poller = &mut *self.cq.poller.lock();
         if let Some(queue) = &mut poller.queue {
-            queue.scrub(&poller.around, Departed::Qp(qp));
+            queue.scrub(&poller.around, Departed::Queue(self.key));
         }
     }
 }

@@ -116,7 +116,6 @@ impl Preparation {
         hardware: &qed::qp::Qp<Ring>,
         signal_all: bool,
     ) -> Result<Arc<KernelQueues>> {
-        let handle = self.handle();
         let ((send, send_berth), (receive, receive_berth)) = (self.send, self.receive);
         let send = send.finish(device, doorbell::SEND_OFFSET, |ring, shape, ledger| {
             let queue = SendQueue::new(ring, shape, hardware.requester_icid(), signal_all);
@@ -141,7 +140,6 @@ impl Preparation {
                 producer <- new_spinlock_irqsave!(receive),
                 berth: receive_berth,
             }),
-            handle,
         });
         Arc::pin_init(queues, GFP_KERNEL)
     }
@@ -153,7 +151,6 @@ pub(super) struct KernelQueues {
     pub(super) send: SendHalf,
     #[pin]
     pub(super) receive: ReceiveHalf,
-    handle: hsi::Handle,
 }
 
 impl KernelQueues {
@@ -212,7 +209,7 @@ impl KernelQueues {
 
     /// Removes the QP's entries from its CQs, once firmware has stopped it.
     pub(super) fn scrub(&self) {
-        self.send.berth.scrub(self.handle);
-        self.receive.berth.scrub(self.handle);
+        self.send.berth.scrub();
+        self.receive.berth.scrub();
     }
 }

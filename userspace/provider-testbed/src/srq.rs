@@ -1,0 +1,76 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! An XRC SRQ, with the stand-ins for its kernel commands. Each gets the number zero.
+
+use std::ffi::c_int;
+use std::ptr::{null_mut, NonNull};
+
+use crate::{created, Bed, Cq, Receives};
+
+/// An XRC SRQ of depth one.
+pub struct XrcSrq(*mut sys::ibv_srq);
+
+#[no_mangle]
+unsafe extern "C" fn ibv_cmd_create_srq_ex(
+    context: *mut sys::ibv_context,
+    srq: *mut sys::ibv_srq,
+) -> c_int {
+    // SAFETY: The provider passes its SRQ.
+    unsafe { (*srq).context = context };
+    0
+}
+
+#[no_mangle]
+unsafe extern "C" fn ibv_cmd_destroy_srq(srq: *mut sys::ibv_srq) -> c_int {
+    // SAFETY: `XrcSrq::destroy` has put that there.
+    unsafe { (*(*srq).srq_context.cast::<&mut dyn FnMut()>())() };
+    0
+}
+
+impl Bed {
+    /// Creates an XRC SRQ that completes into `cq`.
+    pub fn xrc_srq(&self, cq: &Cq) -> XrcSrq {
+        let mut attributes = sys::ibv_srq_init_attr_ex {
+            attr: sys::ibv_srq_attr {
+                max_wr: 1,
+                max_sge: 1,
+                srq_limit: 0,
+            },
+            comp_mask: sys::IBV_SRQ_INIT_ATTR_TM - 1,
+            srq_type: sys::IBV_SRQT_XRC,
+            pd: self.pd,
+            xrcd: NonNull::dangling().as_ptr(),
+            cq: cq.raw,
+            ..Default::default()
+        };
+        // SAFETY: The objects are alive, but for the XRC domain, which only the command would read.
+        let srq = unsafe { self.extended().create_srq_ex.unwrap()(self.context, &mut attributes) };
+        XrcSrq(created(srq).unwrap())
+    }
+}
+
+impl XrcSrq {
+    /// Posts a receive, and returns the CQE that completes it.
+    pub fn receive(&self, receives: &mut Receives) -> [u64; 4] {
+        // SAFETY: The SRQ is alive, and the list owns its parts.
+        let code = unsafe {
+            (*(*self.0).context).ops.post_srq_recv.unwrap()(
+                self.0,
+                receives.list.as_mut_ptr(),
+                &mut null_mut(),
+            )
+        };
+        assert_eq!(code, 0);
+        [0, 0, 0, 3 << 49]
+    }
+
+    /// Destroys it. `meanwhile` runs once the kernel has freed its number.
+    pub fn destroy(self, mut meanwhile: &mut dyn FnMut()) {
+        // SAFETY: The SRQ is alive, and is not used again.
+        let code = unsafe {
+            (*self.0).srq_context = (&raw mut meanwhile).cast();
+            sys::ibv_destroy_srq(self.0)
+        };
+        assert_eq!(code, 0);
+    }
+}
