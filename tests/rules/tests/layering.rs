@@ -80,7 +80,9 @@ fn the_qed_abstraction_knows_nothing_of_verbs() {
 
 #[test]
 fn hsi_needs_only_core() {
-    forbid(rust_in(&["rust/hsi/"]), |source| {
+    let library =
+        |source: &Source| rust_in(&["rust/hsi/"])(source) && !source.is_in(&["rust/hsi/tests/"]);
+    forbid(library, |source| {
         let mut product = source
             .code()
             .take_while(|line| !line.contains("#[cfg(test)]"));
