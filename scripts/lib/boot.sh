@@ -121,7 +121,7 @@ start_guest() {
 		echo "command=(${*@Q})"
 	} >"$run/$role/config"
 
-	"${qemu[@]}" -append "$cmdline qedr_role=$role" <"$input" 2> >(grep -vE "$qemu_noise" >&2) &
+	"${qemu[@]}" -append "$cmdline $append qedr_role=$role" <"$input" 2> >(grep -vE "$qemu_noise" >&2) &
 	guest_pid[$role]=$!
 }
 qemu_noise="TCG doesn't support requested feature|warning: hub|is not connected to host network|has no peer|9p: degraded"
