@@ -8,7 +8,7 @@ use core::ptr::NonNull;
 
 use crate::command::Creation;
 use crate::error::{self, check};
-
+use crate::fatal::Health;
 use crate::{cq, domain, mr, poll, post, qp, srq, DeviceFile, Errno, Provider, Result};
 
 /// What `ibv_query_device` returns.
@@ -44,6 +44,7 @@ impl Open {
 struct Context<P> {
     header: sys::verbs_context,
     provider: P,
+    health: Health,
 }
 
 fn container<P>(context: *mut sys::ibv_context) -> *mut Context<P> {
@@ -60,9 +61,18 @@ pub(crate) unsafe fn provider<'a, P: Provider>(context: *mut sys::ibv_context) -
     unsafe { &(*container(context)).provider }
 }
 
+/// # Safety
+///
+/// As for [`provider`].
+pub(crate) unsafe fn health<'a, P: Provider>(context: *mut sys::ibv_context) -> &'a Health {
+    // SAFETY: `open` made it as part of a `Context<P>`, and wrote the health.
+    unsafe { &(*container::<P>(context)).health }
+}
+
 fn operations<P: Provider>() -> sys::verbs_context_ops {
     let mut operations = sys::verbs_context_ops {
         free_context: Some(close::<P>),
+        async_event: Some(event::<P>),
         query_device_ex: Some(query_device::<P>),
         query_port: Some(query_port),
         ..Default::default()
@@ -99,12 +109,13 @@ pub(crate) unsafe extern "C" fn open<P: Provider>(
             file: DeviceFile(file),
             creation: Creation::default(),
         };
-        let opened = P::open(&mut command);
-        let provider = command
+        let opened = Health::new().and_then(|health| Ok((P::open(&mut command)?, health)));
+        let (provider, health) = command
             .creation
             .settle(opened, || 0)
             .inspect_err(|_| free(context))?;
         (&raw mut (*context).provider).write(provider);
+        (&raw mut (*context).health).write(health);
         sys::verbs_set_ops(header, &operations::<P>());
         Ok(context)
     })
@@ -126,7 +137,21 @@ unsafe extern "C" fn close<P: Provider>(context: *mut sys::ibv_context) {
     // SAFETY: The verbs contract: the context is ours, and is not used again.
     unsafe {
         (&raw mut (*context).provider).drop_in_place();
+        (&raw mut (*context).health).drop_in_place();
         free(context);
+    }
+}
+
+/// Sees each asynchronous event before the program does.
+unsafe extern "C" fn event<P: Provider>(
+    context: *mut sys::ibv_context,
+    event: *mut sys::ibv_async_event,
+) {
+    // SAFETY: The verbs contract.
+    unsafe {
+        if (*event).event_type == sys::IBV_EVENT_DEVICE_FATAL {
+            health::<P>(context).fail(context);
+        }
     }
 }
 

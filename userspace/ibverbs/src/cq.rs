@@ -9,6 +9,7 @@ use hsi::doorbell::Arm;
 
 use crate::command::Creation;
 use crate::error::{self, check, require};
+use crate::fatal::Extended;
 use crate::object::{Blank, Object};
 use crate::poll::{self, CqData, CqObject};
 use crate::{context, CompletionQueue, Control, Domain, Errno, Provider, Result, Shared};
@@ -92,26 +93,39 @@ unsafe extern "C" fn create_cq<P: Provider>(
     channel: *mut sys::ibv_comp_channel,
     vector: c_int,
 ) -> *mut sys::ibv_cq {
-    let mut asked = sys::ibv_cq_init_attr_ex {
+    let asked = sys::ibv_cq_init_attr_ex {
         cqe: cqe as u32,
         channel,
         comp_vector: vector as u32,
         ..Default::default()
     };
     // SAFETY: The verbs contract.
-    unsafe { create_cq_ex::<P>(context, &mut asked) }.cast()
+    unsafe { create::<P>(context, &asked, false) }.cast()
 }
 
 unsafe extern "C" fn create_cq_ex<P: Provider>(
     context: *mut sys::ibv_context,
     asked: *mut sys::ibv_cq_init_attr_ex,
 ) -> *mut sys::ibv_cq_ex {
+    // SAFETY: The verbs contract.
+    unsafe { create::<P>(context, asked, true) }
+}
+
+/// # Safety
+///
+/// The arguments must be valid under the verbs contract.
+unsafe fn create<P: Provider>(
+    context: *mut sys::ibv_context,
+    asked: *const sys::ibv_cq_init_attr_ex,
+    extended: bool,
+) -> *mut sys::ibv_cq_ex {
     const FLAGS: u32 = sys::IBV_CQ_INIT_ATTR_MASK_FLAGS;
     const PD: u32 = sys::IBV_CQ_INIT_ATTR_MASK_PD;
     const SINGLE_THREADED: u32 = sys::IBV_CREATE_CQ_ATTR_SINGLE_THREADED;
     const IGNORE_OVERRUN: u32 = sys::IBV_CREATE_CQ_ATTR_IGNORE_OVERRUN;
-    // SAFETY: The verbs contract. The fields after the mask are read only if it names them. The
-    // new header is ours alone, and is destroyed only if the kernel has created its CQ.
+    // SAFETY: The caller's promise. The fields after the mask are read only if it names them. The
+    // new header is ours alone, outlives its listing, and is destroyed only if the kernel has
+    // created its CQ.
     error::pointer(|| unsafe {
         let (mask, channel) = ((*asked).comp_mask, (*asked).channel);
         require(mask & !(FLAGS | PD) == 0, Errno::INVALID)?;
@@ -133,7 +147,13 @@ unsafe extern "C" fn create_cq_ex<P: Provider>(
         let domain = Domain::of(pd);
 
         let blank = Blank::<sys::ibv_cq_ex, CqData<P::Cq>>::new()?;
-        let header = blank.header().cast();
+        // Events are commonly fetched by a thread of their own, so a channel keeps the lock.
+        let threaded = flags & SINGLE_THREADED == 0 && domain.is_threaded() || !channel.is_null();
+        let listing = extended.then(|| {
+            poll::extend::<P::Cq>(&mut *blank.header());
+            context::health::<P>(context).list(Extended::Cq(blank.header()))
+        });
+        let (header, listing) = (blank.header().cast(), listing.transpose()?);
         let mut command = CreateCq {
             cqe: (*asked).cqe,
             ignore_overrun: flags & IGNORE_OVERRUN != 0,
@@ -148,10 +168,7 @@ unsafe extern "C" fn create_cq_ex<P: Provider>(
         let (queue, ring) = command
             .creation
             .settle(created, || sys::ibv_cmd_destroy_cq(header))?;
-        poll::extend::<P::Cq>(&mut *blank.header());
-        // Events are commonly fetched by a thread of their own, so a channel keeps the lock.
-        let threaded = flags & SINGLE_THREADED == 0 && domain.is_threaded() || !channel.is_null();
-        Ok(blank.finish(CqData::new(queue, ring.0, threaded, domain)))
+        Ok(blank.finish(CqData::new(queue, ring.0, threaded, listing, domain)))
     })
 }
 

@@ -20,6 +20,8 @@ impl Errno {
     /// The adapter cannot do that.
     pub const UNSUPPORTED: Self = Self::new(libc::EOPNOTSUPP);
     pub(crate) const BUSY: Self = Self::new(libc::EBUSY);
+    /// What the kernel also answers for a device that has been removed.
+    pub(crate) const GONE: Self = Self::new(libc::EIO);
 
     const fn new(number: c_int) -> Self {
         match NonZero::new(number) {

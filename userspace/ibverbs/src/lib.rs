@@ -24,6 +24,7 @@ mod cq;
 mod device;
 mod domain;
 mod error;
+mod fatal;
 mod lock;
 mod log;
 mod memory;

@@ -12,6 +12,7 @@ use core::sync::atomic::{fence, AtomicPtr, Ordering::Acquire, Ordering::Relaxed}
 use hsi::{doorbell::Arm, Completion};
 
 pub(crate) use self::extended::extend;
+use crate::fatal::Listing;
 use crate::object::Object;
 use crate::{Buffer, Control, Domain, Lock};
 
@@ -144,6 +145,7 @@ pub(crate) struct CqData<T> {
     queue: Lock<T>,
     /// The completion that extended polling is at. Only the thread in the section uses it.
     current: UnsafeCell<sys::ibv_wc>,
+    _listing: Option<Listing>,
     _domain: Domain,
 }
 
@@ -156,7 +158,13 @@ pub(crate) type CqObject<T> = Object<sys::ibv_cq_ex, CqData<T>>;
 static NEVER_EMPTY: u16 = u16::MAX;
 
 impl<T: CompletionQueue> CqData<T> {
-    pub(crate) fn new(queue: T, ring: Buffer<4>, threaded: bool, domain: Domain) -> Self {
+    pub(crate) fn new(
+        queue: T,
+        ring: Buffer<4>,
+        threaded: bool,
+        listing: Option<Listing>,
+        domain: Domain,
+    ) -> Self {
         let watch = Watch {
             place: AtomicPtr::new((&raw const NEVER_EMPTY).cast_mut().cast()),
             lap: Cell::new(core::ptr::null_mut()),
@@ -167,6 +175,7 @@ impl<T: CompletionQueue> CqData<T> {
             watch,
             queue: Lock::new(queue, threaded),
             current: UnsafeCell::default(),
+            _listing: listing,
             _domain: domain,
         }
     }

@@ -83,7 +83,7 @@ pub(crate) fn install<P: Provider>(operations: &mut sys::verbs_context_ops) {
 ///
 /// `bad` must be null or writable.
 #[inline(always)]
-unsafe fn refuse<T>(wr: *mut T, bad: *mut *mut T, error: Errno) -> c_int {
+pub(crate) unsafe fn refuse<T>(wr: *mut T, bad: *mut *mut T, error: Errno) -> c_int {
     if !bad.is_null() {
         // SAFETY: The caller's promise.
         unsafe { bad.write(wr) };

@@ -9,6 +9,7 @@ use std::sync::Mutex;
 
 use crate::command::{plain, Creation};
 use crate::error::{self, check, require};
+use crate::fatal::{Extended, Listing};
 use crate::object::{Blank, Object};
 use crate::post::builder::{self, Batch, PLAIN_OPERATIONS};
 use crate::{context, Control, Cq, Domain, Errno, Lock, Provider, Result, Srq};
@@ -70,6 +71,7 @@ pub struct Qp<P: Provider> {
     pub(crate) xrc: bool,
     pub(crate) batch: UnsafeCell<Batch>,
     modifying: Mutex<()>,
+    _listing: Option<Listing>,
     _domain: Domain,
 }
 
@@ -92,6 +94,7 @@ impl<P: Provider> Qp<P> {
         send: Option<P::Sq>,
         receive: Option<P::Rq>,
         xrc: bool,
+        listing: Option<Listing>,
         domain: Domain,
     ) -> Self {
         let (send, receive) = (
@@ -105,6 +108,7 @@ impl<P: Provider> Qp<P> {
             xrc,
             batch: UnsafeCell::default(),
             modifying: Mutex::new(()),
+            _listing: listing,
             _domain: domain,
         }
     }
@@ -183,7 +187,7 @@ unsafe extern "C" fn create_qp<P: Provider>(
             pd,
             ..basic(&*asked)
         };
-        create::<P>((*pd).context, attributes, &mut (*asked).cap)
+        create::<P>((*pd).context, attributes, false, &mut (*asked).cap)
     })
 }
 
@@ -195,8 +199,7 @@ unsafe extern "C" fn create_qp_ex<P: Provider>(
     const XRCD: u32 = sys::IBV_QP_INIT_ATTR_XRCD;
     const FLAGS: u32 = sys::IBV_QP_INIT_ATTR_CREATE_FLAGS;
     const BUILDERS: u32 = sys::IBV_QP_INIT_ATTR_SEND_OPS_FLAGS;
-    // SAFETY: The verbs contract. The fields after the mask are read only if it names them. The new
-    // QP is ours alone.
+    // SAFETY: The verbs contract. The fields after the mask are read only if it names them.
     error::pointer(|| unsafe {
         let mask = (*asked).comp_mask;
         require(
@@ -224,12 +227,7 @@ unsafe extern "C" fn create_qp_ex<P: Provider>(
             },
             ..basic(&*asked.cast())
         };
-        let qp = create::<P>(context, attributes, &mut (*asked).cap)?;
-        if mask & BUILDERS != 0 && QpObject::<P>::of(qp).send.held().is_some() {
-            builder::extend::<P>(&mut (*qp).__bindgen_anon_1.qp_ex);
-            (*qp).comp_mask |= sys::VERBS_QP_EX;
-        }
-        Ok(qp)
+        create::<P>(context, attributes, mask & BUILDERS != 0, &mut (*asked).cap)
     })
 }
 
@@ -275,10 +273,12 @@ unsafe fn check_builders<P: Provider>(context: *mut sys::ibv_context, wanted: u6
 unsafe fn create<P: Provider>(
     context: *mut sys::ibv_context,
     mut attributes: sys::ibv_qp_init_attr_ex,
+    builders: bool,
     capacities: &mut Capacities,
 ) -> Result<*mut sys::verbs_qp> {
-    // SAFETY: The caller's promise. The program does not call from under a lock. The new header is
-    // destroyed only if the kernel has created its QP.
+    // SAFETY: The caller's promise. The program does not call from under a lock. The new header
+    // outlives its listing, and is destroyed only if the kernel has created its QP. The program
+    // gets at the builders only if there is a send queue.
     unsafe {
         let cq = |cq| Cq::of(cq).ok_or(Errno::INVALID);
         let kind = match attributes.qp_type {
@@ -308,6 +308,11 @@ unsafe fn create<P: Provider>(
         let domain = Domain::of(attributes.pd);
         let blank = Blank::<sys::verbs_qp, Qp<P>>::new()?;
         let header = blank.header();
+        let listing = builders.then(|| {
+            builder::extend::<P>(&mut *header.cast());
+            context::health::<P>(context).list(Extended::Qp(header.cast()))
+        });
+        let listing = listing.transpose()?;
         let mut command = CreateQp {
             kind: &kind,
             capacities: attributes.cap,
@@ -323,11 +328,15 @@ unsafe fn create<P: Provider>(
             .creation
             .settle(created, || sys::ibv_cmd_destroy_qp(header.cast()))?;
         *capacities = command.capacities;
+        if builders && send.is_some() {
+            (*header).comp_mask |= sys::VERBS_QP_EX;
+        }
         Ok(blank.finish(Qp::new(
             Some(data),
             send,
             receive,
             matches!(kind, QpKind::XrcSender(_)),
+            listing,
             domain,
         )))
     }
@@ -344,7 +353,7 @@ unsafe extern "C" fn open_qp<P: Provider>(
         plain(|a, b, c, d| unsafe {
             sys::ibv_cmd_open_qp(context, blank.header(), bytes, asked, a, b, c, d)
         })?;
-        Ok(blank.finish(Qp::new(None, None, None, false, Domain::default())))
+        Ok(blank.finish(Qp::new(None, None, None, false, None, Domain::default())))
     })
 }
 

@@ -105,6 +105,14 @@ impl Cq {
         }
     }
 
+    /// What `ibv_poll_cq` and `ibv_start_poll` return for an extended CQ that has no completion.
+    pub fn poll_codes(&self) -> [c_int; 2] {
+        let cq = self.raw.cast::<sys::ibv_cq_ex>();
+        // SAFETY: The CQ is an extended one.
+        let started = unsafe { (*cq).start_poll.unwrap()(cq, &mut Default::default()) };
+        [self.poll(&mut [Wc::default()]) as c_int, started]
+    }
+
     /// `ibv_req_notify_cq`.
     pub fn arm(&self, solicited_only: bool) {
         // SAFETY: The CQ is alive.

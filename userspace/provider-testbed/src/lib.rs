@@ -16,7 +16,9 @@ mod srq;
 mod trace;
 
 use std::ffi::{c_int, c_void, CString};
-use std::os::unix::ffi::OsStrExt;
+use std::io::Write;
+use std::os::fd::AsRawFd;
+use std::os::unix::{ffi::OsStrExt, net::UnixStream};
 use std::path::{Path, PathBuf};
 use std::ptr::null_mut;
 
@@ -119,6 +121,23 @@ impl Bed {
                     bed.extended().alloc_parent_domain.unwrap()(context, &mut attributes);
             }
             bed
+        }
+    }
+
+    /// Has the program read an asynchronous event of that type.
+    pub fn read_event(&self, event_type: u32) {
+        let (reader, mut writer) = UnixStream::pair().unwrap();
+        // `struct ib_uverbs_async_event_desc`.
+        let message = [0, u64::from(event_type)].map(u64::to_ne_bytes);
+        writer.write_all(message.as_flattened()).unwrap();
+        // SAFETY: The context is open, and nothing else uses its file of events.
+        unsafe {
+            (*self.context).async_fd = reader.as_raw_fd();
+            assert_eq!(
+                sys::ibv_get_async_event(self.context, &mut Default::default()),
+                0
+            );
+            (*self.context).async_fd = -1;
         }
     }
 

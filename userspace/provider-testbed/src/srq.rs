@@ -51,7 +51,7 @@ impl Bed {
 
 impl XrcSrq {
     /// Posts a receive, and returns the CQE that completes it.
-    pub fn receive(&self, receives: &mut Receives) -> [u64; 4] {
+    pub fn receive(&self, receives: &mut Receives) -> Result<[u64; 4], c_int> {
         // SAFETY: The SRQ is alive, and the list owns its parts.
         let code = unsafe {
             (*(*self.0).context).ops.post_srq_recv.unwrap()(
@@ -60,8 +60,7 @@ impl XrcSrq {
                 &mut null_mut(),
             )
         };
-        assert_eq!(code, 0);
-        [0, 0, 0, 3 << 49]
+        (code == 0).then_some([0, 0, 0, 3 << 49]).ok_or(code)
     }
 
     /// Destroys it. `meanwhile` runs once the kernel has freed its number.

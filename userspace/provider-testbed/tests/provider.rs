@@ -4,7 +4,7 @@
 
 #![cfg(target_arch = "x86_64")]
 
-use libc::{EINVAL, ENOMEM};
+use libc::{EINVAL, EIO, ENOENT, ENOMEM};
 use testbed::{sys::*, Bed, Cq, Fault, Qp, QpOptions, Receives, Sends, Wc};
 
 fn options(depth: u32) -> QpOptions {
@@ -175,12 +175,38 @@ fn a_dropped_batch_does_not_open_a_closed_queue() {
 }
 
 #[test]
+fn posts_and_polls_fail_once_the_fatal_event_has_been_read() {
+    let unlocked = QpOptions {
+        unlocked: true,
+        ..options(4)
+    };
+    let (bed, cq, qp) = ours(unlocked);
+    let (srq, mut receives) = (bed.xrc_srq(&cq), Receives::new(1, &[8]));
+    drop(bed.qp(&cq, unlocked));
+    bed.read_event(IBV_EVENT_PORT_ERR);
+    assert_eq!(qp.build(&writes(1), true), 0);
+    assert_eq!(cq.poll_codes(), [0, ENOENT]);
+
+    bed.read_event(IBV_EVENT_DEVICE_FATAL);
+    let later = (bed.cq(1, Some(0)).unwrap(), bed.qp(&cq, unlocked).unwrap());
+    for (cq, qp) in [(cq, qp), later] {
+        let records = bed.qp_records(&qp);
+        assert_eq!(qp.send(&mut writes(2)), Err((EIO, 0)));
+        assert_eq!(qp.build(&writes(2), true), EIO);
+        assert_eq!(qp.receive(&mut receives), Err((EIO, 0)));
+        assert_eq!(cq.poll_codes(), [-EIO, EIO]);
+        assert_eq!(bed.qp_records(&qp), records);
+    }
+    assert_eq!(srq.receive(&mut receives), Err(EIO));
+}
+
+#[test]
 fn an_xrc_srq_can_get_the_number_of_one_that_is_being_destroyed() {
     let (bed, cq, _) = ours(options(1));
     let mut heir = None;
     bed.xrc_srq(&cq)
         .destroy(&mut || heir = Some(bed.xrc_srq(&cq)));
-    cq.write(heir.unwrap().receive(&mut Receives::new(1, &[8])));
+    cq.write(heir.unwrap().receive(&mut Receives::new(1, &[8])).unwrap());
     assert_eq!(drain(&cq).len(), 1);
 }
 
