@@ -11,14 +11,13 @@ struct workqueue_struct *qedr_rs_alloc_workqueue(const char *name);
 unsigned long qedr_rs_spin_lock_irqsave(spinlock_t *lock);
 bool qedr_rs_spin_trylock_irqsave(spinlock_t *lock, unsigned long *flags);
 void qedr_rs_spin_unlock_irqrestore(spinlock_t *lock, unsigned long flags);
+void qedr_rs_kmemleak_not_leak(const void *object);
 bool qedr_rs_ratelimit(void);
 unsigned int qedr_rs_netdev_mtu(const struct net_device *ndev);
 void qedr_rs_netdev_address(const struct net_device *ndev, u8 *address);
 bool qedr_rs_netdev_is_up(const struct net_device *ndev);
 void *qedr_rs_page_address(struct page *page);
 
-void qedr_rs_doorbell32(void __iomem *doorbell, u32 *record, u32 value);
-void qedr_rs_doorbell64(void __iomem *doorbell, u64 *record, u64 value);
 void qedr_rs_sb_ack(struct qed_sb_info *block, enum igu_int_cmd command, u8 update);
 void qedr_rs_sb_update_sb_idx(struct qed_sb_info *block);
 

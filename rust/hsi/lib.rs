@@ -56,6 +56,7 @@
 
 pub mod abi;
 mod completion;
+mod counted;
 mod cq;
 mod cqe;
 pub mod doorbell;
@@ -73,6 +74,7 @@ mod table;
 mod wqe;
 
 pub use completion::{Completion, Opcode, Status, WC_WITH_IMMEDIATE, WC_WITH_INVALIDATE};
+pub use counted::{CountedQueue, RingWriter};
 pub use cq::{CompletionQueue, Departed, Fault, Owner, Owners};
 pub use cqe::TOGGLE_BYTE;
 pub use ledger::{Ledger, Slot};

@@ -25,6 +25,27 @@ fn element(sge: Sge, count: u32) -> Element {
     .for_receive()
 }
 
+/// The element of a receive into one buffer, if its key fits.
+#[inline(always)]
+pub(crate) fn lone_element(sge: Sge) -> Option<Element> {
+    const ONE: u64 = 1 << (u32::BITS + COUNT_SHIFT);
+
+    let [address, rest] = sge.for_receive();
+    (rest < ONE).then_some([address, rest | ONE])
+}
+
+/// Passes on the elements of a receive. Firmware wants at least one buffer, so a receive without any
+/// gets an empty one.
+#[inline(always)]
+pub(crate) fn write_receive(
+    mut sges: impl ExactSizeIterator<Item = Sge>,
+    mut write: impl FnMut(Element),
+) {
+    let count = sges.len().max(1) as u32;
+    write(element(sges.next().unwrap_or_default(), count));
+    sges.for_each(|sge| write(element(sge, 0)));
+}
+
 /// The producer of a receive queue. It is used as a [`SendQueue`](crate::SendQueue) is.
 #[derive(Debug)]
 pub struct ReceiveQueue<R> {
@@ -61,10 +82,10 @@ impl<R: WorkRing> ReceiveQueue<R> {
         if !producer.is_straight(start, 1) {
             return None;
         }
-        let sge = Some(sge()).filter(|sge| sge.key <= NO_SUCH_KEY)?;
+        let element = lone_element(sge())?;
         let posted = serial.wrapping_add(1);
         (producer.head, producer.staged) = ((start as usize).wrapping_add(1) as u32, posted);
-        producer.ring.write(start as usize, element(sge, 1));
+        producer.ring.write(start as usize, element);
         ledger.set_posted(posted);
         Some(producer.doorbell(posted))
     }
@@ -75,17 +96,14 @@ impl<R: WorkRing> ReceiveQueue<R> {
         &mut self,
         ledger: &Ledger<S>,
         id: u64,
-        mut sges: impl ExactSizeIterator<Item = Sge>,
+        sges: impl ExactSizeIterator<Item = Sge>,
     ) -> Result<(), PostError> {
         if sges.len() > MAX_SGES as usize {
             return Err(PostError::Invalid);
         }
-        // Firmware wants at least one buffer, so a receive without any gets an empty one.
-        let count = sges.len().max(1) as u32;
-        let slot = self.producer.claim(ledger, count)?;
+        let slot = self.producer.claim(ledger, sges.len().max(1) as u32)?;
         let mut cursor = self.producer.cursor(self.producer.head);
-        cursor.write(element(sges.next().unwrap_or_default(), count));
-        sges.for_each(|sge| cursor.write(element(sge, 0)));
+        write_receive(sges, |element| cursor.write(element));
         self.producer.stage(slot, id, cursor.index as u32);
         Ok(())
     }

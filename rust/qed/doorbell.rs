@@ -5,6 +5,7 @@
 use crate::{ops, Function};
 use core::ops::Range;
 use kernel::{error::to_result, page::Page, prelude::*, sync::Arc, types::Opaque};
+use kernel_ext::barrier::wmb;
 
 /// A part of the doorbell BAR for one user, which firmware calls a DPI. Only doorbells in the
 /// window that a queue was created with act on that queue.
@@ -72,21 +73,21 @@ unsafe impl Send for Window {}
 unsafe impl Sync for Window {}
 
 mod sealed {
-    use kernel::ffi::c_void;
+    use kernel::{bindings, ffi::c_void};
 
     pub trait Width: Copy + Send + 'static {
         const WIDTH: raw::qed_db_rec_width;
-        const RING: unsafe extern "C" fn(*mut c_void, *mut Self, Self);
+        const WRITE_RELAXED: unsafe extern "C" fn(Self, *mut c_void);
     }
 
     impl Width for u32 {
         const WIDTH: raw::qed_db_rec_width = raw::DB_REC_WIDTH_32B;
-        const RING: unsafe extern "C" fn(*mut c_void, *mut u32, u32) = raw::qedr_rs_doorbell32;
+        const WRITE_RELAXED: unsafe extern "C" fn(u32, *mut c_void) = bindings::writel_relaxed;
     }
 
     impl Width for u64 {
         const WIDTH: raw::qed_db_rec_width = raw::DB_REC_WIDTH_64B;
-        const RING: unsafe extern "C" fn(*mut c_void, *mut u64, u64) = raw::qedr_rs_doorbell64;
+        const WRITE_RELAXED: unsafe extern "C" fn(u64, *mut c_void) = bindings::writeq_relaxed;
     }
 }
 
@@ -178,11 +179,21 @@ impl<V: DoorbellValue> Doorbell<V> {
     }
 
     /// Rings it, after all earlier writes to memory.
-    #[inline]
+    #[inline(always)]
     pub fn ring(&self, value: V) {
-        // SAFETY: The doorbell is mapped and aligned by the listing's invariant, and the record is
-        // ours. qed may read it at any time, and the helper writes it in one access.
-        unsafe { (V::RING)(self.listing.doorbell, self.record.get(), value) };
+        let (doorbell, record) = (self.listing.doorbell, self.record.get());
+        wmb();
+        // SAFETY: The record is as in `record`. The doorbell is mapped and aligned by the listing's
+        // invariant. On x86 a relaxed write to I/O memory is a plain one.
+        unsafe {
+            record.write_volatile(value);
+            match cfg!(CONFIG_X86_64) {
+                true => doorbell.cast::<V>().write_volatile(value),
+                false => (V::WRITE_RELAXED)(value, doorbell),
+            }
+        }
+        // The BAR is write-combining: send this doorbell before the next can be merged with it.
+        wmb();
     }
 
     /// Changes what recovery would ring, without ringing.

@@ -17,7 +17,9 @@
 //!
 //! # Examples
 //!
-//! ```ignore
+//! ```
+//! use kernel::{prelude::*, sync::Arc};
+//!
 //! struct Quiet;
 //!
 //! impl qed::Listener for Quiet {
@@ -41,6 +43,8 @@
 //! ```
 //!
 //! C headers: [`include/linux/qed/`](srctree/include/linux/qed/)
+
+#![cfg_attr(doctest, no_std)] // rustdoc does not take it from Kbuild.
 
 #[macro_use]
 mod ops;
@@ -69,7 +73,7 @@ pub use driver::{Change, Driver, Registration};
 pub use event::{Event, Listener, QpEvent};
 pub use function::{Function, Limits, Link};
 pub use page_list::PageList;
-pub use ring::Ring;
+pub use ring::{Ring, RingWriter};
 
 /// The size of a page of a ring, to firmware.
 pub const PAGE_SIZE: usize = raw::RDMA_RING_PAGE_SIZE as usize;

@@ -3,6 +3,7 @@
 //! Rings in kernel memory.
 
 use crate::{PageList, PAGE_SIZE};
+use core::ptr;
 use kernel::{
     device::{Bound, Device},
     dma::{Coherent, DmaAddress},
@@ -133,6 +134,74 @@ impl Ring {
         Some(())
     }
 }
+
+/// Writes the entries of a [`Ring`] one after another, round and round.
+///
+/// # Invariants
+///
+/// `next..end` is empty, or is whole entries at the end of one of `ring`'s pages.
+pub struct RingWriter<const N: usize> {
+    next: *mut u64,
+    end: *mut u64,
+    /// The index of the entry after `end`.
+    resume: usize,
+    ring: Ring,
+}
+
+impl<const N: usize> RingWriter<N> {
+    /// Starts at the first entry.
+    pub fn new(ring: Ring) -> Self {
+        // INVARIANT: The range is empty.
+        Self {
+            next: ptr::null_mut(),
+            end: ptr::null_mut(),
+            resume: 0,
+            ring,
+        }
+    }
+
+    /// Goes back to the first entry.
+    pub fn rewind(&mut self) {
+        // INVARIANT: The range becomes empty.
+        (self.next, self.resume) = (self.end, 0);
+    }
+
+    /// Writes the next entry unless it starts a page, and returns whether it did.
+    #[inline(always)]
+    pub fn push_in_page(&mut self, words: [u64; N]) -> bool {
+        let entry = self.next;
+        if entry == self.end {
+            return false;
+        }
+        // INVARIANT: The range had an entry, and loses it.
+        self.next = entry.wrapping_add(N);
+        for (at, word) in words.into_iter().enumerate() {
+            // SAFETY: The entry is in a live page by the type invariant. The rest is as in
+            // `Ring::read`.
+            unsafe { entry.add(at).write_volatile(word.to_le()) };
+        }
+        true
+    }
+
+    /// Writes the next entry. Does nothing if the ring has none.
+    #[inline]
+    pub fn push(&mut self, words: [u64; N]) {
+        if self.next == self.end {
+            let per_page = PAGE_WORDS / N;
+            let index = Some(self.resume).filter(|&index| index < self.ring.entries::<N>());
+            let index = index.unwrap_or(0);
+            if let Some(page) = self.ring.find::<N>(index, per_page) {
+                // INVARIANT: `find` has found a whole page.
+                (self.next, self.end) = (page, page.wrapping_add(PAGE_WORDS));
+                self.resume = index.wrapping_add(per_page);
+            }
+        }
+        self.push_in_page(words);
+    }
+}
+
+// SAFETY: The pointers lead into `ring`, which is `Send`.
+unsafe impl<const N: usize> Send for RingWriter<N> {}
 
 impl AsRef<PageList> for Ring {
     fn as_ref(&self) -> &PageList {

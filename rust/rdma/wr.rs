@@ -11,6 +11,43 @@
 //! a [`Pool`].
 //!
 //! The journals use `core`'s atomics, because each access to the kernel's is a function call.
+//!
+//! # Examples
+//!
+//! A device without a wire takes receives, and flushes them when it is polled:
+//!
+//! ```
+//! use kernel::prelude::*;
+//! use rdma::wc::{self, Completion, Completions, Status};
+//! use rdma::wr::{Pending, Posting, ReceiveList};
+//!
+//! fn post(journal: &mut Posting, requests: &mut ReceiveList<'_>) -> Result {
+//!     requests.post(journal, |_ticket, buffers| match buffers.len() {
+//!         0..=4 => Ok(()),
+//!         _ => Err(EINVAL),
+//!     })
+//! }
+//!
+//! fn poll(journal: &Pending, completions: &mut Completions<'_>) {
+//!     let flushed = || Completion::bare(Status::FLUSHED, wc::RECEIVE);
+//!     while let Some(ticket) = journal.oldest() {
+//!         if !completions.complete(journal, ticket, flushed()) {
+//!             break;
+//!         }
+//!     }
+//! }
+//! ```
+//!
+//! A client's buffer list cannot be kept beyond its call:
+//!
+//! ```compile_fail,E0521
+//! # use kernel::prelude::*;
+//! # use rdma::wr::{Posting, ReceiveList};
+//! fn post(journal: &mut Posting, requests: &mut ReceiveList<'_>) -> Result {
+//!     let mut kept = None;
+//!     requests.post(journal, |_ticket, buffers| Ok(kept = Some(buffers)))
+//! }
+//! ```
 
 mod journal;
 mod lone;
@@ -27,7 +64,7 @@ pub use send::{Operation, Remote, Send, SendList};
 
 use kernel::prelude::*;
 
-/// What the driver calls a request.
+/// What the driver calls a request. A QP's queue numbers its requests from 1.
 pub type Ticket = u64;
 
 /// A buffer of a request.
@@ -40,6 +77,29 @@ pub struct Sge {
     pub length: u32,
     /// The local key of its region.
     pub key: u32,
+}
+
+impl Sge {
+    /// Takes length and key in one load. Most adapters want them in one word again.
+    ///
+    /// # Safety
+    ///
+    /// `sge` must be valid for a read.
+    #[inline(always)]
+    unsafe fn read(sge: *const raw::ib_sge) -> Self {
+        // SAFETY: By the safety requirement, and it is three integers in two aligned words.
+        let [address, rest] = unsafe { sge.cast::<[u64; 2]>().read() };
+        let (low, high) = (rest as u32, (rest >> u32::BITS) as u32);
+        let (length, key) = match cfg!(target_endian = "little") {
+            true => (low, high),
+            false => (high, low),
+        };
+        Self {
+            address,
+            length,
+            key,
+        }
+    }
 }
 
 static_assert!(size_of::<Sge>() == size_of::<raw::ib_sge>());
@@ -75,11 +135,11 @@ unsafe fn finish<W>(result: Result, rest: *const W, refused: *mut *const W) -> c
 /// A number that no other live queue has.
 #[inline]
 pub(crate) fn send_queue(qp: *mut raw::ib_qp) -> usize {
-    qp.addr()
+    qp.addr() | 1
 }
 
 /// A number that no other live queue has.
 #[inline]
 pub(crate) fn receive_queue(qp: *mut raw::ib_qp) -> usize {
-    qp.addr() | 1
+    qp.addr()
 }

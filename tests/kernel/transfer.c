@@ -77,6 +77,28 @@ static int rings_wrap_with_unsignalled_requests(void)
 	return 0;
 }
 
+/* Three buffers do not divide a page, so requests straddle the pages and the end of the ring. */
+static int receives_go_round_a_ring_of_several_pages(void)
+{
+	struct end *a = MUST(new_pair(QP(), QP(.cap.max_recv_wr = 200, .cap.max_recv_sge = 3))), *b = a->peer;
+	struct ib_sge to[4] = { sge_of(b, 0, 1), sge_of(b, 1, 1), sge_of(b, 2, 1), sge_of(b, 3, 1) };
+	struct ib_recv_wr receive = { .sg_list = to, .num_sge = 4 };
+	const struct ib_recv_wr *refused = NULL;
+
+	EQUAL(ib_post_recv(b->qp, &receive, &refused), -EINVAL);
+	CHECK(refused == &receive);
+	for (int id = 0; id < 400; id++) {
+		receive.wr_id = id;
+		receive.num_sge = id % 8 ? 3 : 1;
+		OK(ib_post_recv(b->qp, &receive, NULL));
+		memset(a->bytes, id, receive.num_sge);
+		OK(post(a, id, IB_WR_SEND, receive.num_sge));
+		OK(expect(a->qp->send_cq, id, IB_WC_SUCCESS) ?: expect(b->qp->recv_cq, id, IB_WC_SUCCESS));
+		OK(memcmp(a->bytes, b->bytes, receive.num_sge));
+	}
+	return 0;
+}
+
 static int full_queues_lose_nothing(void)
 {
 	struct end *a = MUST(new_pair(QP(.cap.max_send_wr = 4), QP(.cap.max_recv_wr = 4))), *b = a->peer;
@@ -185,6 +207,7 @@ const struct test_case transfer_cases[] = {
 	CASE(write_and_read_by_dma_key),
 	CASE(inline_data),
 	CASE(rings_wrap_with_unsignalled_requests),
+	CASE(receives_go_round_a_ring_of_several_pages),
 	CASE(full_queues_lose_nothing),
 	CASE(bad_request_in_a_list),
 	CASE(every_vector_notifies),

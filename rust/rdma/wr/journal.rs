@@ -16,15 +16,16 @@ use kernel::{prelude::*, sync::Arc};
 
 /// # Invariants
 ///
-/// Each ticket in `retired..posted` has its own slot in `ids`, whose length is `mask + 1`. That
-/// holds the id of a request that was posted to `queue` and has not completed. While `qp` is live,
-/// `queue` is one of its queues, and completes into the CQ at address `cq`.
+/// `posted` is from `limit - depth` to `limit`, and `depth` is at most the length of `ids`, which
+/// is `mask + 1`. The slot of each ticket above `limit - depth`, up to `posted`, holds the id of a
+/// request that was posted to `queue` and has not completed. While `qp` is live, `queue` is one of
+/// its queues, and completes into the CQ at address `cq`.
 struct Journal {
     ids: KVVec<AtomicU64>,
     mask: usize,
     depth: u64,
     posted: AtomicU64,
-    retired: AtomicU64,
+    limit: AtomicU64,
     queue: usize,
     cq: usize,
     qp: qp::Handle,
@@ -55,7 +56,7 @@ pub(crate) fn journal(
         mask: slots - 1,
         depth: depth.into(),
         posted: AtomicU64::new(0),
-        retired: AtomicU64::new(0),
+        limit: AtomicU64::new(depth.into()),
         queue,
         cq: cq.addr(),
         qp,
@@ -68,6 +69,16 @@ pub(crate) fn journal(
 pub struct Posting(Arc<Journal>);
 
 impl Posting {
+    /// Forgets all requests without completing them, and starts at ticket 1 again. It does nothing
+    /// unless `other_end` is of this journal.
+    pub fn restart(&mut self, other_end: &Pending) {
+        if Arc::ptr_eq(&self.0, &other_end.0) {
+            // INVARIANT: It becomes empty. No other thread has either end, to see it half done.
+            self.0.posted.store(0, Release);
+            self.0.limit.store(self.0.depth, Release);
+        }
+    }
+
     /// Enters `id` if there is room and `post` accepts its ticket.
     #[inline(always)]
     pub(super) fn enter<R>(
@@ -80,14 +91,14 @@ impl Posting {
         if journal.queue != queue {
             return Err(EINVAL);
         }
-        let ticket = journal.posted.load(Relaxed);
-        if ticket.wrapping_sub(journal.retired.load(Acquire)) >= journal.depth {
+        let ticket = journal.posted.load(Relaxed).wrapping_add(1);
+        if ticket > journal.limit.load(Acquire) {
             return Err(ENOMEM);
         }
         // INVARIANT: There is room, so the slot is free, and `&mut` makes us the only writer.
         journal.slot(ticket).store(id, Relaxed);
         let posted = post(ticket)?;
-        journal.posted.store(ticket.wrapping_add(1), Release);
+        journal.posted.store(ticket, Release);
         Ok(posted)
     }
 }
@@ -99,14 +110,8 @@ impl Pending {
     /// The oldest request that has not been retired.
     #[inline]
     pub fn oldest(&self) -> Option<Ticket> {
-        let retired = self.0.retired.load(Relaxed);
-        (retired != self.0.posted.load(Acquire)).then_some(retired)
-    }
-
-    /// Retires all requests without completing them.
-    pub fn forget_all(&self) {
-        // INVARIANT: The range becomes empty.
-        self.0.retired.store(self.0.posted.load(Acquire), Release);
+        let retired = self.0.limit.load(Relaxed).wrapping_sub(self.0.depth);
+        (retired != self.0.posted.load(Acquire)).then_some(retired.wrapping_add(1))
     }
 
     /// Retires `ticket` and all before it. Gives its id and its QP, if it completes into `cq`.
@@ -118,13 +123,17 @@ impl Pending {
         cq: *mut raw::ib_cq,
     ) -> Option<(u64, *mut raw::ib_qp)> {
         let journal = &*self.0;
-        let pending = journal.retired.load(Relaxed)..journal.posted.load(Acquire);
-        if !pending.contains(&ticket) || journal.cq != cq.addr() {
+        // The ticket that takes over this one's share of the depth.
+        let heir = ticket.wrapping_add(journal.depth);
+        if ticket > journal.posted.load(Acquire)
+            || heir <= journal.limit.load(Relaxed)
+            || journal.cq != cq.addr()
+        {
             return None;
         }
         let id = journal.slot(ticket).load(Relaxed);
         // INVARIANT: The range only shrinks, and `Self` is not `Sync`, so nobody else shrinks it.
-        journal.retired.store(ticket.wrapping_add(1), Release);
+        journal.limit.store(heir, Release);
         Some((id, journal.qp.peek()))
     }
 }

@@ -83,13 +83,13 @@ impl<R> Lone<'_, R> {
         if self.posted {
             return None;
         }
-        // SAFETY: By the type invariant, and `Sge` has the layout of `ib_sge`.
-        let (id, sge) = unsafe { (*self.id, &*(*self.sges).cast::<Sge>()) };
+        // SAFETY: By the type invariant.
+        let (id, sge) = unsafe { (*self.id, Sge::read(*self.sges)) };
         let posted = journal.enter(
             self.queue,
             id,
             #[inline(always)]
-            |ticket| post(ticket, &self.request, sge).ok_or(EINVAL),
+            |ticket| post(ticket, &self.request, &sge).ok_or(EINVAL),
         );
         self.posted = posted.is_ok();
         posted.ok()

@@ -113,6 +113,31 @@ impl hsi::WorkRing for KernelRing {
     }
 }
 
+/// A [`KernelRing`] that is only ever appended to.
+pub(crate) struct KernelWriter(qed::RingWriter<2>);
+
+impl From<KernelRing> for KernelWriter {
+    fn from(ring: KernelRing) -> Self {
+        Self(qed::RingWriter::new(ring.0))
+    }
+}
+
+impl hsi::RingWriter for KernelWriter {
+    #[inline(always)]
+    fn push(&mut self, element: Element) {
+        self.0.push(element);
+    }
+
+    #[inline(always)]
+    fn push_if_simple(&mut self, element: Element) -> bool {
+        self.0.push_in_page(element)
+    }
+
+    fn rewind(&mut self) {
+        self.0.rewind();
+    }
+}
+
 impl hsi::CqRing for KernelRing {
     #[inline(always)]
     fn entries(&self) -> usize {

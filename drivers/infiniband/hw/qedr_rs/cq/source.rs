@@ -9,10 +9,17 @@ use kernel::{prelude::*, sync::Arc};
 use qed::ll2::Arrival;
 use rdma::{
     wc::{self, Completion, Completions, Extra, Status},
-    wr::{Pending, Receiver, Ticket},
+    wr::{Pending, Posting, Receiver, Ticket},
 };
 
 pub(crate) type Ledger = hsi::Ledger<KVVec<Slot>>;
+
+/// Moves on to the next ticket, and gives it.
+#[inline(always)]
+fn advance(last: &Cell<Ticket>) -> Ticket {
+    last.set(last.get().wrapping_add(1));
+    last.get()
+}
 
 /// A send or receive queue that firmware serves.
 pub(crate) struct WorkQueue {
@@ -20,6 +27,8 @@ pub(crate) struct WorkQueue {
     pending: Pending,
     /// Whether firmware will not flush it, so that the driver does.
     flushing: Cell<bool>,
+    /// The last receive that firmware has completed. Its ledger keeps no tickets.
+    received: Cell<Ticket>,
 }
 
 impl WorkQueue {
@@ -28,6 +37,7 @@ impl WorkQueue {
             ledger,
             pending,
             flushing: Cell::new(false),
+            received: Cell::new(0),
         }
     }
 }
@@ -35,7 +45,7 @@ impl WorkQueue {
 /// A queue of QP1, whose requests qed finishes in order.
 pub(crate) struct Datagrams {
     pending: Pending,
-    /// The requests below this have finished.
+    /// The requests up to this have finished.
     finished: Cell<Ticket>,
     /// For receives, what each has brought. The length is the queue's depth.
     arrivals: KVVec<Cell<Arrival>>,
@@ -104,16 +114,16 @@ impl Source {
                 _ => Extra::None,
             },
         };
-        match self {
-            // The driver's own flush can have come first.
-            Self::Send(queue) | Self::Receive(queue) => {
-                completions.complete(&queue.pending, entry.id, completion) || queue.flushing.get()
-            }
+        let (queue, ticket) = match self {
+            Self::Send(queue) => (queue, entry.id),
+            Self::Receive(queue) => (queue, advance(&queue.received)),
             Self::Shared(srq, receiver) => {
-                completions.complete_shared(&srq.pool, receiver, entry.id, completion)
+                return completions.complete_shared(&srq.pool, receiver, entry.id, completion)
             }
-            Self::Datagrams(_) => false,
-        }
+            Self::Datagrams(_) => return false,
+        };
+        // The driver's own flush can have come first.
+        completions.complete(&queue.pending, ticket, completion) || queue.flushing.get()
     }
 
     /// The next completion that the driver makes itself, if one is due.
@@ -125,7 +135,7 @@ impl Source {
             Self::Datagrams(queue) => {
                 let ticket = queue.pending.oldest()?;
                 let due = (&queue.pending, ticket, queue.completion(ticket));
-                return (ticket < queue.finished.get()).then_some(due);
+                return (ticket <= queue.finished.get()).then_some(due);
             }
         };
         let ticket = queue.pending.oldest().filter(|_| queue.flushing.get())?;
@@ -141,19 +151,19 @@ impl Source {
     }
 
     /// Forgets the requests of a QP that has been reset.
-    pub(crate) fn reset(&self) {
+    pub(crate) fn reset(&self, posting: &mut Posting) {
         if let Self::Send(queue) | Self::Receive(queue) = self {
             queue.flushing.set(false);
-            queue.pending.forget_all();
+            queue.received.set(0);
+            posting.restart(&queue.pending);
         }
     }
 
     /// qed has finished QP1's oldest unfinished request.
     pub(crate) fn finish_datagram(&self, arrival: Arrival) {
         if let Self::Datagrams(queue) = self {
-            let ticket = queue.finished.get();
-            queue.arrival(ticket).inspect(|slot| slot.set(arrival));
-            queue.finished.set(ticket.wrapping_add(1));
+            let slot = queue.arrival(advance(&queue.finished));
+            slot.inspect(|slot| slot.set(arrival));
         }
     }
 }

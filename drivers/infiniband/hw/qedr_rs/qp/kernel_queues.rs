@@ -10,9 +10,9 @@ use super::{
 use crate::{
     cq::{self, Berth, Ledger, Source, WorkQueue},
     device::{Device, Qedr},
-    memory::{KernelRing, Ring},
+    memory::{KernelRing, KernelWriter, Ring},
 };
-use hsi::{doorbell, ReceiveQueue, SendQueue, Shape, Slot};
+use hsi::{doorbell, CountedQueue, SendQueue, Shape, Slot};
 use kernel::{prelude::*, sync::Arc};
 use kernel_ext::new_spinlock_irqsave;
 use rdma::{
@@ -31,13 +31,13 @@ struct Draft {
 impl Draft {
     fn new(
         device: &Device,
-        shape: Shape,
+        (shape, slot_count): (Shape, usize),
         (posting, pending): (Posting, Pending),
         cq: &Arc<cq::Shared>,
         source: fn(WorkQueue) -> Source,
     ) -> Result<(Self, Berth)> {
-        let mut slots = KVVec::with_capacity(shape.slots(), GFP_KERNEL)?;
-        for _ in 0..shape.slots() {
+        let mut slots = KVVec::with_capacity(slot_count, GFP_KERNEL)?;
+        for _ in 0..slot_count {
             slots.push(Slot::new(), GFP_KERNEL)?;
         }
         let ledger = Arc::new(Ledger::new(slots), GFP_KERNEL)?;
@@ -81,13 +81,14 @@ impl Preparation {
         let (receives, receive_cq) = queues.receive.ok_or(EOPNOTSUPP)?;
         let (shape, send_cq) = queues.send;
         let journal = init.send_journal(shape.depth())?;
-        let send = Draft::new(device, shape, journal, &send_cq.shared, Source::Send)?;
+        let size = (shape, shape.slots());
+        let send = Draft::new(device, size, journal, &send_cq.shared, Source::Send)?;
 
         let cq = &receive_cq.shared;
         let receive = match receives {
             Receives::Own(shape) => {
                 let journal = init.receive_journal(shape.depth())?;
-                let (draft, berth) = Draft::new(device, shape, journal, cq, Source::Receive)?;
+                let (draft, berth) = Draft::new(device, (shape, 1), journal, cq, Source::Receive)?;
                 (Some(draft), berth)
             }
             Receives::Shared(srq) => {
@@ -124,7 +125,8 @@ impl Preparation {
         })?;
         let receive = receive.map(|draft| {
             draft.finish(device, doorbell::RECEIVE_OFFSET, |ring, shape, ledger| {
-                let queue = ReceiveQueue::new(ring, shape, hardware.responder_icid());
+                let queue =
+                    CountedQueue::new(KernelWriter::from(ring), shape, hardware.responder_icid());
                 let idle = queue.doorbell(ledger);
                 (queue, idle)
             })

@@ -5,9 +5,9 @@
 use crate::{
     cq::{Berth, Ledger, Source},
     device::Qedr,
-    memory::KernelRing,
+    memory::{KernelRing, KernelWriter},
 };
-use hsi::{PostError, ReceiveQueue, SendQueue};
+use hsi::{CountedQueue, PostError, SendQueue};
 use kernel::{prelude::*, sync::Arc};
 use kernel_ext::lock::SpinLockIrqSave;
 use rdma::wr::{self, Lone, Operation, Posting, ReceiveList, SendList, Ticket};
@@ -47,7 +47,7 @@ impl<Q> Producer<Q> {
     pub(super) fn restart(&mut self, berth: &Berth, idle_doorbell: u32) {
         self.gate = Gate::Closed;
         self.doorbell.record(idle_doorbell);
-        berth.update(Source::reset);
+        berth.update(|source| source.reset(&mut self.posting));
     }
 
     /// The QP has failed. Firmware flushes only a queue that it serves, and only into a working CQ.
@@ -247,7 +247,7 @@ impl SendHalf {
 pub(super) struct ReceiveHalf {
     /// `None` if the QP has an SRQ.
     #[pin]
-    pub(super) producer: SpinLockIrqSave<Option<Producer<ReceiveQueue<KernelRing>>>>,
+    pub(super) producer: SpinLockIrqSave<Option<Producer<CountedQueue<KernelWriter>>>>,
     pub(super) berth: Berth,
 }
 
@@ -260,7 +260,7 @@ impl ReceiveHalf {
         let posted = lone.post(
             &mut producer.posting,
             #[inline(always)]
-            |ticket, (), sge| queue.post_one(ledger, || ticket, || buffer(sge)),
+            |ticket, (), sge| queue.post_one(ledger, ticket as u32, buffer(sge)),
         )?;
         producer.doorbell.ring(posted);
         Some(())
@@ -274,10 +274,13 @@ impl ReceiveHalf {
             return producer.divert(&self.berth, |journal| requests.post(journal, |_, _| Ok(())));
         }
         let (queue, ledger) = (&mut producer.queue, &*producer.ledger);
+        let mut posted = None;
         let result = requests.post(&mut producer.posting, |ticket, sges| {
-            queue.post(ledger, ticket, buffers(sges)).map_err(refusal)
+            let value = queue.post(ledger, ticket as u32, buffers(sges));
+            posted = Some(value.map_err(refusal)?);
+            Ok(())
         });
-        if let Some(posted) = queue.commit(ledger) {
+        if let Some(posted) = posted {
             producer.doorbell.ring(posted);
         }
         result
