@@ -37,17 +37,30 @@ in-root:
 
 else
 
+# What is built for a kernel goes to OUT. The file RELEASE names that kernel.
+ifeq ($(KERNEL),debug)
+OUT := $(BUILD)/debug
+KDIR := /opt/linux/debug-$(shell sha256sum <scripts/debug-kernel/config | cut -c-8)
+KERNEL_FLAGS := LLVM=1
+RELEASE := $(KDIR)/ready
+$(RELEASE):
+	@scripts/debug-kernel/build $(KDIR)
+module: $(RELEASE)
+else
+OUT := $(BUILD)
+RELEASE := /etc/qedr-kernel-release
 ifndef KDIR
 KDIR := /opt/linux/obj
-KERNEL_FLAGS := CC=x86_64-linux-gnu-gcc-14 KERNELRELEASE=$(file </etc/qedr-kernel-release)
+KERNEL_FLAGS := CC=x86_64-linux-gnu-gcc-14 KERNELRELEASE=$(file <$(RELEASE))
+endif
 endif
 KBUILD = $(MAKE) -j$(shell nproc) -C $(KDIR) $(KERNEL_FLAGS)
 
 module:
-	@$(KBUILD) M=$(CURDIR) MO=$(BUILD)/module modules
+	@$(KBUILD) M=$(CURDIR) MO=$(OUT)/module modules
 
 module-clippy:
-	@$(KBUILD) M=$(CURDIR) MO=$(BUILD)/clippy CLIPPY=1 KRUSTFLAGS=-Dwarnings qedr_rs.o
+	@$(KBUILD) M=$(CURDIR) MO=$(BUILD)/clippy CLIPPY=1 KRUSTFLAGS=-Dwarnings qedr_rs.o doctests.lst
 
 provider:
 	@cargo build --release --locked -p libqedr-rs
@@ -57,16 +70,16 @@ qedsim:
 	@cargo build --release --locked -p qedsim
 	@install -CD $(BUILD)/cargo/release/qedsim $(BUILD)/bin/qedsim
 
-guest: $(BUILD)/initramfs.cpio guest-tests
+guest: $(OUT)/initramfs.cpio guest-tests
 
-$(BUILD)/initramfs.cpio: scripts/guest/make-initramfs scripts/guest/initramfs-init /etc/qedr-kernel-release
-	@mkdir -p $(@D)
-	@scripts/guest/make-initramfs $@
+$(OUT)/initramfs.cpio: scripts/guest/make-initramfs scripts/guest/initramfs-init $(RELEASE)
+	@install -D -m 644 $(RELEASE) $(OUT)/release
+	@scripts/guest/make-initramfs "$$(cat $(RELEASE))" $@
 
-guest-tests: $(BUILD)/tests/kernel/kverbs.ko
+guest-tests: $(OUT)/tests/kernel/kverbs.ko
 	@$(MAKE) -C tests O=$(BUILD)/tests
 
-$(BUILD)/tests/kernel/kverbs.ko: tests/kernel/Kbuild $(wildcard tests/kernel/*.[ch]) /etc/qedr-kernel-release
+$(OUT)/tests/kernel/kverbs.ko: tests/kernel/Kbuild $(wildcard tests/kernel/*.[ch]) $(RELEASE)
 	@$(KBUILD) M=$(CURDIR)/tests/kernel MO=$(@D) modules
 	@touch $@
 

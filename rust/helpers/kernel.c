@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Shims for rust/kernel_ext, and for the memory management that rust/qed needs. */
 
+#include <linux/kmemleak.h>
 #include <linux/mm.h>
 #include <linux/ratelimit.h>
 #include <linux/spinlock.h>
@@ -29,6 +30,11 @@ bool qedr_rs_spin_trylock_irqsave(spinlock_t *lock, unsigned long *flags)
 void qedr_rs_spin_unlock_irqrestore(spinlock_t *lock, unsigned long flags)
 {
 	spin_unlock_irqrestore(lock, flags);
+}
+
+void qedr_rs_kmemleak_not_leak(const void *object)
+{
+	kmemleak_not_leak(object);
 }
 
 bool qedr_rs_ratelimit(void)

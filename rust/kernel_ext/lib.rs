@@ -4,7 +4,10 @@
 //!
 //! Nothing here is about RDMA or qed, and each module could move there as it is.
 
+#![cfg_attr(doctest, no_std)] // rustdoc does not take it from Kbuild.
+
 pub mod barrier;
+pub mod leak;
 pub mod lock;
 pub mod net;
 pub mod print;

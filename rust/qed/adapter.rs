@@ -16,7 +16,7 @@ use kernel::{
     prelude::*,
     sync::{aref::ARef, Arc},
 };
-use kernel_ext::{net, rundown::Rundown};
+use kernel_ext::{leak::keep_forever, net, rundown::Rundown};
 
 /// An adapter that qede offers to a [`Driver`](crate::Driver).
 ///
@@ -173,7 +173,7 @@ impl Firmware {
 fn abandon(listener: &dyn Listener, queues: KVec<Arc<Cnq>>, error: Error) {
     listener.unconfirmed("RDMA function", error);
     for queue in &queues {
-        mem::forget(queue.memory());
+        keep_forever(queue.memory());
     }
 }
 

@@ -3,8 +3,8 @@
 //! Memory that firmware has been told about.
 
 use crate::{domain::Domain, ops, Function, PdId, XrcdId};
-use core::mem;
 use kernel::prelude::*;
+use kernel_ext::leak::keep_forever;
 
 /// Frees `M` when it is dropped, unless firmware may still be using it.
 pub(crate) struct Lent<M> {
@@ -63,7 +63,7 @@ impl<M> Drop for Lent<M> {
             for domain in self.domains.into_iter().flatten() {
                 self.function.tainted().add(domain);
             }
-            mem::forget(self.memory.take());
+            keep_forever(self.memory.take());
         }
     }
 }

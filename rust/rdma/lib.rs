@@ -37,13 +37,16 @@
 //!
 //! A protection domain that needs nothing from the hardware:
 //!
-//! ```ignore
+//! ```
+//! use kernel::prelude::*;
+//! use rdma::{pd, Caller, Device, Driver};
+//!
 //! struct MyPd;
 //!
-//! impl rdma::pd::Operations<MyDevice> for MyPd {
-//!     fn create(_device: &Device<MyDevice>, caller: Option<Caller<'_, MyDevice>>) -> Result<Self> {
+//! impl<T: Driver> pd::Operations<T> for MyPd {
+//!     fn create(_device: &Device<T>, caller: Option<Caller<'_, T>>) -> Result<Self> {
 //!         if let Some(caller) = caller {
-//!             caller.udata.respond(0u32.to_ne_bytes())?;
+//!             caller.udata.respond([0; 4])?;
 //!         }
 //!         Ok(MyPd)
 //!     }
@@ -51,6 +54,8 @@
 //! ```
 //!
 //! C header: [`include/rdma/ib_verbs.h`](srctree/include/rdma/ib_verbs.h)
+
+#![cfg_attr(doctest, no_std)] // rustdoc does not take it from Kbuild.
 
 mod access;
 pub mod ah;

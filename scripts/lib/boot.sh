@@ -5,12 +5,11 @@
 # Each guest has a directory $run/main or $run/peer. Guests see all of $run, and keep in step through files there:
 # see scripts/guest/init.
 
-kernel=/lib/modules/$(</etc/qedr-kernel-release)/vmlinuz
 declare -A guest_pid sim_pids
 relay_pids=()
 
-# /dev/kvm can exist and not work, as in some nested machines, so try to boot with it. The answer holds until the
-# host reboots.
+# kvm_works KERNEL_IMAGE. /dev/kvm can exist and not work, as in some nested machines, so try to boot with it. The answer
+# holds until the host reboots.
 kvm_works() {
 	[[ -r /dev/kvm && -w /dev/kvm ]] || return 1
 	local answer
@@ -18,7 +17,7 @@ kvm_works() {
 	if [[ ! -e $answer ]]; then
 		rm -f /src/build/kvm-*
 		timeout -s KILL 6 qemu-system-x86_64 -accel kvm -cpu host -m 512 -nodefaults -display none -no-reboot \
-			-serial "file:$answer" -kernel "$kernel" -append 'console=ttyS0 quiet panic=-1' </dev/null &>/dev/null &
+			-serial "file:$answer" -kernel "$1" -append 'console=ttyS0 quiet panic=-1' </dev/null &>/dev/null &
 		wait $! 2>/dev/null || : >"$answer"
 	fi
 	grep -q 'Unable to mount root fs' "$answer"
@@ -77,17 +76,18 @@ relay() { cat 2>/dev/null || cat >/dev/null; }
 
 # start_guest ROLE DRIVER PROVIDER HOST_NUMBER QEDSIM_ARGUMENTS COMMAND...
 start_guest() {
-	local role=$1 mac=02:00:00:00:02:0$4 input=/dev/null terminal=''
+	local role=$1 mac=02:00:00:00:02:0$4 input=/dev/null terminal='' built=/src/build
+	[[ $role == peer || $kernel == stock ]] || built+=/debug
 	local cmdline="console=ttyS0 loglevel=5 panic=-1 oops=panic mitigations=off no_timer_check cryptomgr.notests"
 	local qemu=(qemu-system-x86_64 -nodefaults -display none -no-reboot -nic none
 		-M "$([[ $atomics ]] && echo pc || echo q35,sata=off,smbus=off),i8042=off,memory-backend=ram"
 		-object 'memory-backend-memfd,id=ram,size=4G,share=on'
-		-kernel "$kernel" -initrd /src/build/initramfs.cpio -serial "file:$run/$role/console")
+		-kernel "/lib/modules/$(<"$built/release")/vmlinuz" -initrd "$built/initramfs.cpio" -serial "file:$run/$role/console")
 	mkdir "$run/$role"
 
 	if [[ $icount ]]; then
 		qemu+=(-accel tcg -cpu 'Haswell-v4,check=off' -smp 1 -icount shift=0)
-	elif kvm_works; then
+	elif kvm_works "/lib/modules/$(</etc/qedr-kernel-release)/vmlinuz"; then
 		qemu+=(-accel kvm -cpu host -smp 2)
 	else
 		qemu+=(-accel tcg -cpu 'Haswell-v4,check=off' -smp 2)
@@ -116,7 +116,7 @@ start_guest() {
 	fi
 	{
 		printf '%s=%q\n' driver "$2" provider "$3" address "192.0.2.$4" share "$share" peer "$peer" \
-			no_wait "$no_wait" terminal "$terminal" TERM "${TERM:-dumb}"
+			built "$built" no_wait "$no_wait" terminal "$terminal" TERM "${TERM:-dumb}"
 		shift 5
 		echo "command=(${*@Q})"
 	} >"$run/$role/config"
@@ -141,7 +141,7 @@ complain() {
 
 judge() {
 	local role=$1 log=$run/$1/console pid
-	local trouble='WARNING:|BUG:|Oops|Kernel panic|blocked for more than|DMAR: .*fault|rcu:.*stall|cut here'
+	local trouble='WARNING:|BUG:|Oops|Kernel panic|blocked for more than|DMAR: .*fault|rcu:.*stall|cut here|turning off the locking'
 	for pid in ${sim_pids[$role]-}; do
 		wait "$pid" || complain QEDR-0909 "the $role guest's adapter reported an error"
 	done

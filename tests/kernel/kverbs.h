@@ -22,7 +22,7 @@ struct test_case {
 #define CASE(function) { #function, function }
 
 extern const struct test_case transfer_cases[], memory_cases[], overrun_cases[], drain_cases[],
-	bench_cases[];
+	sweep_cases[], bench_cases[];
 
 /* Adds a line to the case's output. */
 __printf(1, 2) void say(const char *format, ...);

@@ -10,7 +10,7 @@
 #include "kverbs.h"
 
 static const struct test_case *const groups[] = {
-	transfer_cases, memory_cases, overrun_cases, drain_cases, bench_cases,
+	transfer_cases, memory_cases, overrun_cases, drain_cases, sweep_cases, bench_cases,
 };
 
 #define for_each_case(test)						\

@@ -3,6 +3,7 @@
 # The verbs of kernel clients. The cases are in the module that is built from this directory.
 #
 # usage: verbs.sh [CASE...]    `bench` is not a test: it prints rows for `make bench`
+#                              `failed_allocations` runs only when debug/sweep.sh names it
 # shellcheck source=tests/lib/stack.sh
 . "$(dirname "$0")/../lib/stack.sh"
 parameters=/sys/module/kverbs/parameters
@@ -22,7 +23,7 @@ if [[ $* == bench ]]; then
 	in_kernel bench
 else
 	while read -r name; do
-		[[ $name == bench ]] || add_case "$name" in_kernel "$name"
+		[[ $name == bench || ($name == failed_allocations && $* != "$name") ]] || add_case "$name" in_kernel "$name"
 	done <$parameters/cases
 	run_cases "$@"
 fi

@@ -1,0 +1,87 @@
+#!/bin/bash
+# SPDX-License-Identifier: GPL-2.0 OR MIT
+# Sweeps a failure through the allocations and user copies of the verbs, and of taking over an adapter. It needs a
+# kernel with fault injection and DMA-API debugging. Lost memory is for kmemleak to find afterwards.
+#
+# Each step of the second sweep loads the module. QEDR_TEST_STRIDE=N takes only each Nth.
+# shellcheck source=tests/lib/stack.sh
+. "$(dirname "$0")/../lib/stack.sh"
+debugfs=/sys/kernel/debug
+
+# inject NAME=VALUE...: sets attributes of both allocators' fault injection.
+inject() {
+	local setting
+	for setting; do
+		tee $debugfs/{failslab,fail_page_alloc}/"${setting%=*}" <<<"${setting#*=}" >/dev/null
+	done
+}
+
+dma_mappings() { echo $(($(<$debugfs/dma-api/nr_total_entries) - $(<$debugfs/dma-api/num_free_entries))); }
+has_dma_mappings() { (($(dma_mappings) == $1)); }
+
+# leaves_nothing COMMAND...: COMMAND starts without a driver.
+leaves_nothing() {
+	[[ -d $debugfs/failslab && -d $debugfs/dma-api ]] || skip 'the kernel has no fault injection'
+	unload_driver
+	local mappings
+	mappings=$(dma_mappings)
+	dmesg --clear
+	inject ignore-gfp-wait=N verbose=0 require-start=0 require-end=0xffffffffffffffff reject-start=0 reject-end=0
+	echo N >$debugfs/fail_page_alloc/ignore-gfp-highmem
+	echo 0 | tee $debugfs/fail_page_alloc/min-order $debugfs/fail_usercopy/verbose >/dev/null
+	"$@"
+	unload_driver
+	await has_dma_mappings "$mappings"
+	# The first is qed's count of the ids that it has given out.
+	is "$(dmesg | grep -E 'bitmap not free|never freed' || true)" ''
+	use_driver rust
+	pingpong
+}
+
+with_driver() {
+	use_driver rust
+	"$@" | sed -E 's/^(not )?ok /# &/'
+}
+
+# range PREFIX FUNCTION: the settings for the function's addresses.
+range() {
+	sort /proc/kallsyms | awk -v prefix="$1" -v name="$2" '
+		found { print prefix "-end=0x" $1; exit }
+		$3 == name { print prefix "-start=0x" $1; found = 1 }' | grep .
+}
+
+# sweep_loading WITHIN EXCEPT STEP: fails allocations under the function WITHIN, but not under EXCEPT.
+# STEP is the arithmetic that gives the next from n.
+sweep_loading() {
+	local n faults=0 settings
+	settings="$(range require "$1") $(range reject "$2")"
+	# shellcheck disable=SC2086 # One word for each.
+	inject $settings
+	# A user copy has no filter of its own by default, and would use up the count.
+	echo 1 | tee $debugfs/fail_usercopy/require-{start,end} >/dev/null
+	for ((n = 1; ; n = $3)); do
+		inject times=1
+		sh -c "echo $n >/proc/self/fail-nth && exec insmod $module"
+		[[ $(ls /sys/class/infiniband) ]] || has "$(dmesg | tail -n 20)" QEDR-0004
+		rmmod qedr_rs
+		[[ $(cat $debugfs/{failslab,fail_page_alloc}/times) == *0* ]] || break
+		faults=$((faults + 1))
+	done
+	echo 0 >$debugfs/fail_usercopy/require-start
+	echo 0xffffffffffffffff >$debugfs/fail_usercopy/require-end
+	echo "# $faults faults injected under $1"
+	((faults > 0))
+}
+
+# The core's part is thousands of sysfs files and MAD buffers, of which a few are enough.
+load() {
+	local step="n + ${QEDR_TEST_STRIDE:-1}"
+	sweep_loading qede_rdma_register_driver ib_register_device "$step"
+	sweep_loading ib_mad_init_device ib_mad_post_receive_mads "$step"
+	sweep_loading ib_register_device ib_mad_init_device 'n * 5'
+}
+
+add_case user_verbs leaves_nothing with_driver "$build/tests/debug/verbs"
+add_case kernel_verbs leaves_nothing with_driver "$tests/kernel/verbs.sh" failed_allocations
+add_case loading leaves_nothing load
+run_cases "$@"

@@ -1,0 +1,194 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+/*
+ * Fails each allocation and each user copy of a program's create and modify verbs in turn.
+ * sweep.sh sets up the kernel's fault injection, runs this, and checks that nothing is left.
+ */
+#include <fcntl.h>
+#include <sys/mman.h>
+
+#include "harness.h"
+
+static int fail_nth;
+
+/* Setting and reading the count are copies too, and may be what fails. */
+static void arm(int count)
+{
+	char text[16];
+	int length = sprintf(text, "%d", count);
+
+	while (pwrite(fail_nth, text, length, 0) != length)
+		CHECK(errno == EFAULT || errno == ENOMEM);
+}
+
+/* Returns whether the fault had been injected. */
+static bool disarm(void)
+{
+	char text[16] = "";
+	bool injected = pread(fail_nth, text, sizeof(text) - 1, 0) > 0 && !atoi(text);
+
+	arm(0);
+	return injected;
+}
+
+/* `attempt` is an expression that gives 0 or an errno. `then` runs after each, and sees `error`. */
+#define SWEEP(attempt, then) do {							\
+	int count = 0, refused = 0, error;						\
+	bool injected;									\
+											\
+	fail_nth = open("/proc/thread-self/fail-nth", O_RDWR);				\
+	CHECK(fail_nth >= 0);								\
+	do {										\
+		arm(++count);								\
+		error = (attempt);							\
+		injected = disarm();							\
+		if (error && !(injected && (error == ENOMEM || error == EFAULT)))	\
+			FAIL("fault %d: %s", count, strerror(error));			\
+		refused += !!error;							\
+		then;									\
+	} while (injected);								\
+	printf("# %d faults injected, %d refusals\n", count - 1, refused);		\
+	CHECK(refused);									\
+	close(fail_nth);								\
+} while (0)
+
+#define SWEEP_CREATE(create, destroy) do {						\
+	long pinned = pinned_kib();							\
+	typeof(create) object;								\
+											\
+	SWEEP((object = (create)) ? 0 : errno ?: -1, {					\
+		if (object)								\
+			OK(destroy(object));						\
+		CHECK_EQ(pinned_kib(), pinned);						\
+	});										\
+} while (0)
+
+static struct ibv_xrcd *try_xrcd(void)
+{
+	return ibv_open_xrcd(dev.context, &(struct ibv_xrcd_init_attr){
+		.comp_mask = IBV_XRCD_INIT_ATTR_FD | IBV_XRCD_INIT_ATTR_OFLAGS, .fd = -1, .oflags = O_CREAT,
+	});
+}
+
+static struct ibv_qp_init_attr_ex qp_of(enum ibv_qp_type type)
+{
+	struct ibv_qp_init_attr_ex init = end_attributes((struct end_options){ .depth = 4 });
+
+	init.qp_type = type;
+	if (type == IBV_QPT_XRC_RECV) {
+		init.comp_mask = IBV_QP_INIT_ATTR_XRCD;
+		init.xrcd = MUST(try_xrcd());
+	}
+	return init;
+}
+
+static void sweep_create_qp(struct ibv_qp_init_attr_ex init)
+{
+	SWEEP_CREATE(ibv_create_qp_ex(dev.context, &init), ibv_destroy_qp);
+}
+
+TEST(open_context)
+{
+	SWEEP_CREATE(ibv_open_device(dev.context->device), ibv_close_device);
+}
+
+TEST(create_domains)
+{
+	SWEEP_CREATE(ibv_alloc_pd(dev.context), ibv_dealloc_pd);
+	SWEEP_CREATE(try_xrcd(), ibv_close_xrcd);
+}
+
+/* The second has a page list of two levels. */
+TEST(register_memory)
+{
+	for (size_t length = PAGE; length <= 64 * MiB; length *= 16 * KiB) {
+		void *memory = memset(map_memory(length, MAP_PRIVATE), 1, length);
+
+		SWEEP_CREATE(ibv_reg_mr(dev.pd, memory, length, ALL_ACCESS), ibv_dereg_mr);
+	}
+}
+
+TEST(create_cq)
+{
+	SWEEP_CREATE(ibv_create_cq(dev.context, 200, NULL, NULL, 0), ibv_destroy_cq);
+}
+
+TEST(create_srqs)
+{
+	struct ibv_srq_init_attr_ex init = {
+		.attr = { .max_wr = 4, .max_sge = 1 },
+		.comp_mask = IBV_SRQ_INIT_ATTR_TYPE | IBV_SRQ_INIT_ATTR_PD,
+		.pd = dev.pd,
+		.xrcd = MUST(try_xrcd()),
+		.cq = new_cq(4),
+	};
+
+	SWEEP_CREATE(ibv_create_srq_ex(dev.context, &init), ibv_destroy_srq);
+	init.srq_type = IBV_SRQT_XRC;
+	init.comp_mask |= IBV_SRQ_INIT_ATTR_XRCD | IBV_SRQ_INIT_ATTR_CQ;
+	SWEEP_CREATE(ibv_create_srq_ex(dev.context, &init), ibv_destroy_srq);
+}
+
+TEST(arm_srq)
+{
+	struct ibv_srq *srq = new_srq(8, 1);
+	struct ibv_srq_attr now;
+
+	SWEEP(ibv_modify_srq(srq, &(struct ibv_srq_attr){ .srq_limit = 4 }, IBV_SRQ_LIMIT), {
+		OK(ibv_query_srq(srq, &now));
+		CHECK_EQ(now.srq_limit, error ? 0 : 4);
+		OK(ibv_modify_srq(srq, &(struct ibv_srq_attr){}, IBV_SRQ_LIMIT));
+	});
+}
+
+TEST(create_qps)
+{
+	sweep_create_qp(qp_of(IBV_QPT_RC));
+	sweep_create_qp(end_attributes((struct end_options){ .depth = 4, .srq = new_srq(4, 1) }));
+	sweep_create_qp(qp_of(IBV_QPT_XRC_SEND));
+	sweep_create_qp(qp_of(IBV_QPT_XRC_RECV));
+}
+
+/* Sweeps the step from `from` to `to`. The QP has been connected before, which takes more work. */
+static void sweep_step(struct ibv_qp *qp, enum ibv_qp_state from, enum ibv_qp_state to)
+{
+	struct ibv_qp_attr path = path_to(qp->qp_num);
+	int mask = to == IBV_QPS_RESET || to == IBV_QPS_ERR ? IBV_QP_STATE : step_mask(qp->qp_type, to);
+	enum ibv_qp_state state;
+
+	path.qp_state = to;
+	OK(set_state(qp, IBV_QPS_RESET));
+	bring_to(qp, from, path);
+	SWEEP(ibv_modify_qp(qp, &path, mask), {
+		state = state_of(qp);
+		CHECK(error ? state == from || state == IBV_QPS_ERR : state == to);
+		OK(set_state(qp, IBV_QPS_RESET));
+		bring_to(qp, from, path);
+	});
+}
+
+static void sweep_steps(struct ibv_qp *qp)
+{
+	bring_to(qp, IBV_QPS_RTS, path_to(qp->qp_num));
+	sweep_step(qp, IBV_QPS_RESET, IBV_QPS_INIT);
+	sweep_step(qp, IBV_QPS_INIT, IBV_QPS_RTR);
+	sweep_step(qp, IBV_QPS_RTR, IBV_QPS_RTS);
+	sweep_step(qp, IBV_QPS_RTS, IBV_QPS_ERR);
+	sweep_step(qp, IBV_QPS_RTS, IBV_QPS_RESET);
+}
+
+TEST(modify_rc_qp)
+{
+	struct end *a = new_end(), *b = new_end();
+
+	sweep_steps(a->qp);
+	OK(set_state(a->qp, IBV_QPS_RESET));
+	check_traffic(join(a, b));
+}
+
+TEST(modify_xrc_qps)
+{
+	struct ibv_qp_init_attr_ex sender = qp_of(IBV_QPT_XRC_SEND), target = qp_of(IBV_QPT_XRC_RECV);
+
+	sweep_steps(MUST(ibv_create_qp_ex(dev.context, &sender)));
+	sweep_steps(MUST(ibv_create_qp_ex(dev.context, &target)));
+}
