@@ -19,12 +19,10 @@ pub trait RingWriter {
     fn rewind(&mut self);
 }
 
-/// A [`ReceiveQueue`](crate::ReceiveQueue) for a caller that remembers the requests itself, numbers
-/// them from 1, and has at most the shape's depth outstanding. They complete in
-/// order, and all with the id 0.
+/// A [`ReceiveQueue`](crate::ReceiveQueue) for a caller that counts and remembers the requests
+/// itself, and has at most the shape's depth outstanding. They complete in order, all with the id 0.
 ///
-/// A request must be within the shape, so the ring always has room. The ledger only counts, and
-/// needs just one slot. Requests are outstanding at once, and reach firmware with the next doorbell.
+/// A request must be within the shape, so the ring always has room. The ledger needs just one slot.
 #[derive(Debug)]
 pub struct CountedQueue<R> {
     ring: R,
@@ -43,38 +41,29 @@ impl<R: RingWriter> CountedQueue<R> {
         }
     }
 
-    /// Posts a receive into one buffer, if that is simple, and returns the doorbell value.
+    /// Stages a receive into one buffer, if that is simple.
     #[inline(always)]
     #[must_use]
-    pub fn post_one<S: Deref<Target = [Slot]>>(
-        &mut self,
-        ledger: &Ledger<S>,
-        number: u32,
-        sge: Sge,
-    ) -> Option<u32> {
-        let written = self.ring.push_if_simple(lone_element(sge)?);
-        written.then(|| self.count(ledger, number))
+    pub fn post_one(&mut self, sge: Sge) -> Option<()> {
+        self.ring.push_if_simple(lone_element(sge)?).then_some(())
     }
 
-    /// Posts a receive, and returns the doorbell value.
+    /// Stages a receive.
     #[inline(always)]
-    pub fn post<S: Deref<Target = [Slot]>>(
-        &mut self,
-        ledger: &Ledger<S>,
-        number: u32,
-        sges: impl ExactSizeIterator<Item = Sge>,
-    ) -> Result<u32, PostError> {
+    pub fn post(&mut self, sges: impl ExactSizeIterator<Item = Sge>) -> Result<(), PostError> {
         if sges.len() > self.stride as usize {
             return Err(PostError::Invalid);
         }
         write_receive(sges, |element| self.ring.push(element));
-        Ok(self.count(ledger, number))
+        Ok(())
     }
 
+    /// Makes the staged requests outstanding, and returns the doorbell value. `posted` is how many
+    /// there have been since the last reset.
     #[inline(always)]
-    fn count<S: Deref<Target = [Slot]>>(&self, ledger: &Ledger<S>, number: u32) -> u32 {
-        ledger.set_posted(number);
-        doorbell::work(self.icid, number)
+    pub fn commit<S: Deref<Target = [Slot]>>(&self, ledger: &Ledger<S>, posted: u32) -> u32 {
+        ledger.set_posted(posted);
+        doorbell::work(self.icid, posted)
     }
 
     /// As [`ReceiveQueue::doorbell`](crate::ReceiveQueue::doorbell).

@@ -4,8 +4,11 @@
 //!
 //! C header: [`include/linux/workqueue.h`](srctree/include/linux/workqueue.h)
 
-use core::{ops::Deref, ptr::NonNull};
-use kernel::{prelude::*, workqueue::Queue};
+use core::ptr::NonNull;
+use kernel::{
+    prelude::*,
+    workqueue::{Queue, RawWorkItem},
+};
 
 /// An unbound work queue that makes progress under memory pressure.
 ///
@@ -25,14 +28,12 @@ impl OwnedQueue {
         // INVARIANT: The queue is new.
         NonNull::new(queue).map(Self).ok_or(ENOMEM)
     }
-}
 
-impl Deref for OwnedQueue {
-    type Target = Queue;
-
-    fn deref(&self) -> &Queue {
+    /// Queues `work`, unless it is queued already. There is no way to delay it, because dropping
+    /// the queue does not cancel timers.
+    pub fn enqueue<W: RawWorkItem<ID> + Send + 'static, const ID: u64>(&self, work: W) {
         // SAFETY: By the type invariant the queue lives as long as `self`.
-        unsafe { Queue::from_raw(self.0.as_ptr()) }
+        unsafe { Queue::from_raw(self.0.as_ptr()) }.enqueue(work);
     }
 }
 
@@ -46,5 +47,5 @@ impl Drop for OwnedQueue {
 // SAFETY: A work queue may be destroyed by any thread.
 unsafe impl Send for OwnedQueue {}
 
-// SAFETY: A shared reference only gives a `Queue`, which is `Sync`.
+// SAFETY: A shared reference only enqueues, which any thread may.
 unsafe impl Sync for OwnedQueue {}

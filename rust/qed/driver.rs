@@ -145,6 +145,10 @@ impl<T: Driver> Registration<T> {
         pci: *mut raw::pci_dev,
         netdev: *mut raw::net_device,
     ) -> *mut raw::qedr_dev {
+        // qede goes on offering an adapter that it has failed to recover.
+        if device.is_null() {
+            return ptr::null_mut();
+        }
         // SAFETY: qede keeps all three valid until `remove` has returned, and that drops the
         // adapter. If we return null, the adapter has been dropped already.
         let adapter = unsafe { Adapter::new(device, pci, netdev) };

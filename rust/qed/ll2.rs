@@ -109,7 +109,6 @@ impl Drop for MacFilter {
 /// `handle` is an acquired connection, whose callbacks get the address of the `H` in `handler`.
 pub struct Connection<H: Handler> {
     handle: u8,
-    established: bool,
     /// qed builds one packet at a time, over several calls.
     sending: Pin<KBox<SpinLockIrq<()>>>,
     handler: Lent<Arc<H>>,
@@ -155,14 +154,12 @@ impl<H: Handler> Connection<H> {
         // INVARIANT: Acquired just now.
         let mut connection = Self {
             handle,
-            established: false,
             sending,
             handler: Lent::new(function, "QP1", handler),
         };
         // SAFETY: As above, and the connection is acquired.
         let status = unsafe { call!(rdma, ll2_establish_connection(context, handle)) };
         connection.handler.after_command(to_result(status))?;
-        connection.established = true;
         Ok(connection)
     }
 
@@ -258,10 +255,14 @@ impl<H: Handler> Connection<H> {
 impl<H: Handler> Drop for Connection<H> {
     fn drop(&mut self) {
         let Qed { rdma, context, .. } = self.handler.function().qed();
-        if self.established {
+        // A failed start may have started either queue. A failed stop leaves the rest to the next.
+        for _ in ["send", "receive"] {
             // SAFETY: The connection is ours by the type invariant.
             let status = unsafe { call!(rdma, ll2_terminate_connection(context, self.handle)) };
             self.handler.after_destroy(to_result(status));
+            if status == 0 {
+                break;
+            }
         }
         if !self.handler.in_doubt() {
             // The callbacks run in a tasklet.

@@ -126,8 +126,8 @@ impl<M> Mr<M> {
         let qed = function.qed();
         // SAFETY: `function` keeps `qed` valid.
         let status = unsafe { call!(qed.rdma, rdma_alloc_tid(qed.context, &mut params.itid)) };
-        // qed keeps the id if it then finds no memory for the task's context.
-        if status != ENOMEM.to_errno() {
+        // qed keeps the id if it then fails to set up the task's context.
+        if ![ENOMEM, EBUSY].map(Error::to_errno).contains(&status) {
             ops::allocated(status)?;
         }
         let mut mr = Self {

@@ -39,8 +39,12 @@ pub enum Event {
 pub type Handle = crate::Handle<raw::ib_qp>;
 
 impl Handle {
-    /// Tells the client of `event`.
+    /// Tells the client of `event`. For an XRC target it does nothing before the first modify,
+    /// because the core sets up the handler after our `create`.
     pub fn raise(&self, event: Event) {
+        if !self.is_in_use() {
+            return;
+        }
         // SAFETY: `with` passes a live QP, and these are its own fields.
         self.with(|qp| unsafe {
             let element = raw::ib_event__bindgen_ty_1 {
@@ -109,6 +113,9 @@ unsafe extern "C" fn create<T: Driver>(
         let (anchor, data) = unsafe {
             let anchor = Anchor::new(qp)?;
             let asked = Init::from_raw(qp, &*init, anchor.handle())?;
+            if !matches!(asked.kind, Kind::XrcTarget(_)) {
+                anchor.mark_in_use();
+            }
             let device = Device::from_raw((*qp).device);
             let data = T::Qp::create(device, asked, Caller::from_raw(udata))?;
             (anchor, data)
@@ -135,13 +142,14 @@ unsafe extern "C" fn modify<T: Driver>(
 ) -> c_int {
     from_result(|| {
         // SAFETY: The core passes a live QP, and the attributes that `mask` names.
-        let (device, data, modify) = unsafe {
+        let (device, Anchored { anchor, data }, modify) = unsafe {
             (
                 Device::from_raw((*qp).device),
-                &RawQp::<T>::data(qp).data,
+                RawQp::<T>::data(qp),
                 Modify::from_raw((*qp).qp_type, attributes, mask as u32)?,
             )
         };
+        anchor.mark_in_use();
         data.modify(device, &modify).and(Ok(0))
     })
 }

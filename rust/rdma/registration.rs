@@ -76,11 +76,11 @@ impl<T: Driver> Registration<T> {
     ///
     /// Clients start using it before this returns.
     pub fn new(parent: &Device<Bound>, netdev: &net::Device, data: Arc<T>) -> Result<Self> {
-        if T::NAME.contains('%') {
+        let attributes = data.attributes();
+        if T::NAME.contains('%') || attributes.completion_vectors == 0 {
             return Err(EINVAL);
         }
         let name = CString::try_from_fmt(fmt!("{}%d", T::NAME))?;
-        let attributes = data.attributes();
         let mut description = [0; raw::IB_DEVICE_NODE_DESC_MAX as usize];
         for (to, from) in description.iter_mut().zip(T::DESCRIPTION.bytes()) {
             *to = from;

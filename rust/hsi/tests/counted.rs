@@ -41,16 +41,14 @@ fn the_ring_and_the_doorbells_are_those_of_a_receive_queue() {
             for number in 1..=1 + random.below(80) as u32 {
                 let key = random.next() as u32 >> random.below(12);
                 let sges = vec![Sge { key, ..BUFFER }; random.below(4)];
-                let short = match sges[..] {
-                    [sge] => counted.post_one(&counts, number, sge),
-                    _ => None,
-                };
-                let value =
-                    short.or_else(|| counted.post(&counts, number, sges.iter().copied()).ok());
+                if sges.len() != 1 || counted.post_one(sges[0]).is_none() {
+                    counted.post(sges.iter().copied()).unwrap();
+                }
                 ordinary.post(&books, 0, sges.into_iter()).unwrap();
-                assert_eq!(value, ordinary.commit(&books), "seed {seed}");
+                let value = counted.commit(&counts, number);
+                assert_eq!(Some(value), ordinary.commit(&books), "seed {seed}");
             }
-            let too_many = counted.post(&counts, 0, [BUFFER; 4].into_iter());
+            let too_many = counted.post([BUFFER; 4].into_iter());
             assert_eq!(too_many, Err(PostError::Invalid));
             assert_eq!(counted.doorbell(&counts), ordinary.doorbell(&books));
             assert_eq!(rings[0].0, rings[1].0, "seed {seed}");

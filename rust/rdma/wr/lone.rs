@@ -45,6 +45,20 @@ impl Lone<'_, ()> {
             _call: PhantomData,
         })
     }
+
+    /// Offers the buffer to `post`, unless it has been posted or `journal` refuses it.
+    #[inline(always)]
+    pub fn post<P>(
+        &mut self,
+        journal: &mut Posting,
+        post: impl FnOnce(Ticket, &Sge) -> Option<P>,
+    ) -> Option<P> {
+        self.offer(
+            journal,
+            #[inline(always)]
+            |ticket, (), sge| post(ticket, sge),
+        )
+    }
 }
 
 impl<'a, T: crate::Driver> Lone<'a, Send<'a, T>> {
@@ -72,10 +86,22 @@ impl<'a, T: crate::Driver> Lone<'a, Send<'a, T>> {
     }
 }
 
-impl<R> Lone<'_, R> {
-    /// Offers the request to `post`, unless it has been posted or `journal` refuses it.
+impl<T> Lone<'_, Send<'_, T>> {
+    /// Offers the request to `post`, unless it has been posted or `journal` refuses it. It may
+    /// complete and be freed as soon as `post` returns, so nothing of it can be kept.
     #[inline(always)]
     pub fn post<P>(
+        &mut self,
+        journal: &mut Posting,
+        post: impl FnOnce(Ticket, &Send<'_, T>, &Sge) -> Option<P>,
+    ) -> Option<P> {
+        self.offer(journal, post)
+    }
+}
+
+impl<R> Lone<'_, R> {
+    #[inline(always)]
+    fn offer<P>(
         &mut self,
         journal: &mut Posting,
         post: impl FnOnce(Ticket, &R, &Sge) -> Option<P>,

@@ -34,18 +34,21 @@ impl ReceiveList<'_> {
 
     #[inline(always)]
     fn each(&mut self, mut enter: impl FnMut(u64, &[Sge]) -> Result) -> Result {
-        // SAFETY: The list is valid by the type invariant.
-        while let Some(request) = unsafe { self.next.as_ref() } {
-            // SAFETY: As above. Both members of the union are 64 bits that the client has set.
-            let (id, sges) = unsafe {
+        while !self.next.is_null() {
+            let request = self.next;
+            // SAFETY: The list is valid by the type invariant. Both members of the union are 64
+            // bits that the client has set. Once entered, the request may complete and be freed, so
+            // all is read before.
+            let (id, sges, next) = unsafe {
                 (
-                    *request.__bindgen_anon_1.wr_id,
-                    super::sges(request.sg_list, request.num_sge)?,
+                    *(*request).__bindgen_anon_1.wr_id,
+                    super::sges((*request).sg_list, (*request).num_sge)?,
+                    (*request).next,
                 )
             };
             enter(id, sges)?;
             // INVARIANT: The rest of a valid list is valid.
-            self.next = request.next;
+            self.next = next;
         }
         Ok(())
     }

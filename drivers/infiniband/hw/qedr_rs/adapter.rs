@@ -2,7 +2,7 @@
 
 //! Taking an adapter from qede, and following its network interface.
 
-use crate::{device::Qedr, events::Events};
+use crate::{device::Qedr, events::Events, removal::Watchdog};
 use kernel::{
     prelude::*,
     sync::{new_mutex, Arc, Mutex},
@@ -10,8 +10,9 @@ use kernel::{
 use qed::ll2::MacFilter;
 
 pub(crate) struct Adapter {
-    // Dropped in this order.
-    registration: rdma::Registration<Qedr>,
+    /// `None` once it is being removed.
+    registration: Option<rdma::Registration<Qedr>>,
+    watchdog: Arc<Watchdog>,
     /// Steers QP1's packets to this PCI function.
     filter: Pin<KBox<Mutex<Option<MacFilter>>>>,
 }
@@ -23,10 +24,19 @@ impl Adapter {
         let filter = MacFilter::new(&function, function.netdev().address())?;
         let filter = KBox::pin_init(new_mutex!(Some(filter)), GFP_KERNEL)?;
         let device = Arc::new(Qedr::new(&function, events)?, GFP_KERNEL)?;
+        let watchdog = Watchdog::new(&device)?;
+        let registration = rdma::Registration::new(function.device(), function.netdev(), device)?;
         Ok(Self {
-            registration: rdma::Registration::new(function.device(), function.netdev(), device)?,
+            registration: Some(registration),
+            watchdog,
             filter,
         })
+    }
+}
+
+impl Drop for Adapter {
+    fn drop(&mut self) {
+        Watchdog::during(&self.watchdog, || self.registration = None);
     }
 }
 
@@ -63,9 +73,12 @@ impl qed::Driver for Adapter {
     }
 
     fn notify(&self, change: qed::Change) {
-        let function = &self.registration.data().function;
+        let Some(registration) = &self.registration else {
+            return;
+        };
+        let function = &registration.data().function;
         match change {
-            qed::Change::Link => self.registration.link_changed(function.netdev()),
+            qed::Change::Link => registration.link_changed(function.netdev()),
             // The core updates the GID table by itself.
             qed::Change::Address => {
                 let mut filter = self.filter.lock();

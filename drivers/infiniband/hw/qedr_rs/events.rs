@@ -6,7 +6,7 @@
 //! An object handles its event under the table's lock, so once it has been withdrawn no handler is
 //! running or can start.
 
-use crate::{cq, qp, srq, table, table::Table};
+use crate::{cq, gsi, qp, srq, table, table::Table};
 use hsi::Key;
 use kernel::{
     device,
@@ -14,7 +14,7 @@ use kernel::{
     rbtree::{RBTree, RBTreeNode},
     sync::{
         aref::ARef,
-        atomic::{Atomic, Relaxed},
+        atomic::{Atomic, AtomicFlag, Relaxed},
         new_spinlock_irq, Arc, SpinLockIrq,
     },
 };
@@ -49,7 +49,10 @@ pub(crate) struct Events {
     qps: SpinLockIrq<Table<Arc<qp::Shared>>>,
     #[pin]
     srqs: SpinLockIrq<RBTree<SrqId, Arc<srq::Shared>>>,
+    #[pin]
+    datagram_qps: SpinLockIrq<Table<Arc<gsi::Shared>>>,
     strays: Atomic<u64>,
+    firmware_is_late: AtomicFlag,
     /// For what an event or a verb leads to and cannot do itself. The adapter holds the last
     /// reference to `self`, because all that is queued here holds up the adapter's removal.
     pub(crate) work: OwnedQueue,
@@ -68,7 +71,9 @@ impl Events {
             cqs,
             qps <- new_spinlock_irq!(Table::default()),
             srqs <- new_spinlock_irq!(RBTree::new()),
+            datagram_qps <- new_spinlock_irq!(Table::default()),
             strays: Atomic::new(0),
+            firmware_is_late: AtomicFlag::new(false),
             work,
             device: device.into(),
         });
@@ -82,6 +87,20 @@ impl Events {
     /// Counts something that firmware should not have sent, and gives the count.
     pub(crate) fn count_stray(&self) -> u64 {
         self.strays.fetch_add(1, Relaxed).wrapping_add(1)
+    }
+
+    /// Has the driver complete what kernel clients are waiting for: see [`crate::removal`].
+    pub(crate) fn stop_waiting_for_firmware(&self) {
+        if !self.firmware_is_late.xchg(true, Relaxed) {
+            self.qps.lock().values().for_each(qp::Shared::review);
+        }
+        for qp in self.datagram_qps.lock().values() {
+            qp.flush_if_stuck();
+        }
+    }
+
+    pub(crate) fn waits_for_firmware(&self) -> bool {
+        !self.firmware_is_late.load(Relaxed)
     }
 
     fn with_cq(&self, handle: u64, handler: impl FnOnce(&Arc<cq::Shared>)) -> Option<()> {
@@ -140,6 +159,7 @@ impl qed::Listener for Events {
 enum Place {
     Slot(Name),
     Srq(SrqId),
+    Datagrams(Key),
 }
 
 /// Lets events reach an object until it is dropped.
@@ -166,6 +186,11 @@ impl Subscription {
         Ok(Self::new(events, Place::Slot(Name { table: QPS, key })))
     }
 
+    pub(crate) fn datagram_qp(events: &Arc<Events>, qp: &Arc<gsi::Shared>) -> Result<Self> {
+        let key = table::insert(&events.datagram_qps, |table| table, qp.clone())?;
+        Ok(Self::new(events, Place::Datagrams(key)))
+    }
+
     /// Firmware names an SRQ by its id alone, so drop this before the SRQ gives that up.
     pub(crate) fn srq(events: &Arc<Events>, id: SrqId, srq: &Arc<srq::Shared>) -> Result<Self> {
         let node = RBTreeNode::new(id, srq.clone(), GFP_KERNEL)?;
@@ -178,7 +203,7 @@ impl Subscription {
     pub(crate) fn handle(&self) -> u64 {
         match self.place {
             Place::Slot(name) => (u64::from(name.table) << 32) | u64::from(u32::from(name.key)),
-            Place::Srq(id) => u16::from(id).into(),
+            Place::Srq(_) | Place::Datagrams(_) => 0,
         }
     }
 }
@@ -196,6 +221,9 @@ impl Drop for Subscription {
             }
             Place::Srq(id) => {
                 let _srq = self.events.srqs.lock().remove_node(&id);
+            }
+            Place::Datagrams(key) => {
+                let _qp = self.events.datagram_qps.lock().remove(key);
             }
         }
     }

@@ -3,8 +3,8 @@
 //! QP1, which carries the connection manager's datagrams.
 //!
 //! Firmware has no datagram QPs. The driver builds each packet's headers, sends and receives
-//! through qed's LL2 queues, and makes the completions itself. QP1 flushes nothing when it fails,
-//! and cannot be reset once it has been used. The MAD layer, its only client, needs neither.
+//! through qed's LL2 queues, and makes the completions itself. QP1 flushes nothing in the error
+//! state, and cannot be reset once it has been used. The MAD layer, its only client, needs neither.
 
 mod headers;
 
@@ -12,6 +12,7 @@ use crate::{
     ah,
     cq::{Berth, Cq, Datagrams, Source},
     device::{Device, Qedr},
+    events::Subscription,
 };
 use headers::{Datagram, Headers};
 use kernel::{
@@ -32,17 +33,32 @@ struct Queues {
     attributes: Attributes,
     sends: (Posting, Berth),
     receives: (Posting, Berth),
+    /// Whether the driver flushes sends, and no longer gives them to qed.
+    flushing: bool,
 }
 
 /// What qed's callbacks reach.
 #[pin_data]
-struct Shared {
+pub(crate) struct Shared {
     /// Held while posting, so that a request is in its journal before it can finish. `None` once
     /// the QP is being destroyed.
     #[pin]
     queues: SpinLockIrq<Option<Queues>>,
     /// The headers of each outstanding send.
     headers: qed::Ring,
+}
+
+impl Shared {
+    /// Gives up on qed if it has sent nothing since the last call. The adapter only reads the
+    /// buffers of a send, so a late one corrupts nothing.
+    pub(crate) fn flush_if_stuck(&self) {
+        if let Some(Queues {
+            sends, flushing, ..
+        }) = &mut *self.queues.lock()
+        {
+            sends.1.update(|source| *flushing = source.flush_if_stuck());
+        }
+    }
 }
 
 impl ll2::Handler for Shared {
@@ -62,6 +78,7 @@ impl ll2::Handler for Shared {
 }
 
 pub(crate) struct Gsi {
+    _subscription: Subscription,
     connection: ll2::Connection<Shared>,
     shared: Arc<Shared>,
     function: qed::Function,
@@ -115,6 +132,7 @@ impl Gsi {
             attributes: Attributes::default(),
             sends: queue(init.send_journal(sends)?, send_cq, 0)?,
             receives: queue(init.receive_journal(receives)?, receive_cq, receives)?,
+            flushing: false,
         };
         let pages = (sends as usize).div_ceil(qed::PAGE_SIZE / Headers::ROOM);
         let headers = qed::Ring::new(device.function.device(), pages)?;
@@ -123,6 +141,7 @@ impl Gsi {
             headers,
         });
         let shared = Arc::pin_init(shared, GFP_KERNEL)?;
+        let _subscription = Subscription::datagram_qp(&device.events, &shared)?;
 
         // Each send takes one of qed's descriptors for its headers, and one for each buffer.
         let pieces = sends.saturating_mul(capacity.send_sges.saturating_add(1));
@@ -133,6 +152,7 @@ impl Gsi {
         receive_cq.shared.dedicate_to_software()?;
         *shared.queues.lock() = Some(queues);
         Ok(Self {
+            _subscription,
             connection,
             shared,
             function,
@@ -172,6 +192,11 @@ impl Gsi {
         self.with_queues(|queues| {
             if queues.state != State::ReadyToSend {
                 return Err(EINVAL);
+            }
+            if queues.flushing {
+                let result = requests.post(&mut queues.sends.0, |_, _| Ok(()));
+                queues.sends.1.update(|_| ());
+                return result;
             }
             let psn = queues.attributes.send_psn.get_or_insert(0);
             requests.post(&mut queues.sends.0, |ticket, request| {

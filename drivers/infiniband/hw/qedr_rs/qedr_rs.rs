@@ -35,6 +35,7 @@ mod memory;
 mod mr;
 mod mw;
 mod qp;
+mod removal;
 mod srq;
 mod table;
 

@@ -75,8 +75,7 @@ impl Shared {
 
     /// The driver has made a completion for the armed CQ, perhaps inside one of its client's verbs.
     pub(super) fn wake(this: &Arc<Self>) {
-        // An error means that it is queued already.
-        let _ = this.events.work.enqueue::<_, WAKE>(this.clone());
+        this.events.work.enqueue::<_, WAKE>(this.clone());
     }
 
     /// Fails the CQ for good, and with it its QPs. Firmware may report the cause many times.
@@ -90,7 +89,7 @@ impl Shared {
             false => complain!(device, CQ_FAILED, "a CQ has failed, which fails its QPs"),
         }
         this.client.fail();
-        let _ = this.events.work.enqueue::<_, FAIL_QPS>(this.clone());
+        this.events.work.enqueue::<_, FAIL_QPS>(this.clone());
     }
 
     /// Destroys firmware's CQ, if there still is one, and waits for its last notifications.

@@ -47,6 +47,10 @@ pub(crate) struct Datagrams {
     pending: Pending,
     /// The requests up to this have finished.
     finished: Cell<Ticket>,
+    /// The request that was unfinished when the queue was last checked.
+    suspect: Cell<Option<Ticket>>,
+    /// Whether qed has been given up on, so that the driver flushes the rest.
+    flushing: Cell<bool>,
     /// For receives, what each has brought. The length is the queue's depth.
     arrivals: KVVec<Cell<Arrival>>,
 }
@@ -60,6 +64,8 @@ impl Datagrams {
         Ok(Self {
             pending,
             finished: Cell::new(0),
+            suspect: Cell::new(None),
+            flushing: Cell::new(false),
             arrivals: KVVec::from_elem(Cell::default(), receives, GFP_KERNEL)?,
         })
     }
@@ -134,8 +140,12 @@ impl Source {
             Self::Shared(..) => return None,
             Self::Datagrams(queue) => {
                 let ticket = queue.pending.oldest()?;
-                let due = (&queue.pending, ticket, queue.completion(ticket));
-                return (ticket <= queue.finished.get()).then_some(due);
+                let completion = match ticket <= queue.finished.get() {
+                    true => queue.completion(ticket),
+                    false if queue.flushing.get() => Completion::bare(Status::FLUSHED, wc::SEND),
+                    false => return None,
+                };
+                return Some((&queue.pending, ticket, completion));
             }
         };
         let ticket = queue.pending.oldest().filter(|_| queue.flushing.get())?;
@@ -157,6 +167,22 @@ impl Source {
             queue.received.set(0);
             posting.restart(&queue.pending);
         }
+    }
+
+    /// Starts flushing QP1's sends if the oldest was unfinished at the last call too. Returns
+    /// whether they are being flushed.
+    pub(crate) fn flush_if_stuck(&self) -> bool {
+        let Self::Datagrams(queue) = self else {
+            return false;
+        };
+        let unfinished = queue
+            .pending
+            .oldest()
+            .filter(|&it| it > queue.finished.get());
+        if queue.suspect.replace(unfinished) == unfinished && unfinished.is_some() {
+            queue.flushing.set(true);
+        }
+        queue.flushing.get()
     }
 
     /// qed has finished QP1's oldest unfinished request.

@@ -158,9 +158,19 @@ pub(super) struct KernelQueues {
 impl KernelQueues {
     /// Refuses further requests, before firmware is told to reset the QP.
     pub(super) fn close(&self) {
-        self.send.producer.lock().gate.close();
+        self.each_gate(Gate::close);
+    }
+
+    /// Holds back further requests, which are flushed once the queues [`follow`](Self::follow) to
+    /// the error state.
+    pub(super) fn bypass_firmware(&self) {
+        self.each_gate(|gate| *gate = Gate::Flushing);
+    }
+
+    fn each_gate(&self, change: impl Fn(&mut Gate)) {
+        change(&mut self.send.producer.lock().gate);
         if let Some(producer) = &mut *self.receive.producer.lock() {
-            producer.gate.close();
+            change(&mut producer.gate);
         }
     }
 

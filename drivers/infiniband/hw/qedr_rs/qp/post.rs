@@ -260,9 +260,9 @@ impl ReceiveHalf {
         let posted = lone.post(
             &mut producer.posting,
             #[inline(always)]
-            |ticket, (), sge| queue.post_one(ledger, ticket as u32, buffer(sge)),
+            |ticket, sge| queue.post_one(buffer(sge)).map(|()| ticket),
         )?;
-        producer.doorbell.ring(posted);
+        producer.doorbell.ring(queue.commit(ledger, posted as u32));
         Some(())
     }
 
@@ -276,12 +276,12 @@ impl ReceiveHalf {
         let (queue, ledger) = (&mut producer.queue, &*producer.ledger);
         let mut posted = None;
         let result = requests.post(&mut producer.posting, |ticket, sges| {
-            let value = queue.post(ledger, ticket as u32, buffers(sges));
-            posted = Some(value.map_err(refusal)?);
+            queue.post(buffers(sges)).map_err(refusal)?;
+            posted = Some(ticket);
             Ok(())
         });
         if let Some(posted) = posted {
-            producer.doorbell.ring(posted);
+            producer.doorbell.ring(queue.commit(ledger, posted as u32));
         }
         result
     }

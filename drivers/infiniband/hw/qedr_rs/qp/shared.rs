@@ -18,6 +18,9 @@ use kernel::{
 use qed::QpEvent;
 use rdma::qp::{Event, Init, Kind, Modify, Report, State};
 
+const RAISE_LAST_WQE: u64 = 0;
+const REVIEW: u64 = 1;
+
 #[pin_data]
 pub(crate) struct Shared {
     /// `None` while the QP is being created or destroyed.
@@ -29,7 +32,9 @@ pub(crate) struct Shared {
     raised_fatal: AtomicFlag,
     raised_last_wqe: AtomicFlag,
     #[pin]
-    raise_last_wqe: Work<Self>,
+    raise_last_wqe: Work<Self, RAISE_LAST_WQE>,
+    #[pin]
+    review: Work<Self, REVIEW>,
     events: Arc<Events>,
     /// Dropped last: holds up the adapter's removal while work is queued.
     _function: qed::Function,
@@ -44,6 +49,7 @@ impl Shared {
             raised_fatal: AtomicFlag::new(false),
             raised_last_wqe: AtomicFlag::new(false),
             raise_last_wqe <- new_work!("qedr_rs::qp::raise_last_wqe"),
+            review <- new_work!("qedr_rs::qp::review"),
             events: device.events.clone(),
             _function: device.function.clone(),
         });
@@ -75,8 +81,7 @@ impl Shared {
     /// is not known to send.
     fn has_failed(this: &Arc<Self>) {
         if this.uses_srq && !this.raised_last_wqe.xchg(true, Full) {
-            // An error means that it is queued already.
-            let _ = this.events.work.enqueue(this.clone());
+            this.events.work.enqueue::<_, RAISE_LAST_WQE>(this.clone());
         }
     }
 
@@ -108,7 +113,12 @@ impl Shared {
         let machine = machine.as_mut().ok_or(EINVAL)?;
         let result = verb(machine);
         match machine.state() {
-            State::Error => Self::has_failed(this),
+            State::Error => {
+                if !this.events.waits_for_firmware() {
+                    machine.flush_without_firmware();
+                }
+                Self::has_failed(this);
+            }
             State::Reset => {
                 this.raised_fatal.store(false, Release);
                 this.raised_last_wqe.store(false, Release);
@@ -116,6 +126,11 @@ impl Shared {
             _ => {}
         }
         result
+    }
+
+    /// Has what is due in the QP's state done, soon.
+    pub(crate) fn review(this: &Arc<Self>) {
+        this.events.work.enqueue::<_, REVIEW>(this.clone());
     }
 
     pub(super) fn modify(this: &Arc<Self>, device: &Device, modify: &Modify) -> Result {
@@ -128,10 +143,19 @@ impl Shared {
 }
 
 impl_has_work! {
-    impl HasWork<Self> for Shared { self.raise_last_wqe }
+    impl HasWork<Self, RAISE_LAST_WQE> for Shared { self.raise_last_wqe }
+    impl HasWork<Self, REVIEW> for Shared { self.review }
 }
 
-impl WorkItem for Shared {
+impl WorkItem<REVIEW> for Shared {
+    type Pointer = Arc<Self>;
+
+    fn run(this: Arc<Self>) {
+        Self::run(&this, |_| Ok(())).ok();
+    }
+}
+
+impl WorkItem<RAISE_LAST_WQE> for Shared {
     type Pointer = Arc<Self>;
 
     fn run(this: Arc<Self>) {

@@ -94,6 +94,17 @@ impl Machine {
         self.enter(State::Error, &Settings::default(), device).ok();
     }
 
+    /// Takes a kernel client's failed QP away from firmware, and has the driver flush its queues.
+    pub(super) fn flush_without_firmware(&mut self) {
+        if let Some(queues) = &self.kernel {
+            queues.bypass_firmware();
+            for state in [qed::qp::State::Reset, qed::qp::State::Error] {
+                self.hardware.modify(state, &Settings::default()).ok();
+            }
+            queues.follow(State::Error);
+        }
+    }
+
     fn enter(&mut self, next: State, settings: &Settings, device: &device::Device) -> Result {
         if let (Some(queues), State::Reset) = (&self.kernel, next) {
             queues.close();
