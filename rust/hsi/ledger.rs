@@ -3,11 +3,9 @@
 //! The outstanding requests of a send or receive queue.
 
 use core::ops::Deref;
-use core::sync::atomic::{
-    AtomicU32, AtomicU64,
-    Ordering::{Acquire, Relaxed, Release},
-};
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
+use crate::atomic::{AtomicU32, AtomicU64};
 use crate::wqe::{Control, COMPLETION};
 use crate::{Completion, Opcode};
 
@@ -91,7 +89,7 @@ impl<S: Deref<Target = [Slot]>> Ledger<S> {
 
     /// Up to `count` slots from that of `serial`, as far as they are contiguous.
     #[inline(always)]
-    pub(crate) fn slots_from(&self, serial: u32, count: u32) -> Option<&[Slot]> {
+    pub fn slots_from(&self, serial: u32, count: u32) -> Option<&[Slot]> {
         let (start, last) = (serial & self.mask, self.mask);
         let count = count.min(last.wrapping_sub(start).wrapping_add(1));
         self.slots.get(start as usize..)?.get(..count as usize)

@@ -73,6 +73,12 @@ mod shared;
 mod table;
 mod wqe;
 
+// The provider's model tests run on atomics that loom can reorder.
+#[cfg(not(loom))]
+use core::sync::atomic;
+#[cfg(loom)]
+use loom::sync::atomic;
+
 pub use completion::{Completion, Opcode, Status, WC_WITH_IMMEDIATE, WC_WITH_INVALIDATE};
 pub use counted::{CountedQueue, RingWriter};
 pub use cq::{CompletionQueue, Departed, Fault, Owner, Owners};
@@ -83,7 +89,7 @@ pub use producer::PostError;
 pub use push::{PushPolicy, PushWindow};
 pub use receive::ReceiveQueue;
 pub use ring::{CqRing, Element, WorkRing, CQE_BYTES, ELEMENT_BYTES};
-pub use send::{SendQueue, Transfer, Transfers};
+pub use send::{LaneRing, Place, SendQueue, Transfer, Transfers, LANE_ELEMENTS};
 pub use shape::{CqShape, Shape};
 pub use shared::{SharedLedger, SharedQueue};
 pub use table::{Entry, Handle, Key, Table};

@@ -132,6 +132,17 @@ impl<R: WorkRing> Producer<R> {
     }
 
     #[inline(always)]
+    pub(crate) fn stride(&self) -> u32 {
+        self.shape.stride
+    }
+
+    /// All that says where the next requests go, and how many are known to fit.
+    #[inline(always)]
+    pub(crate) fn position(&self) -> (u32, u32, u32) {
+        (self.head, self.staged, self.limit)
+    }
+
+    #[inline(always)]
     pub(crate) fn cursor(&self, index: u32) -> Cursor<'_, R> {
         Cursor {
             ring: &self.ring,

@@ -2,6 +2,7 @@
 
 //! Posting to a send queue.
 
+mod lane;
 mod run;
 
 use core::ops::Deref;
@@ -16,6 +17,7 @@ use crate::{
     Sge, Shape, Slot, WorkRing, ELEMENT_BYTES, SEND_FENCE, SEND_SIGNALED, SEND_SOLICITED,
 };
 
+pub use lane::{LaneRing, Place, LANE_ELEMENTS};
 pub use run::{Transfer, Transfers};
 
 /// What the first element of a WQE and the request's slot are made from.
@@ -34,6 +36,21 @@ impl Head {
     #[inline(always)]
     fn element(self, control: u32) -> Element {
         [self.fields.0, pair(self.fields.1, control)]
+    }
+
+    /// The control field. `flags` has its flags for each combination of the request's.
+    #[inline(always)]
+    fn control(self, flags: &[u32; 8], request: Request, elements: u32, previous: u32) -> u32 {
+        let asked = flags.get(request.flags as usize & 7).copied().unwrap_or(0);
+        Control {
+            kind: self.kind,
+            flags: self.flags,
+            elements: elements as u8,
+            previous: 0,
+        }
+        .encode()
+            | asked
+            | previous
     }
 
     #[inline(always)]
@@ -85,6 +102,8 @@ pub struct SendQueue<R> {
     previous: u32,
     /// The flags of the control field for each combination of the request's.
     flags: [u32; 8],
+    /// Where the producer was when the lane was last in use.
+    paused: (u32, u32, u32),
 }
 
 impl<R: WorkRing> SendQueue<R> {
@@ -104,31 +123,14 @@ impl<R: WorkRing> SendQueue<R> {
             producer: Producer::new(ring, shape, icid),
             previous: 0,
             flags,
+            paused: (0, 0, 0),
         }
-    }
-
-    #[inline(always)]
-    fn control(&self, request: Request, head: Head, elements: u32, previous: u32) -> u32 {
-        let asked = self
-            .flags
-            .get(request.flags as usize & 7)
-            .copied()
-            .unwrap_or(0);
-        Control {
-            kind: head.kind,
-            flags: head.flags,
-            elements: elements as u8,
-            previous: 0,
-        }
-        .encode()
-            | asked
-            | previous
     }
 
     /// Fills in the slot's fields for a send, and returns the next WQE's first element.
     #[inline(always)]
     fn open(&mut self, slot: &Slot, request: Request, head: Head, elements: u32) -> Element {
-        let control = self.control(request, head, elements, self.previous);
+        let control = head.control(&self.flags, request, elements, self.previous);
         self.previous = Control::following(elements as u8);
         head.remember(slot, control);
         head.element(control)
@@ -166,9 +168,7 @@ impl<R: WorkRing> SendQueue<R> {
         if sges.len() > MAX_SGES as usize {
             return Err(PostError::Invalid);
         }
-        let length = sges
-            .clone()
-            .fold(0u32, |sum, sge| sum.saturating_add(sge.length));
+        let length = total_length(sges.clone());
         if length > MAX_MESSAGE {
             return Err(PostError::Invalid);
         }
@@ -225,13 +225,8 @@ impl<R: WorkRing> SendQueue<R> {
             index = self.producer.write::<1>(index, inline_elements(chunk));
             rest = after;
         }
-        if !rest.is_empty() {
-            let mut chunk = [0; ELEMENT_BYTES];
-            chunk
-                .iter_mut()
-                .zip(rest)
-                .for_each(|(to, from)| *to = *from);
-            index = self.producer.write::<1>(index, inline_elements(&chunk));
+        if let Some(tail) = inline_tail(data) {
+            index = self.producer.write(index, [tail]);
         }
         self.producer.stage(slot, request.id, index);
         Ok(())
@@ -333,20 +328,25 @@ impl<R: WorkRing> SendQueue<R> {
         })
     }
 
-    /// Names the remote SRQ of the transfer or atomic operation that was staged last.
+    /// Names the remote SRQ of the request that was staged last, unless that is a local one.
     #[inline]
     pub fn set_xrc_srq<S: Deref<Target = [Slot]>>(&mut self, ledger: &Ledger<S>, number: u32) {
         let staged = self.producer.staged;
         if let Some(last) = ledger
             .slot(staged.wrapping_sub(1))
             .filter(|_| staged != ledger.posted())
+            .filter(|last| (last.control.load(Relaxed) as u8) < kind::INVALIDATE)
         {
-            let start = last.start.load(Relaxed);
-            let [fields, control] = self.producer.cursor(start).read();
-            self.producer
-                .cursor(start)
-                .write([fields, pair(number, high(control))]);
+            self.write_xrc_srq(last.start.load(Relaxed), number);
         }
+    }
+
+    #[inline]
+    fn write_xrc_srq(&self, start: u32, number: u32) {
+        let [fields, control] = self.producer.cursor(start).read();
+        self.producer
+            .cursor(start)
+            .write([fields, pair(number, high(control))]);
     }
 
     /// Makes the staged requests outstanding. Returns the doorbell value, if there were any.
@@ -382,6 +382,25 @@ impl<R: WorkRing> SendQueue<R> {
         self.previous = 0;
         self.producer.reset(ledger);
     }
+}
+
+#[inline(always)]
+fn total_length(sges: impl Iterator<Item = Sge>) -> u32 {
+    sges.fold(0, |sum, sge| sum.saturating_add(sge.length))
+}
+
+/// The last element of inline data, if the data does not fill it.
+#[inline(always)]
+fn inline_tail(data: &[u8]) -> Option<Element> {
+    let bytes = Some(data.len() % ELEMENT_BYTES).filter(|&bytes| bytes != 0)?;
+    let end = match data.last_chunk() {
+        Some(chunk) => u128::from_be_bytes(*chunk),
+        None => data
+            .iter()
+            .fold(0, |end, &byte| (end << 8) | u128::from(byte)),
+    };
+    let tail = end.wrapping_shl((ELEMENT_BYTES.wrapping_sub(bytes) as u32).wrapping_mul(8));
+    Some([(tail >> 64) as u64, tail as u64])
 }
 
 /// Inline data as firmware wants it: with the bytes of each word reversed.

@@ -5,11 +5,9 @@
 //! An SRQ has no doorbell: firmware reads two producer counts from memory. Each WQE carries its
 //! `wr_id`, which comes back in the CQE, so the host only counts.
 
-use core::sync::atomic::{
-    AtomicU32,
-    Ordering::{AcqRel, Acquire, Release},
-};
+use core::sync::atomic::Ordering::{AcqRel, Acquire, Release};
 
+use crate::atomic::AtomicU32;
 use crate::limits::MAX_SGES;
 use crate::producer::Cursor;
 use crate::ring::pair;

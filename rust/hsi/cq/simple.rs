@@ -71,23 +71,39 @@ impl<R: CqRing> CompletionQueue<R> {
             .inspect(|_| self.report(owners))
     }
 
-    /// As [`next`](Self::next), if that is the success of one send or of a plain receive, and
-    /// is not before a stop. Otherwise it does nothing.
+    /// As [`next`](Self::next), if that is the success of one send and is not before a stop.
+    /// Otherwise it does nothing. Only a queue that keeps reservations needs `RESERVED`, since any
+    /// other stops only at the ring's end.
     #[inline(always)]
-    pub fn next_simple<'a, O: Owners>(
+    pub fn next_sent<'a, O: Owners, const RESERVED: bool>(
         &mut self,
         owners: &'a O,
         sink: impl FnOnce(&'a O::Owner, Completion),
     ) -> bool {
-        (self.index as usize).wrapping_add(1) < self.stop as usize
-            && self.take_simple(owners, true, sink).is_some()
+        (!RESERVED || self.is_before_stop()) && self.take_simple(owners, false, sink).is_some()
+    }
+
+    /// As [`next_sent`](Self::next_sent), for a plain receive.
+    #[inline(always)]
+    pub fn next_received<'a, O: Owners>(
+        &mut self,
+        owners: &'a O,
+        sink: impl FnOnce(&'a O::Owner, Completion),
+    ) -> bool {
+        self.is_before_stop() && self.take_simple(owners, true, sink).is_some()
+    }
+
+    /// Whether the entry after the current one is before the stop.
+    #[inline(always)]
+    fn is_before_stop(&self) -> bool {
+        ((self.index as usize).wrapping_add(1) as u32) < self.stop
     }
 
     #[inline(always)]
     fn take_simple<'a, O: Owners>(
         &mut self,
         owners: &'a O,
-        receives_too: bool,
+        receive: bool,
         sink: impl FnOnce(&'a O::Owner, Completion),
     ) -> Option<usize> {
         let index = self.index as usize;
@@ -96,10 +112,10 @@ impl<R: CqRing> CompletionQueue<R> {
             return None;
         }
         let tail = Tail(self.ring.read(index, TAIL_WORD));
-        if tail.is_sent(self.toggle) {
+        if !receive && tail.is_sent(self.toggle) {
             let (owner, completion) = self.lone_send(owners, index)?;
             sink(owner, completion);
-        } else if receives_too && tail.is_received(self.toggle) {
+        } else if receive && tail.is_received(self.toggle) {
             let (owner, completion) = self.plain_receive(owners, index)?;
             sink(owner, completion);
         } else {

@@ -108,7 +108,7 @@ impl<R: WorkRing> SendQueue<R> {
             return false;
         }
         let head = Head::transfer(request, operation, sge.length);
-        let control = self.control(request, head, ELEMENTS, previous);
+        let control = head.control(&self.flags, request, ELEMENTS, previous);
         self.producer.ring.write_all(
             start as usize,
             [

@@ -75,7 +75,8 @@ fn traffic(seed: u64, mut cq: Cq, depth: u32, reserved: bool) {
                 let mut check = |_: &Books, polled: Completion| {
                     assert_eq!(polled.id, expected.pop_front().unwrap().1)
                 };
-                while cq.queue.next_simple(&cq.around, &mut check)
+                while cq.queue.next_sent::<_, true>(&cq.around, &mut check)
+                    || cq.queue.next_received(&cq.around, &mut check)
                     || cq.queue.next(&cq.around, &mut check)
                 {}
             }

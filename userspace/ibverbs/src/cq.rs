@@ -144,19 +144,19 @@ unsafe fn create<P: Provider>(
             null_mut()
         };
         require(mask & PD == 0 || !pd.is_null(), Errno::INVALID)?;
-        let domain = Domain::of(pd);
+        let (domain, ignore_overrun) = (Domain::of(pd), flags & IGNORE_OVERRUN != 0);
 
         let blank = Blank::<sys::ibv_cq_ex, CqData<P::Cq>>::new()?;
         // Events are commonly fetched by a thread of their own, so a channel keeps the lock.
         let threaded = flags & SINGLE_THREADED == 0 && domain.is_threaded() || !channel.is_null();
         let listing = extended.then(|| {
-            poll::extend::<P::Cq>(&mut *blank.header());
+            poll::extend::<P::Cq>(&mut *blank.header(), threaded, ignore_overrun);
             context::health::<P>(context).list(Extended::Cq(blank.header()))
         });
         let (header, listing) = (blank.header().cast(), listing.transpose()?);
         let mut command = CreateCq {
             cqe: (*asked).cqe,
-            ignore_overrun: flags & IGNORE_OVERRUN != 0,
+            ignore_overrun,
             domain: &domain,
             context,
             channel,

@@ -34,6 +34,7 @@ mod poll;
 mod post;
 mod qp;
 mod srq;
+mod sync;
 
 pub use context::{DeviceAttributes, Open};
 pub use cq::{Cq, CreateCq};
@@ -47,7 +48,7 @@ pub use log::log_error;
 pub use memory::{page_bytes, Buffer, DeviceFile, Mapping, Register, Watched};
 pub use object::Shared;
 pub use poll::{CompletionQueue, WorkCompletion};
-pub use post::{ReceiveQueue, SendQueue};
+pub use post::{ReceiveQueue, SendQueue, SendRing};
 pub use qp::{Capacities, CreateQp, Modification, Qp, QpKind, QpParts, QpState};
 pub use srq::{CreateSrq, Srq};
 

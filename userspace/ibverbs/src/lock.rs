@@ -4,7 +4,9 @@
 
 use core::cell::UnsafeCell;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use core::sync::atomic::{AtomicI32, AtomicUsize};
+
+use crate::sync::atomic::{AtomicI32, AtomicUsize};
+use crate::sync::{spin_loop, this_thread};
 
 /// Proof that the provider was called for a control verb, and so not from under a queue's lock.
 pub struct Control(());
@@ -16,11 +18,6 @@ impl Control {
     pub(crate) unsafe fn new() -> Self {
         Self(())
     }
-}
-
-fn this_thread() -> usize {
-    // SAFETY: It has no requirements.
-    unsafe { libc::pthread_self() as usize }
 }
 
 /// A spin lock, unless the program has promised to use the object from one thread at a time.
@@ -39,6 +36,9 @@ pub(crate) struct Lock<T> {
     unneeded: bool,
     value: UnsafeCell<T>,
     section: AtomicUsize,
+    /// Lets loom see each use of the value.
+    #[cfg(loom)]
+    uses: loom::cell::Cell<()>,
 }
 
 // SAFETY: By the invariant, one thread at a time has the value.
@@ -65,6 +65,8 @@ impl<T> Lock<T> {
             unneeded: !needed,
             section: AtomicUsize::new(0),
             value: UnsafeCell::new(value),
+            #[cfg(loom)]
+            uses: loom::cell::Cell::new(()),
         }
     }
 
@@ -83,7 +85,7 @@ impl<T> Lock<T> {
         // A waiter subtracts once for each release that it sees, so the count cannot wrap.
         while !self.unneeded && self.free.fetch_sub(1, Acquire) != 1 {
             while self.free.load(Relaxed) != 1 {
-                core::hint::spin_loop();
+                spin_loop();
             }
         }
     }
@@ -125,11 +127,6 @@ impl<T> Lock<T> {
         }
     }
 
-    #[inline(always)]
-    pub(crate) fn is_unneeded(&self) -> bool {
-        self.unneeded
-    }
-
     /// Starts a section.
     #[inline(always)]
     pub(crate) fn enter(&self) {
@@ -150,14 +147,10 @@ impl<T> Lock<T> {
     #[inline(always)]
     #[allow(clippy::mut_from_ref)]
     pub(crate) unsafe fn held(&self) -> &mut T {
+        #[cfg(loom)]
+        self.uses.set(());
         // SAFETY: The caller's promise.
         unsafe { &mut *self.value.get() }
-    }
-
-    /// Ends the calling thread's section, and keeps the lock.
-    #[inline(always)]
-    pub(crate) fn keep(&self) {
-        self.section.store(0, Relaxed);
     }
 
     /// Ends a section.
@@ -167,7 +160,7 @@ impl<T> Lock<T> {
     /// The calling thread must be in one, and have no reference to the value.
     #[inline(always)]
     pub(crate) unsafe fn leave(&self) {
-        self.keep();
+        self.section.store(0, Relaxed);
         // SAFETY: The caller's promise.
         unsafe { self.release() }
     }

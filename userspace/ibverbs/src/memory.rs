@@ -2,10 +2,13 @@
 
 //! Memory that is shared with the adapter or the kernel: rings and registers.
 //!
-//! All access is volatile, and no reference to such memory is ever made.
+//! All access is volatile, and no reference to such memory is made, except to a WQE that the
+//! adapter has not been given yet.
 
 use core::ffi::c_int;
 use core::ptr::{null_mut, NonNull};
+
+use hsi::{Element, WorkRing};
 
 use crate::domain::{Domain, Lent};
 use crate::error::{check, require};
@@ -208,6 +211,28 @@ impl<const N: usize> Buffer<N> {
                 }
             }
         }
+    }
+}
+
+impl WorkRing for Buffer<2> {
+    #[inline(always)]
+    fn elements(&self) -> usize {
+        self.entries
+    }
+
+    #[inline(always)]
+    fn read(&self, index: usize) -> Element {
+        [self.read(index, 0), self.read(index, 1)]
+    }
+
+    #[inline(always)]
+    fn write(&self, index: usize, element: Element) {
+        self.write(index, [element]);
+    }
+
+    #[inline(always)]
+    fn write_all<const N: usize>(&self, start: usize, elements: [Element; N]) {
+        self.write(start, elements);
     }
 }
 

@@ -7,13 +7,14 @@ mod extended;
 use core::cell::{Cell, UnsafeCell};
 use core::ffi::c_int;
 use core::mem::MaybeUninit;
-use core::sync::atomic::{fence, AtomicPtr, Ordering::Acquire, Ordering::Relaxed};
+use core::sync::atomic::Ordering::{Acquire, Relaxed};
 
 use hsi::{doorbell::Arm, Completion};
 
 pub(crate) use self::extended::extend;
 use crate::fatal::Listing;
 use crate::object::Object;
+use crate::sync::atomic::{fence, AtomicPtr};
 use crate::{Buffer, Control, Domain, Lock};
 
 /// A completion, and the numbers of its QPs.
@@ -59,8 +60,12 @@ pub trait CompletionQueue: Send + 'static {
     /// Passes the next completion to `sink`, and returns whether there was one.
     fn next(&mut self, sink: impl FnOnce(WorkCompletion)) -> bool;
 
-    /// As [`next`](Self::next) if that is quickly done. Otherwise it does nothing.
-    fn next_quickly(&mut self, sink: impl FnOnce(WorkCompletion)) -> bool;
+    /// As [`next`](Self::next) for a send, if that is quickly done and leaves the toggle as it is.
+    /// Otherwise it does nothing. `IGNORE_OVERRUN` is set at least for a CQ that was created so.
+    fn next_sent<const IGNORE_OVERRUN: bool>(&mut self, sink: impl FnOnce(WorkCompletion)) -> bool;
+
+    /// The same for a receive.
+    fn next_received(&mut self, sink: impl FnOnce(WorkCompletion)) -> bool;
 
     /// Tells the adapter what [`next`](Self::next) has consumed.
     fn report(&mut self);
@@ -130,10 +135,14 @@ impl Watch {
     }
 
     #[inline(always)]
-    fn is_empty(&self) -> bool {
-        let flags = self.place.load(Relaxed).map_addr(|address| address & !1);
+    fn is_empty<const THREADED: bool>(&self) -> bool {
+        let place = self.place.load(Relaxed);
+        let flags = place.map_addr(|address| address & !1);
         // SAFETY: By the invariant.
         let toggle = unsafe { flags.read_volatile() } & 1;
+        if !THREADED {
+            return toggle == place.addr() as u8 & 1;
+        }
         // If another thread has polled on meanwhile, that byte means nothing.
         fence(Acquire);
         self.place.load(Relaxed).addr() == flags.addr() | usize::from(toggle)
@@ -144,7 +153,7 @@ pub(crate) struct CqData<T> {
     watch: Watch,
     queue: Lock<T>,
     /// The completion that extended polling is at. Only the thread in the section uses it.
-    current: UnsafeCell<sys::ibv_wc>,
+    current: UnsafeCell<extended::Current>,
     _listing: Option<Listing>,
     _domain: Domain,
 }
@@ -203,7 +212,7 @@ unsafe extern "C" fn poll<T: CompletionQueue>(
     // between acquiring and releasing its lock.
     unsafe {
         let cq = CqObject::<T>::of(header);
-        if cq.watch.is_empty() {
+        if cq.watch.is_empty::<true>() {
             return 0;
         }
         if budget != 1 || !cq.queue.try_acquire() {

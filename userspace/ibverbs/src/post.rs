@@ -3,6 +3,7 @@
 //! Posting work requests: what a provider's queues offer, and the ways in which programs reach them.
 
 pub(crate) mod builder;
+mod lane;
 mod receive;
 mod request;
 mod send;
@@ -10,13 +11,17 @@ mod send;
 use core::ffi::c_int;
 
 use hsi::{Atomic, Binding, Operation, Remote, Request, Sge, Transfer, Transfers};
+use hsi::{LaneRing, Ledger, Slot};
 
+pub use self::lane::SendRing;
 use crate::{Errno, Provider, Result};
 
 /// The provider's send queue. Its methods are called under the queue's lock.
 ///
 /// Those that post stage one request, or fail and leave the queue as it was.
 pub trait SendQueue: Send + 'static {
+    /// Its ring and its ledger, for the calls that write a request in place.
+    fn parts(&mut self) -> (&mut hsi::SendQueue<impl LaneRing>, &Ledger<Vec<Slot>>);
     /// Whether the QP's state allows posting.
     fn is_open(&self) -> bool;
     /// Stages a request if that is quickly done and the queue is open, and returns whether it did.
@@ -51,12 +56,8 @@ pub trait SendQueue: Send + 'static {
     fn invalidate(&mut self, request: Request, key: u32) -> Result;
     /// Stages the bind of a type 2 window.
     fn bind(&mut self, request: Request, binding: Binding) -> Result;
-    /// Names the remote SRQ of the transfer or atomic operation that was staged last.
-    fn set_xrc_srq(&mut self, number: u32);
     /// Hands the staged requests to the adapter.
     fn commit(&mut self);
-    /// Forgets the staged requests.
-    fn abort(&mut self);
 }
 
 /// The provider's receive queue, shared or not. It is used as a [`SendQueue`] is.

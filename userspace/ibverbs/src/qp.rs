@@ -309,7 +309,7 @@ unsafe fn create<P: Provider>(
         let blank = Blank::<sys::verbs_qp, Qp<P>>::new()?;
         let header = blank.header();
         let listing = builders.then(|| {
-            builder::extend::<P>(&mut *header.cast());
+            builder::extend::<P>(&mut *header.cast(), domain.is_threaded());
             context::health::<P>(context).list(Extended::Qp(header.cast()))
         });
         let listing = listing.transpose()?;

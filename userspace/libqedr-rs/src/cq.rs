@@ -17,7 +17,7 @@ use crate::ring::{allocate, Resource, Ring};
 pub(crate) const OVERRUN_SETTING: &str = "QEDR_OVERRUN_CQE";
 
 pub(crate) struct Queue {
-    ring: CompletionQueue<Ring<4>>,
+    ring: CompletionQueue<Ring>,
     pub(crate) members: Members,
 }
 
@@ -70,6 +70,7 @@ pub(crate) fn create(context: &Context, command: &mut CreateCq<'_>) -> Result<(Q
         ordinary.capacity(),
         CqRequest { addr, len },
     )?;
+    // Until the first doorbell, the record is zero: a command that does nothing.
     let doorbell = context.doorbell::<u64>(response.db_offset, response.db_rec_addr)?;
     let watched = buffer.watched();
     let ring = CompletionQueue::new(
@@ -78,7 +79,6 @@ pub(crate) fn create(context: &Context, command: &mut CreateCq<'_>) -> Result<(Q
         Merge::Set,
         reservations.is_some(),
     );
-    doorbell.record.write(ring.doorbell());
     Ok((
         Queue {
             ring,
@@ -125,10 +125,21 @@ impl ibverbs::CompletionQueue for Queue {
     }
 
     #[inline(always)]
-    fn next_quickly(&mut self, sink: impl FnOnce(WorkCompletion)) -> bool {
-        self.ring.next_simple(&self.members, |member, completion| {
-            sink(numbered(member, completion))
-        })
+    fn next_sent<const IGNORE_OVERRUN: bool>(&mut self, sink: impl FnOnce(WorkCompletion)) -> bool {
+        self.ring.next_sent::<_, IGNORE_OVERRUN>(
+            &self.members,
+            #[inline(always)]
+            |member, completion| sink(numbered(member, completion)),
+        )
+    }
+
+    #[inline(always)]
+    fn next_received(&mut self, sink: impl FnOnce(WorkCompletion)) -> bool {
+        self.ring.next_received(
+            &self.members,
+            #[inline(always)]
+            |member, completion| sink(numbered(member, completion)),
+        )
     }
 
     #[inline(always)]

@@ -8,11 +8,11 @@ use ibverbs::{Buffer, Result, Shared};
 
 use crate::context::Context;
 use crate::members::Member;
-use crate::ring::{Doorbell, Ring};
+use crate::ring::Doorbell;
 
 pub(crate) struct Queue {
     pub(crate) open: bool,
-    ring: ReceiveQueue<Ring<2>>,
+    ring: ReceiveQueue<Buffer<2>>,
     member: Shared<Member>,
     doorbell: Doorbell<u32>,
 }
@@ -27,7 +27,7 @@ impl Queue {
         let doorbell = context.doorbell(response.rq_db_offset, response.rq_db_rec_addr)?;
         Ok(Self {
             open: false,
-            ring: ReceiveQueue::new(Ring(buffer), shape, response.rq_icid),
+            ring: ReceiveQueue::new(buffer, shape, response.rq_icid),
             member,
             doorbell,
         })

@@ -2,7 +2,7 @@
 
 //! Rings and doorbells, as `hsi` wants them.
 
-use hsi::{CqRing, Element, WorkRing};
+use hsi::CqRing;
 use ibverbs::{barrier, Buffer, Domain, Register, Result};
 
 /// What a ring is for. A parent domain's allocator gets it as the lower half of `resource_type`.
@@ -33,31 +33,10 @@ pub(crate) fn defaults<T: Default>(count: usize) -> Result<Vec<T>> {
     Ok(values)
 }
 
-pub(crate) struct Ring<const N: usize>(pub(crate) Buffer<N>);
+/// The ring of a CQ.
+pub(crate) struct Ring(pub(crate) Buffer<4>);
 
-impl WorkRing for Ring<2> {
-    #[inline(always)]
-    fn elements(&self) -> usize {
-        self.0.entries()
-    }
-
-    #[inline(always)]
-    fn read(&self, index: usize) -> Element {
-        [self.0.read(index, 0), self.0.read(index, 1)]
-    }
-
-    #[inline(always)]
-    fn write(&self, index: usize, element: Element) {
-        self.0.write(index, [element]);
-    }
-
-    #[inline(always)]
-    fn write_all<const N: usize>(&self, start: usize, elements: [Element; N]) {
-        self.0.write(start, elements);
-    }
-}
-
-impl CqRing for Ring<4> {
+impl CqRing for Ring {
     #[inline(always)]
     fn entries(&self) -> usize {
         self.0.entries()

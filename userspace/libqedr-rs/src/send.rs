@@ -4,14 +4,14 @@
 
 use hsi::abi::QpResponse;
 use hsi::{
-    Atomic, Binding, Operation, PushPolicy, PushWindow, Remote, Request, SendQueue, Sge, Shape,
-    Transfer, Transfers,
+    Atomic, Binding, LaneRing, Ledger, Operation, PushPolicy, PushWindow, Remote, Request,
+    SendQueue, Sge, Shape, Slot, Transfer, Transfers,
 };
-use ibverbs::{barrier, Buffer, Errno, Register, Result, Shared};
+use ibverbs::{barrier, Buffer, Errno, Register, Result, SendRing, Shared};
 
 use crate::context::Context;
 use crate::members::Member;
-use crate::ring::{Doorbell, Ring};
+use crate::ring::Doorbell;
 
 struct Window {
     push: Register<[u64; hsi::doorbell::PUSH_BYTES / 8]>,
@@ -44,7 +44,7 @@ pub(crate) struct Queue {
     pub(crate) open: bool,
     pub(crate) push: PushPolicy,
     atomics: bool,
-    ring: SendQueue<Ring<2>>,
+    ring: SendQueue<SendRing<Member>>,
     member: Shared<Member>,
     window: Window,
 }
@@ -66,7 +66,12 @@ impl Queue {
                 ..context.push
             },
             atomics: response.atomic_supported != 0,
-            ring: SendQueue::new(Ring(buffer), shape, response.sq_icid, signal_all),
+            ring: SendQueue::new(
+                SendRing::new(buffer, member.clone()),
+                shape,
+                response.sq_icid,
+                signal_all,
+            ),
             member,
             window: Window {
                 push: context.window.register(0)?,
@@ -76,12 +81,18 @@ impl Queue {
     }
 
     pub(crate) fn reset(&mut self) {
+        self.ring.lift(&self.member.send);
         self.ring.reset(&self.member.send);
         self.window.record(self.ring.doorbell(&self.member.send));
     }
 }
 
 impl ibverbs::SendQueue for Queue {
+    #[inline(always)]
+    fn parts(&mut self) -> (&mut SendQueue<impl LaneRing>, &Ledger<Vec<Slot>>) {
+        (&mut self.ring, &self.member.send)
+    }
+
     #[inline(always)]
     fn is_open(&self) -> bool {
         self.open
@@ -155,17 +166,9 @@ impl ibverbs::SendQueue for Queue {
         Ok(self.ring.bind(&self.member.send, request, binding)?)
     }
 
-    fn set_xrc_srq(&mut self, number: u32) {
-        self.ring.set_xrc_srq(&self.member.send, number);
-    }
-
     #[inline(always)]
     fn commit(&mut self) {
         self.ring
             .commit_and_push(&self.member.send, &self.push, &self.window);
-    }
-
-    fn abort(&mut self) {
-        self.ring.abort(&self.member.send);
     }
 }

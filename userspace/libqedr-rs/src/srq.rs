@@ -10,10 +10,10 @@ use ibverbs::{barrier, page_bytes, Buffer, Control, CreateSrq, Errno, Result, Sh
 
 use crate::context::Context;
 use crate::members::{Demand, Member, SharedAccount};
-use crate::ring::{allocate, Resource, Ring};
+use crate::ring::{allocate, Resource};
 
 pub(crate) struct Queue {
-    ring: SharedQueue<Ring<2>>,
+    ring: SharedQueue<Buffer<2>>,
     /// Where firmware reads the producer counts. The C driver needs them at the start of a page.
     producers: Buffer<2>,
     pub(crate) account: Shared<SharedAccount>,
@@ -71,7 +71,7 @@ pub(crate) fn create(
     };
     Ok((
         Queue {
-            ring: SharedQueue::new(Ring(buffer), shape),
+            ring: SharedQueue::new(buffer, shape),
             producers,
             account,
         },

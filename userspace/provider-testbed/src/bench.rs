@@ -72,7 +72,7 @@ impl Lane {
                     inline: 64,
                     loopback: true,
                     unlocked,
-                    fault: None,
+                    ..Default::default()
                 },
             )
             .unwrap();

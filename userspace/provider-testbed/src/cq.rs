@@ -10,7 +10,7 @@ use crate::{created, kernel, Bed};
 /// A work completion.
 pub type Wc = sys::ibv_wc;
 
-/// A completion queue. It is never destroyed.
+/// A completion queue. Dropping does not destroy it.
 pub struct Cq {
     pub(crate) raw: *mut sys::ibv_cq,
     icid: u16,
@@ -20,6 +20,8 @@ pub struct Cq {
 
 // SAFETY: Verbs are thread-safe, and no test shares a single-threaded CQ or one of libqedr's.
 unsafe impl Sync for Cq {}
+// SAFETY: Any thread may call verbs.
+unsafe impl Send for Cq {}
 
 impl Bed {
     /// Creates a CQ. With `flags`, which are `IBV_CREATE_CQ_ATTR_*`, it is an extended one.
@@ -111,6 +113,12 @@ impl Cq {
         // SAFETY: The CQ is an extended one.
         let started = unsafe { (*cq).start_poll.unwrap()(cq, &mut Default::default()) };
         [self.poll(&mut [Wc::default()]) as c_int, started]
+    }
+
+    /// `ibv_destroy_cq`.
+    pub fn destroy(self) {
+        // SAFETY: The CQ is alive, and is not used again.
+        assert_eq!(unsafe { sys::ibv_destroy_cq(self.raw) }, 0);
     }
 
     /// `ibv_req_notify_cq`.

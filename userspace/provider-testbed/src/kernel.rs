@@ -31,7 +31,7 @@ thread_local! {
     /// The QPs that this thread has created and not destroyed.
     pub(crate) static LIVE_QPS: Cell<usize> = Cell::default();
     /// The icid for the next CQ, or for the receive queue of the next QP.
- pub(crate) static NEXT_ICID: Cell<u16> = const { Cell::new(0) };
+    pub(crate) static NEXT_ICID: Cell<u16> = const { Cell::new(0) };
     /// The request for the last CQ that this thread created.
     pub(crate) static LAST_CQ: Cell<CqRequest> = Cell::default();
     /// The same for the last QP.
@@ -190,6 +190,11 @@ unsafe extern "C" fn ibv_query_gid(
 #[no_mangle]
 extern "C" fn ibv_cmd_destroy_qp() -> c_int {
     LIVE_QPS.set(LIVE_QPS.get() - 1);
+    0
+}
+
+#[no_mangle]
+extern "C" fn ibv_cmd_destroy_cq() -> c_int {
     0
 }
 

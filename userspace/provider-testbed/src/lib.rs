@@ -8,6 +8,7 @@
 
 #![cfg(target_arch = "x86_64")]
 
+mod batch;
 mod cq;
 mod kernel;
 mod qp;
@@ -26,7 +27,7 @@ pub use cq::{Cq, Wc};
 pub use kernel::Fault;
 pub use qp::{Qp, QpOptions};
 pub use requests::{Receives, Sends};
-pub use srq::XrcSrq;
+pub use srq::Srq;
 pub use sys;
 pub use trace::{Event, Trace};
 
@@ -58,7 +59,7 @@ pub struct Bed {
 }
 
 impl Bed {
-    /// Opens a device of the provider in that shared library.
+    /// Opens a device of the provider in that shared library, or for an empty name in this program.
     pub fn new(library: impl AsRef<Path>) -> Self {
         /// libibverbs has no file for a device that is not in sysfs, so this supplies one.
         unsafe extern "C" fn with_file(
@@ -143,7 +144,7 @@ impl Bed {
 
     /// Chooses the icid of the next object. A QP's send queue gets the one after it.
     fn next_icid(&self) -> u16 {
-        let icid = self.icids.replace(self.icids.get() + 2);
+        let icid = self.icids.replace((self.icids.get() + 2) % 4096);
         kernel::NEXT_ICID.set(icid);
         icid
     }

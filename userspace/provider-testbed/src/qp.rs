@@ -6,11 +6,11 @@ use std::ffi::c_int;
 
 use hsi::abi::QpRequest;
 
-use crate::{created, kernel, Bed, Cq, Fault, Receives, Sends};
+use crate::{created, kernel, Bed, Cq, Fault, Receives, Sends, Srq};
 
 /// What a QP is created with.
 #[derive(Clone, Copy, Default)]
-pub struct QpOptions {
+pub struct QpOptions<'a> {
     /// The depth of both queues.
     pub depth: u32,
     /// The inline bytes that it asks for.
@@ -19,13 +19,19 @@ pub struct QpOptions {
     pub loopback: bool,
     /// Whether it is in a thread domain, and has the `ibv_wr_*` calls.
     pub unlocked: bool,
+    /// Whether it has the `ibv_wr_*` calls without being in a thread domain.
+    pub builders: bool,
+    /// Whether it is the sender of an XRC connection.
+    pub xrc: bool,
+    /// The SRQ that it has instead of a receive queue.
+    pub srq: Option<&'a Srq>,
     /// How its creation is to go wrong.
     pub fault: Option<Fault>,
 }
 
 /// A connected QP with one SGE per request. Dropping destroys it.
 pub struct Qp {
-    raw: *mut sys::ibv_qp,
+    pub(crate) raw: *mut sys::ibv_qp,
     icid: u16,
     request: QpRequest,
     loopback: bool,
@@ -33,15 +39,20 @@ pub struct Qp {
 
 // SAFETY: Verbs are thread-safe, and no test shares a QP of a thread domain.
 unsafe impl Sync for Qp {}
+// SAFETY: Any thread may call verbs.
+unsafe impl Send for Qp {}
 
 impl Bed {
     /// Creates a QP whose queues both complete into `cq`, and takes it to RTS.
-    pub fn qp(&self, cq: &Cq, options: QpOptions) -> Result<Qp, c_int> {
+    pub fn qp(&self, cq: &Cq, options: QpOptions<'_>) -> Result<Qp, c_int> {
         let QpOptions {
             depth,
             inline,
             loopback,
             unlocked,
+            builders,
+            xrc,
+            srq,
             fault,
         } = options;
         kernel::FAULT.set(fault);
@@ -56,9 +67,14 @@ impl Bed {
                 max_recv_sge: 1,
                 max_inline_data: inline,
             },
-            qp_type: sys::IBV_QPT_RC,
+            srq: srq.map_or(std::ptr::null_mut(), |srq| srq.raw),
+            qp_type: if xrc {
+                sys::IBV_QPT_XRC_SEND
+            } else {
+                sys::IBV_QPT_RC
+            },
             comp_mask: sys::IBV_QP_INIT_ATTR_PD
-                | if unlocked {
+                | if unlocked || builders {
                     sys::IBV_QP_INIT_ATTR_SEND_OPS_FLAGS
                 } else {
                     0
@@ -155,6 +171,13 @@ impl Qp {
         })
     }
 
+    /// The elements of its send ring.
+    pub fn send_ring(&self) -> Vec<[u64; 2]> {
+        let (start, elements) = (self.request.sq_addr, self.request.sq_len as usize / 16);
+        // SAFETY: As in `rings`.
+        unsafe { std::slice::from_raw_parts(start as *const _, elements) }.to_vec()
+    }
+
     fn handle(&self) -> u64 {
         (u64::from(self.request.qp_handle_hi) << 32) | u64::from(self.request.qp_handle_lo)
     }
@@ -177,6 +200,11 @@ impl Qp {
             64 << 32,
             (u64::from(status) << 56) | (1 << 49) | (u64::from(count as u16) << 32),
         ]
+    }
+
+    /// The CQE that completes the receive `id` of its SRQ.
+    pub fn received_from_srq(&self, id: u64) -> [u64; 4] {
+        [id, self.handle(), 64 << 32, 2 << 49]
     }
 
     /// `ibv_post_send`.

@@ -44,6 +44,7 @@ impl Sends {
             ..Default::default()
         };
         wr.__bindgen_anon_1.imm_data = 0x0102_0304;
+        wr.qp_type.xrc.remote_srqn = 0x51_5253;
         wr.wr.atomic = sys::ibv_send_wr__bindgen_ty_2__bindgen_ty_2 {
             remote_addr: 0x1112_1314_1516_1718,
             compare_add: 0x2122_2324_2526_2728,
@@ -55,6 +56,12 @@ impl Sends {
             .collect();
         (1..count).for_each(|index| list[index - 1].next = &raw mut list[index]);
         Self { list, sges }
+    }
+
+    /// Has the ids count from `first`.
+    pub fn numbered(mut self, first: u64) -> Self {
+        self.list.iter_mut().for_each(|wr| wr.wr_id += first);
+        self
     }
 
     /// Changes the opcode of one request.

@@ -1,14 +1,16 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 
-//! An XRC SRQ, with the stand-ins for its kernel commands. Each gets the number zero.
+//! An SRQ, with the stand-ins for its kernel commands. Each gets the number zero.
 
 use std::ffi::c_int;
 use std::ptr::{null_mut, NonNull};
 
 use crate::{created, Bed, Cq, Receives};
 
-/// An XRC SRQ of depth one.
-pub struct XrcSrq(*mut sys::ibv_srq);
+/// A shared receive queue.
+pub struct Srq {
+    pub(crate) raw: *mut sys::ibv_srq,
+}
 
 #[no_mangle]
 unsafe extern "C" fn ibv_cmd_create_srq_ex(
@@ -22,40 +24,51 @@ unsafe extern "C" fn ibv_cmd_create_srq_ex(
 
 #[no_mangle]
 unsafe extern "C" fn ibv_cmd_destroy_srq(srq: *mut sys::ibv_srq) -> c_int {
-    // SAFETY: `XrcSrq::destroy` has put that there.
+    // SAFETY: `Srq::destroy` has put that there.
     unsafe { (*(*srq).srq_context.cast::<&mut dyn FnMut()>())() };
     0
 }
 
 impl Bed {
-    /// Creates an XRC SRQ that completes into `cq`.
-    pub fn xrc_srq(&self, cq: &Cq) -> XrcSrq {
+    /// Creates an XRC SRQ of depth one that completes into `cq`.
+    pub fn xrc_srq(&self, cq: &Cq) -> Srq {
+        self.create_srq(1, sys::IBV_SRQT_XRC, cq.raw)
+    }
+
+    /// Creates a basic SRQ.
+    pub fn srq(&self, depth: u32) -> Srq {
+        self.create_srq(depth, sys::IBV_SRQT_BASIC, null_mut())
+    }
+
+    fn create_srq(&self, max_wr: u32, srq_type: u32, cq: *mut sys::ibv_cq) -> Srq {
         let mut attributes = sys::ibv_srq_init_attr_ex {
             attr: sys::ibv_srq_attr {
-                max_wr: 1,
+                max_wr,
                 max_sge: 1,
                 srq_limit: 0,
             },
             comp_mask: sys::IBV_SRQ_INIT_ATTR_TM - 1,
-            srq_type: sys::IBV_SRQT_XRC,
+            srq_type,
             pd: self.pd,
             xrcd: NonNull::dangling().as_ptr(),
-            cq: cq.raw,
+            cq,
             ..Default::default()
         };
         // SAFETY: The objects are alive, but for the XRC domain, which only the command would read.
         let srq = unsafe { self.extended().create_srq_ex.unwrap()(self.context, &mut attributes) };
-        XrcSrq(created(srq).unwrap())
+        Srq {
+            raw: created(srq).unwrap(),
+        }
     }
 }
 
-impl XrcSrq {
-    /// Posts a receive, and returns the CQE that completes it.
+impl Srq {
+    /// Posts a receive, and returns the CQE that completes it on an XRC SRQ.
     pub fn receive(&self, receives: &mut Receives) -> Result<[u64; 4], c_int> {
         // SAFETY: The SRQ is alive, and the list owns its parts.
         let code = unsafe {
-            (*(*self.0).context).ops.post_srq_recv.unwrap()(
-                self.0,
+            (*(*self.raw).context).ops.post_srq_recv.unwrap()(
+                self.raw,
                 receives.list.as_mut_ptr(),
                 &mut null_mut(),
             )
@@ -67,8 +80,8 @@ impl XrcSrq {
     pub fn destroy(self, mut meanwhile: &mut dyn FnMut()) {
         // SAFETY: The SRQ is alive, and is not used again.
         let code = unsafe {
-            (*self.0).srq_context = (&raw mut meanwhile).cast();
-            sys::ibv_destroy_srq(self.0)
+            (*self.raw).srq_context = (&raw mut meanwhile).cast();
+            sys::ibv_destroy_srq(self.raw)
         };
         assert_eq!(code, 0);
     }

@@ -7,7 +7,7 @@
 use libc::{EINVAL, EIO, ENOENT, ENOMEM};
 use testbed::{sys::*, Bed, Cq, Fault, Qp, QpOptions, Receives, Sends, Wc};
 
-fn options(depth: u32) -> QpOptions {
+fn options(depth: u32) -> QpOptions<'static> {
     QpOptions {
         depth,
         ..Default::default()

@@ -2,16 +2,19 @@
 
 //! Posting through the `ibv_wr_*` calls.
 //!
-//! A builder call leaves a draft, and the setter of its data stages it. No call but the last can
-//! fail, so the first error is kept until `ibv_wr_complete`, which then drops the whole batch.
+//! A builder call begins a request in the queue's lane, and the setter of its data finishes it
+//! there. What does not fit the lane becomes a draft, which the setter stages as `ibv_post_send`
+//! would. No call but the last can fail, so the first error is kept until `ibv_wr_complete`, which
+//! then drops the whole batch.
 
 use core::ffi::{c_int, c_void};
+use core::slice;
 
 use hsi::limits::{MAX_INLINE, MAX_SGES};
-use hsi::{Atomic, Operation, Remote, Request, Sge};
+use hsi::{Atomic, Operation, Remote, Request};
 
 use super::request::{array, binding, inline, sge};
-use super::send::commit;
+use crate::error::require;
 use crate::qp::QpObject;
 use crate::{Errno, Provider, Result, SendQueue};
 
@@ -26,22 +29,18 @@ pub(crate) const PLAIN_OPERATIONS: u32 = sys::IBV_QP_EX_WITH_RDMA_WRITE
     | sys::IBV_QP_EX_WITH_RDMA_READ
     | sys::IBV_QP_EX_WITH_LOCAL_INV;
 
-#[derive(Clone, Copy, Default)]
-#[repr(u8)]
+/// A request that waits for its data outside the lane.
+#[derive(Clone, Copy)]
 enum Draft {
-    /// No request has been started, or the last one needs no setter.
-    #[default]
-    None,
-    /// The last request has got its data, and is staged.
-    Staged,
     Transfer(Operation),
     Atomic(Atomic, Remote),
 }
 
-/// The state of a batch between calls. The send queue's lock covers it.
+/// The state of a batch between calls. The send queue's lock covers it. While it has a draft, the
+/// queue has no lane.
 #[derive(Default)]
 pub(crate) struct Batch {
-    draft: Draft,
+    draft: Option<Draft>,
     request: Request,
     error: Option<Errno>,
 }
@@ -57,54 +56,65 @@ impl Batch {
     /// Stages the draft with registered buffers.
     #[inline(never)]
     fn gather(&mut self, queue: &mut impl SendQueue, sges: Result<&[sys::ibv_sge]>) {
-        let draft = core::mem::replace(&mut self.draft, Draft::Staged);
-        self.note(
-            sges.map(|sges| sges.iter().map(sge))
-                .and_then(|sges| match draft {
-                    Draft::Transfer(operation) => queue.transfer(self.request, operation, sges),
-                    Draft::Atomic(atomic, target) => {
-                        queue.atomic(self.request, atomic, target, sges)
-                    }
-                    Draft::None | Draft::Staged => Err(Errno::INVALID),
-                }),
-        );
-    }
-
-    #[inline(always)]
-    fn lacks_data(&self) -> bool {
-        matches!(self.draft, Draft::Transfer(_) | Draft::Atomic(..))
+        let sges = sges.map(|sges| sges.iter().map(sge));
+        let staged = match (self.draft.take(), sges) {
+            (Some(Draft::Transfer(operation)), Ok(sges)) => {
+                queue.transfer(self.request, operation, sges)
+            }
+            (Some(Draft::Atomic(atomic, target)), Ok(sges)) => {
+                queue.atomic(self.request, atomic, target, sges)
+            }
+            _ => Err(Errno::INVALID),
+        };
+        self.note(staged);
     }
 
     /// A draft that got no setter has no data.
     #[inline(always)]
     fn settle(&mut self, queue: &mut impl SendQueue) {
-        if self.lacks_data() {
+        if self.draft.is_some() {
             self.gather(queue, Ok(&[]));
         }
     }
 }
 
-/// Runs `action` on the batch and the send queue.
+/// The batch and the send queue.
 ///
 /// # Safety
 ///
-/// The QP must be a live one of `P`, and the calling thread in its section.
+/// The QP must be a live one of `P` that has a send queue. During `'a`, the calling thread must be
+/// in its section and have no other reference to either.
 #[inline(always)]
-unsafe fn within<P: Provider>(qp: Header, action: impl FnOnce(&mut Batch, &mut P::Sq)) {
+unsafe fn section<'a, P: Provider>(qp: Header) -> (&'a mut Batch, &'a mut P::Sq) {
     // SAFETY: The caller's promise, and the section covers the batch too.
     unsafe {
         let qp = QpObject::<P>::of(qp);
-        if let Some(queue) = qp.send.held() {
-            action(&mut *qp.batch.get(), queue);
-        }
+        let queue = qp.send.held().as_mut().unwrap_unchecked();
+        (&mut *qp.batch.get(), queue)
     }
+}
+
+/// As [`section`], after lifting the lane. A request that was begun in it becomes the draft.
+///
+/// # Safety
+///
+/// As for [`section`].
+#[inline(always)]
+unsafe fn off_lane<'a, P: Provider>(qp: Header) -> (&'a mut Batch, &'a mut P::Sq) {
+    // SAFETY: The caller's promise.
+    let (batch, queue) = unsafe { section::<P>(qp) };
+    let (ring, ledger) = queue.parts();
+    if let Some((request, operation)) = ring.lift(ledger) {
+        (batch.request, batch.draft) = (request, Some(Draft::Transfer(operation)));
+    }
+    (batch, queue)
 }
 
 /// The id and the flags that the program has put in the header.
 ///
 /// # Safety
 ///
-/// As for [`within`].
+/// As for [`section`].
 #[inline(always)]
 unsafe fn request(qp: Header) -> Request {
     // SAFETY: The caller's promise.
@@ -117,60 +127,72 @@ unsafe fn request(qp: Header) -> Request {
     }
 }
 
-/// Starts a request.
+/// Ends the request before, and starts one outside the lane.
 ///
 /// # Safety
 ///
-/// As for [`within`].
+/// As for [`section`].
 #[inline(always)]
-unsafe fn begin<P: Provider>(qp: Header, start: impl FnOnce(&mut Batch, &mut P::Sq) -> Draft) {
+unsafe fn next_request<'a, P: Provider>(qp: Header) -> (&'a mut Batch, &'a mut P::Sq) {
     // SAFETY: The caller's promise.
     unsafe {
-        within::<P>(qp, |batch, queue| {
-            batch.settle(queue);
-            batch.request = request(qp);
-            batch.draft = start(batch, queue);
-        });
+        let (batch, queue) = off_lane::<P>(qp);
+        batch.settle(queue);
+        batch.request = request(qp);
+        (batch, queue)
     }
 }
 
-/// Fills in the `ibv_wr_*` calls, for a QP that has a send queue.
-pub(crate) fn extend<P: Provider>(qp: &mut sys::ibv_qp_ex) {
-    macro_rules! builders {
-        ($($name:ident($($argument:ident: $type:ty),*) => $draft:expr;)*) => {$(
+/// Starts a transfer in a new lane, or else as a draft.
+///
+/// # Safety
+///
+/// As for [`section`].
+#[inline(never)]
+unsafe fn begin_slowly<P: Provider>(qp: Header, operation: Operation) {
+    // SAFETY: The caller's promise.
+    let (batch, queue) = unsafe { next_request::<P>(qp) };
+    let (ring, ledger) = queue.parts();
+    ring.lay(ledger);
+    if !ring.begin(|| batch.request, operation) {
+        batch.draft = Some(Draft::Transfer(operation));
+    }
+}
+
+/// Fills in the `ibv_wr_*` calls. Only a QP that has a send queue may get to them, and `threaded`
+/// must say whether that needs its lock.
+pub(crate) fn extend<P: Provider>(qp: &mut sys::ibv_qp_ex, threaded: bool) {
+    macro_rules! transfers {
+        ($($name:ident($($argument:ident: $type:ty),*) => $operation:expr;)*) => {$(
             unsafe extern "C" fn $name<P: Provider>(qp: Header, $($argument: $type),*) {
                 #[inline(never)]
                 unsafe extern "C" fn slowly<P: Provider>(qp: Header, $($argument: $type),*) {
-                    let draft = $draft;
+                    let operation = $operation;
                     // SAFETY: The verbs contract: the calling thread is in the QP's section.
-                    unsafe { begin::<P>(qp, |_, _| draft) }
+                    unsafe { begin_slowly::<P>(qp, operation) }
                 }
-                let draft = $draft;
-                // SAFETY: As above, and the QP has a send queue, or it would not have these calls.
+                let operation = $operation;
+                // SAFETY: As above.
                 unsafe {
-                    let batch = &mut *QpObject::<P>::of(qp).batch.get();
-                    if batch.lacks_data() {
-                        return slowly::<P>(qp, $($argument),*);
+                    if !section::<P>(qp).1.parts().0.begin(|| request(qp), operation) {
+                        slowly::<P>(qp, $($argument),*);
                     }
-                    (batch.request, batch.draft) = (request(qp), draft);
                 }
             }
             qp.$name = Some($name::<P>);
         )*};
     }
-    builders! {
-        wr_send() => Draft::Transfer(Operation::send());
-        wr_send_imm(immediate: u32) => Draft::Transfer(Operation::send_immediate(immediate));
-        wr_send_inv(key: u32) => Draft::Transfer(Operation::send_invalidate(key));
-        wr_rdma_read(key: u32, address: u64) => Draft::Transfer(Operation::read(Remote { address, key }));
-        wr_rdma_write(key: u32, address: u64) => Draft::Transfer(Operation::write(Remote { address, key }));
+    transfers! {
+        wr_send() => Operation::send();
+        wr_send_imm(immediate: u32) => Operation::send_immediate(immediate);
+        wr_send_inv(key: u32) => Operation::send_invalidate(key);
+        wr_rdma_read(key: u32, address: u64) => Operation::read(Remote { address, key });
+        wr_rdma_write(key: u32, address: u64) => Operation::write(Remote { address, key });
         wr_rdma_write_imm(key: u32, address: u64, immediate: u32) =>
-            Draft::Transfer(Operation::write_immediate(Remote { address, key }, immediate));
-        wr_atomic_cmp_swp(key: u32, address: u64, compare: u64, swap: u64) =>
-            Draft::Atomic(Atomic::CompareSwap { compare, swap }, Remote { address, key });
-        wr_atomic_fetch_add(key: u32, address: u64, addend: u64) =>
-            Draft::Atomic(Atomic::FetchAdd(addend), Remote { address, key });
+            Operation::write_immediate(Remote { address, key }, immediate);
     }
+    qp.wr_atomic_cmp_swp = Some(compare_swap::<P>);
+    qp.wr_atomic_fetch_add = Some(fetch_add::<P>);
     qp.wr_local_inv = Some(local_inv::<P>);
     qp.wr_bind_mw = Some(bind_mw::<P>);
     qp.wr_set_xrc_srqn = Some(set_xrc_srqn::<P>);
@@ -178,19 +200,38 @@ pub(crate) fn extend<P: Provider>(qp: &mut sys::ibv_qp_ex) {
     qp.wr_set_sge_list = Some(set_sge_list::<P>);
     qp.wr_set_inline_data = Some(set_inline_data::<P>);
     qp.wr_set_inline_data_list = Some(set_inline_data_list::<P>);
-    qp.wr_start = Some(start::<P>);
-    qp.wr_complete = Some(complete::<P>);
     qp.wr_abort = Some(abort::<P>);
+    if threaded {
+        qp.wr_start = Some(start::<P, true>);
+        qp.wr_complete = Some(complete::<P, true>);
+    } else {
+        qp.wr_start = Some(start::<P, false>);
+        qp.wr_complete = Some(complete::<P, false>);
+    }
+}
+
+unsafe extern "C" fn compare_swap<P: Provider>(
+    qp: Header,
+    key: u32,
+    address: u64,
+    compare: u64,
+    swap: u64,
+) {
+    let atomic = Atomic::CompareSwap { compare, swap };
+    // SAFETY: The verbs contract: the calling thread is in the QP's section.
+    unsafe { next_request::<P>(qp) }.0.draft = Some(Draft::Atomic(atomic, Remote { address, key }));
+}
+
+unsafe extern "C" fn fetch_add<P: Provider>(qp: Header, key: u32, address: u64, addend: u64) {
+    let atomic = Atomic::FetchAdd(addend);
+    // SAFETY: The verbs contract: the calling thread is in the QP's section.
+    unsafe { next_request::<P>(qp) }.0.draft = Some(Draft::Atomic(atomic, Remote { address, key }));
 }
 
 unsafe extern "C" fn local_inv<P: Provider>(qp: Header, key: u32) {
     // SAFETY: The verbs contract: the calling thread is in the QP's section.
-    unsafe {
-        begin::<P>(qp, |batch, queue| {
-            batch.note(queue.invalidate(batch.request, key));
-            Draft::None
-        });
-    }
+    let (batch, queue) = unsafe { next_request::<P>(qp) };
+    batch.note(queue.invalidate(batch.request, key));
 }
 
 unsafe extern "C" fn bind_mw<P: Provider>(
@@ -200,65 +241,39 @@ unsafe extern "C" fn bind_mw<P: Provider>(
     info: *const sys::ibv_mw_bind_info,
 ) {
     // SAFETY: The verbs contract: the calling thread is in the QP's section.
-    unsafe {
-        begin::<P>(qp, |batch, queue| {
-            batch.note(
-                binding(mw, key, &*info).and_then(|binding| queue.bind(batch.request, binding)),
-            );
-            Draft::None
-        });
-    }
+    let ((batch, queue), binding) = unsafe { (next_request::<P>(qp), binding(mw, key, &*info)) };
+    batch.note(binding.and_then(|binding| queue.bind(batch.request, binding)));
 }
 
 unsafe extern "C" fn set_xrc_srqn<P: Provider>(qp: Header, number: u32) {
     // SAFETY: The verbs contract: the calling thread is in the QP's section.
-    unsafe {
-        let xrc = QpObject::<P>::of(qp).xrc;
-        within::<P>(qp, |batch, queue| match batch.draft {
-            _ if !xrc => batch.note(Err(Errno::INVALID)),
-            Draft::Staged if batch.error.is_none() => queue.set_xrc_srq(number),
-            _ => batch.request.xrc_srq = number,
-        });
+    let (xrc, (batch, queue)) = unsafe { (QpObject::<P>::of(qp).xrc, section::<P>(qp)) };
+    let (ring, ledger) = queue.parts();
+    if !xrc {
+        batch.note(Err(Errno::INVALID));
+    } else if batch.draft.is_some() {
+        batch.request.xrc_srq = number;
+    } else if ring.is_begun() {
+        ring.set_begun_xrc_srq(number);
+    } else {
+        ring.set_xrc_srq(ledger, number);
     }
 }
 
-unsafe extern "C" fn set_sge<P: Provider>(header: Header, key: u32, address: u64, length: u32) {
-    // SAFETY: The verbs contract: the calling thread is in the QP's section. It has a send queue, or
-    // it would not have these calls.
+unsafe extern "C" fn set_sge<P: Provider>(qp: Header, lkey: u32, addr: u64, length: u32) {
+    #[inline(never)]
+    unsafe extern "C" fn slowly<P: Provider>(qp: Header, lkey: u32, addr: u64, length: u32) {
+        // SAFETY: The verbs contract: the calling thread is in the QP's section.
+        let (batch, queue) = unsafe { off_lane::<P>(qp) };
+        batch.gather(queue, Ok(&[sys::ibv_sge { addr, length, lkey }]));
+    }
+    let sge = sge(&sys::ibv_sge { addr, length, lkey });
+    // SAFETY: As above.
     unsafe {
-        let qp = QpObject::<P>::of(header);
-        let batch = &mut *qp.batch.get();
-        if let Draft::Transfer(operation) = &batch.draft {
-            let transfer = || {
-                (
-                    batch.request,
-                    *operation,
-                    Sge {
-                        address,
-                        length,
-                        key,
-                    },
-                )
-            };
-            if qp
-                .send
-                .held()
-                .as_mut()
-                .unwrap_unchecked()
-                .transfer_one(transfer)
-            {
-                batch.draft = Draft::Staged;
-                return;
-            }
+        if !section::<P>(qp).1.parts().0.finish_one(sge) {
+            slowly::<P>(qp, lkey, addr, length);
         }
-        set_sge_slowly::<P>(header, key, address, length);
     }
-}
-
-#[inline(never)]
-unsafe extern "C" fn set_sge_slowly<P: Provider>(qp: Header, lkey: u32, addr: u64, length: u32) {
-    // SAFETY: The verbs contract, as for `set_sge`.
-    unsafe { set_sge_list::<P>(qp, 1, &sys::ibv_sge { addr, length, lkey }) }
 }
 
 unsafe extern "C" fn set_sge_list<P: Provider>(
@@ -268,29 +283,29 @@ unsafe extern "C" fn set_sge_list<P: Provider>(
 ) {
     // SAFETY: The verbs contract: the calling thread is in the QP's section.
     unsafe {
-        within::<P>(qp, |batch, queue| {
-            batch.gather(queue, array(sges, count, MAX_SGES))
-        })
+        let (sges, (ring, _)) = (array(sges, count, MAX_SGES), section::<P>(qp).1.parts());
+        if !sges.is_ok_and(|sges| ring.finish_list(sges.iter().map(sge))) {
+            let (batch, queue) = off_lane::<P>(qp);
+            batch.gather(queue, sges);
+        }
     }
 }
 
-unsafe extern "C" fn set_inline_data<P: Provider>(
-    header: Header,
-    addr: *mut c_void,
-    length: usize,
-) {
-    // SAFETY: As for `set_sge`, and the contract covers data that is within the limit.
+unsafe extern "C" fn set_inline_data<P: Provider>(qp: Header, addr: *mut c_void, length: usize) {
+    #[inline(never)]
+    unsafe extern "C" fn slowly<P: Provider>(qp: Header, addr: *mut c_void, length: usize) {
+        // SAFETY: The verbs contract, as for `set_inline_data`.
+        unsafe { set_inline_data_list::<P>(qp, 1, &sys::ibv_data_buf { addr, length }) }
+    }
+    // SAFETY: The verbs contract: the calling thread is in the QP's section, and data that is within
+    // the limit is readable.
     unsafe {
-        let qp = QpObject::<P>::of(header);
-        let batch = &mut *qp.batch.get();
-        let (Draft::Transfer(operation), Ok(data)) =
-            (batch.draft, array(addr.cast(), length, MAX_INLINE))
-        else {
-            return batch.note(Err(Errno::INVALID));
-        };
-        batch.draft = Draft::Staged;
-        let queue = qp.send.held().as_mut().unwrap_unchecked();
-        batch.note(queue.inline(batch.request, operation, data));
+        let (ring, _) = section::<P>(qp).1.parts();
+        if !(1..=MAX_INLINE as usize).contains(&length)
+            || !ring.finish_inline(slice::from_raw_parts(addr.cast(), length))
+        {
+            slowly::<P>(qp, addr, length);
+        }
     }
 }
 
@@ -299,55 +314,59 @@ unsafe extern "C" fn set_inline_data_list<P: Provider>(
     count: usize,
     pieces: *const sys::ibv_data_buf,
 ) {
-    // SAFETY: The verbs contract: the calling thread is in the QP's section.
+    // SAFETY: The verbs contract, as for `set_inline_data`.
     unsafe {
-        within::<P>(qp, |batch, queue| {
-            let draft = core::mem::replace(&mut batch.draft, Draft::Staged);
-            let (Draft::Transfer(operation), Ok(pieces)) =
-                (draft, array(pieces, count, MAX_INLINE))
-            else {
-                return batch.note(Err(Errno::INVALID));
-            };
-            batch.note(inline(queue, batch.request, operation, pieces, |piece| {
-                (piece.addr.cast(), piece.length)
-            }));
-        });
+        let (batch, queue) = off_lane::<P>(qp);
+        let (Some(Draft::Transfer(operation)), Ok(pieces)) =
+            (batch.draft.take(), array(pieces, count, MAX_INLINE))
+        else {
+            return batch.note(Err(Errno::INVALID));
+        };
+        batch.note(inline(queue, batch.request, operation, pieces, |piece| {
+            (piece.addr.cast(), piece.length)
+        }));
     }
 }
 
-unsafe extern "C" fn start<P: Provider>(qp: Header) {
-    // SAFETY: The verbs contract.
-    unsafe { QpObject::<P>::of(qp) }.send.enter();
+unsafe extern "C" fn start<P: Provider, const THREADED: bool>(qp: Header) {
+    // SAFETY: The verbs contract. A section of a lock that is not needed starts by itself.
+    unsafe {
+        if THREADED {
+            QpObject::<P>::of(qp).send.enter();
+        }
+        section::<P>(qp).1.parts().0.resume();
+    }
 }
 
-unsafe extern "C" fn complete<P: Provider>(header: Header) -> c_int {
+unsafe extern "C" fn complete<P: Provider, const THREADED: bool>(qp: Header) -> c_int {
     // SAFETY: The verbs contract: the calling thread is in the QP's section, which ends here.
     unsafe {
-        let qp = QpObject::<P>::of(header);
-        let batch = &mut *qp.batch.get();
-        if batch.lacks_data()
+        let (batch, queue) = section::<P>(qp);
+        if batch.draft.is_some()
             || batch.error.is_some()
-            || !qp.send.held().as_ref().is_some_and(P::Sq::is_open)
+            || queue.parts().0.is_begun()
+            || !queue.is_open()
         {
-            return complete_slowly::<P>(header);
+            return complete_slowly::<P>(qp);
         }
-        batch.draft = Draft::None;
-        qp.send.keep();
-        commit(qp)
+        queue.parts().0.pause();
+        queue.commit();
+        if THREADED {
+            QpObject::<P>::of(qp).send.leave();
+        }
+        0
     }
 }
 
 #[inline(never)]
 unsafe extern "C" fn complete_slowly<P: Provider>(qp: Header) -> c_int {
-    // SAFETY: The verbs contract, as for `complete`.
+    // SAFETY: The verbs contract, as for `complete`. A lock that is not needed can be left too.
     unsafe {
-        let mut error = Some(Errno::INVALID);
-        within::<P>(qp, |batch, queue| {
-            batch.settle(queue);
-            error = batch.error.or(error.filter(|_| !queue.is_open()));
-        });
-        let Some(error) = error else {
-            return complete::<P>(qp);
+        let (batch, queue) = off_lane::<P>(qp);
+        batch.settle(queue);
+        batch.note(require(queue.is_open(), Errno::INVALID));
+        let Some(error) = batch.error else {
+            return complete::<P, true>(qp);
         };
         abort::<P>(qp);
         error.number()
@@ -358,10 +377,10 @@ unsafe extern "C" fn complete_slowly<P: Provider>(qp: Header) -> c_int {
 unsafe extern "C" fn abort<P: Provider>(qp: Header) {
     // SAFETY: The verbs contract: the calling thread is in the QP's section, which ends here.
     unsafe {
-        within::<P>(qp, |batch, queue| {
-            *batch = Batch::default();
-            queue.abort();
-        });
+        let (batch, queue) = off_lane::<P>(qp);
+        *batch = Batch::default();
+        let (ring, ledger) = queue.parts();
+        ring.abort(ledger);
         QpObject::<P>::of(qp).send.leave();
     }
 }

@@ -101,7 +101,7 @@ unsafe extern "C" fn send_inline<P: Provider, const OPCODE: u32>(
 ///
 /// The QP must have a send queue, whose lock the calling thread holds without a reference to it.
 #[inline(never)]
-pub(super) unsafe extern "C" fn commit<P: Provider>(qp: &QpObject<P>) -> c_int {
+unsafe extern "C" fn commit<P: Provider>(qp: &QpObject<P>) -> c_int {
     // SAFETY: The caller's promise.
     unsafe {
         qp.send.held().as_mut().unwrap_unchecked().commit();
