@@ -4,7 +4,7 @@
 MAKEFLAGS += --no-print-directory
 BUILD := $(CURDIR)/build
 
-.PHONY: all help clean module module-clippy provider qedsim guest guest-tests messages fmt run test test-long bench
+.PHONY: all help clean module module-clippy provider qedsim guest guest-tests messages fmt run test test-long fuzz panics bench
 
 ifdef KDIR
 all: module
@@ -16,6 +16,8 @@ help:
 	@echo 'make run            boot a guest and show the stack at work'
 	@echo 'make test           lints and all tests; ONLY=NAME,NAME selects suites, LIST=1 lists them'
 	@echo 'make test-long      the tests that take too long for CI'
+	@echo 'make fuzz           10 minutes for each fuzz target, and a million generated uverbs commands'
+	@echo 'make panics         look for ways to a panic in the built module and provider'
 	@echo 'make bench          instructions per verb, the C stack and ours'
 	@echo 'make                the module, the provider and qedsim, for the guest'
 	@echo 'make KDIR=TREE      the module, for a prepared Linux 7.3 tree, with the tools of this machine'
@@ -97,10 +99,20 @@ run:
 bench:
 	@tests/bench/run $(ONLY)
 
+fuzz:
+	@QEDR_FUZZ_CORPUS=$(BUILD)/fuzz/corpus fuzz/run -max_total_time=600
+	@scripts/vm --kernel debug -- env QEDR_FUZZ_SEEDS='$(or $(SEEDS),1 2 3 4)' QEDR_FUZZ_COMMANDS=250000 tests/run fuzz/uverbs
+
+PANICS = cargo run --quiet --locked -p qedr-test-panics --
+
+panics: module provider
+	@$(PANICS) tests/panics/module.txt all $(BUILD)/module/qedr_rs.ko $(KDIR)/rust/*.o
+	@$(PANICS) tests/panics/provider.txt qedr_rs,ibverbs,hsi $(BUILD)/lib/libqedr_rs-rdmav34.so
+
 messages:
 	@cargo run --quiet -p qedr-messages --example publish
 
 fmt:
-	@find drivers messages rust tests userspace -name '*.rs' -exec rustfmt --edition 2021 {} +
+	@find drivers fuzz/targets messages rust tests userspace -name '*.rs' -exec rustfmt --edition 2021 {} +
 
 endif

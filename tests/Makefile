@@ -10,8 +10,12 @@ MAKEFLAGS += -j$(shell nproc)
 library := $(patsubst %.c,$(O)/%.o,$(wildcard lib/*.c))
 programs := $(patsubst %.c,$(O)/%,$(wildcard abi/*.c bench/*.c debug/*.c demo/*.c stack/*.c verbs/*.c))
 storage := $(patsubst %.c,$(O)/%.o,$(wildcard storage/*.c))
+generator := $(patsubst %.c,$(O)/%.o,$(wildcard fuzz/*.c))
 
-all: $(programs) $(O)/storage/transport
+all: $(programs) $(O)/storage/transport $(O)/fuzz/generator
+
+$(O)/fuzz/generator: $(generator) $(O)/libtest.a
+	$(CC) $(CFLAGS) -o $@ $^ $(LDLIBS)
 
 $(O)/storage/transport: $(storage) $(O)/libtest.a
 	$(CC) $(CFLAGS) -o $@ $^ $(LDLIBS)

@@ -79,7 +79,7 @@ impl Shape {
     /// How many slots the queue's [`Ledger`](crate::Ledger) needs.
     #[inline]
     pub fn slots(self) -> usize {
-        self.depth.next_power_of_two() as usize
+        self.depth.checked_next_power_of_two().unwrap_or(0) as usize
     }
 }
 

@@ -119,11 +119,8 @@ impl<T, V: DerefMut<Target = [Entry<T>]>> Table<V> {
     /// Adds a value, or gives it back if the table has to [`grow`](Self::grow) first.
     #[inline]
     pub fn insert(&mut self, value: T) -> Result<Key, T> {
-        let mut places = self
-            .entries
-            .iter_mut()
-            .enumerate()
-            .take(Self::MAX_ENTRIES)
+        let mut places = (0..Self::MAX_ENTRIES)
+            .zip(self.entries.iter_mut())
             .skip(self.search_from);
         let Some((index, entry)) = places.find(|(_, entry)| entry.value.is_none()) else {
             return Err(value);

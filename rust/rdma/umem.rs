@@ -110,7 +110,7 @@ impl Umem {
             size,
             segment: umem.sgt_append.sgt.sgl,
             segments: umem.sgt_append.sgt.nents,
-            left: span.div_ceil(size) as usize,
+            left: (span.saturating_add(size.wrapping_sub(1)) >> size.trailing_zeros()) as usize,
             _umem: PhantomData,
         };
         pages.next_segment();
@@ -185,4 +185,8 @@ impl Iterator for Pages<'_> {
     }
 }
 
-impl ExactSizeIterator for Pages<'_> {}
+impl ExactSizeIterator for Pages<'_> {
+    fn len(&self) -> usize {
+        self.left
+    }
+}

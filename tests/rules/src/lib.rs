@@ -68,6 +68,7 @@ fn collect(top: &Path, directory: &str, sources: &mut Vec<Source>) {
         "Kbuild",
         "Makefile",
         "drivers",
+        "fuzz",
         "include",
         "messages",
         "rust",
@@ -75,12 +76,20 @@ fn collect(top: &Path, directory: &str, sources: &mut Vec<Source>) {
         "tests",
         "userspace",
     ];
+    const GENERATED: &[&str] = &[
+        "fuzz/Cargo.lock",
+        "fuzz/artifacts",
+        "fuzz/corpus",
+        "fuzz/target",
+    ];
     for entry in fs::read_dir(top.join(directory))
         .unwrap()
         .map(Result::unwrap)
     {
         let path = format!("{directory}{}", entry.file_name().to_string_lossy());
-        if directory.is_empty() && !OURS.contains(&path.as_str()) {
+        if (directory.is_empty() && !OURS.contains(&path.as_str()))
+            || GENERATED.contains(&path.as_str())
+        {
             continue;
         }
         if entry.file_type().unwrap().is_dir() {

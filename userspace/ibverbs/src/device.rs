@@ -25,13 +25,15 @@ fn operations<P: Provider>() -> Result<*const sys::verbs_device_ops> {
     by_driver.u.driver_id = P::DRIVER_ID.into();
     let mut table = Vec::new();
     table.try_reserve_exact(devices.len() + 2)?;
-    table.push(by_driver);
-    table.extend(devices.iter().map(|&device| sys::verbs_match_ent {
+    let by_id = devices.iter().map(|&device| sys::verbs_match_ent {
         vendor,
         device,
         ..entry(sys::VERBS_MATCH_PCI)
-    }));
-    table.push(entry(sys::VERBS_MATCH_SENTINEL));
+    });
+    let sentinel = entry(sys::VERBS_MATCH_SENTINEL);
+    for row in [by_driver].into_iter().chain(by_id).chain([sentinel]) {
+        error::push_reserved(&mut table, row)?;
+    }
 
     let operations = Blank::<sys::verbs_device_ops, ()>::new()?.finish(());
     // SAFETY: The object is new, and nobody else has it yet.

@@ -82,7 +82,10 @@ impl Domain {
             resource,
             domain: self.clone(),
         };
-        require(start as usize % page_bytes() == 0, Errno::INVALID)?;
+        require(
+            (start as usize).checked_rem(page_bytes()) == Some(0),
+            Errno::INVALID,
+        )?;
         // SAFETY: The verbs contract: the allocator returned that many bytes for us alone.
         unsafe { lent.start().write_bytes(0, bytes) };
         Ok(Some(lent))

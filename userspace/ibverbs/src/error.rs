@@ -90,3 +90,11 @@ pub(crate) fn pointer<T, U>(verb: impl FnOnce() -> Result<*mut T>) -> *mut U {
         .inspect_err(|error| error.set())
         .map_or(core::ptr::null_mut(), <*mut T>::cast)
 }
+
+/// Appends to a vector that has room. `push` alone could allocate, and abort if that fails.
+#[inline]
+pub fn push_reserved<T>(vector: &mut Vec<T>, value: T) -> Result {
+    require(vector.len() < vector.capacity(), Errno::NO_MEMORY)?;
+    vector.push(value);
+    Ok(())
+}

@@ -2,8 +2,6 @@
 
 //! An open adapter: its limits and its doorbell window.
 
-use std::io::Write;
-
 use hsi::abi::{self, ContextRequest, ContextResponse};
 use hsi::limits::{self, MAX_DEPTH, MAX_SGES};
 use hsi::PushPolicy;
@@ -105,9 +103,9 @@ impl Provider for Context {
 
     fn describe(&self, attributes: &mut DeviceAttributes, firmware: u64) {
         let [major, minor, revision, engineering] = (firmware as u32).to_be_bytes();
-        let mut text = [0; 16];
         // Four bytes in decimal and three dots leave room for the terminator.
-        let _ = write!(&mut text[..], "{major}.{minor}.{revision}.{engineering}");
+        let text =
+            ibverbs::c_string::<16>(format_args!("{major}.{minor}.{revision}.{engineering}"));
         attributes
             .fw_ver
             .iter_mut()

@@ -23,11 +23,7 @@ pub(crate) struct Queue {
 
 /// The real ring of a CQ that ignores overruns, and its accounts.
 fn plan_overrun(cqe: u32) -> Result<(CqShape, Reservations)> {
-    let setting = match std::env::var_os(OVERRUN_SETTING) {
-        Some(text) => text.to_str().and_then(|text| text.parse().ok()),
-        None => Some(hsi::DEFAULT_OVERRUN_CQE),
-    };
-    setting
+    ibverbs::setting(c"QEDR_OVERRUN_CQE", hsi::DEFAULT_OVERRUN_CQE)
         .and_then(|setting| Reservations::plan(cqe, setting, page_bytes()))
         .ok_or_else(|| {
             log!(

@@ -122,7 +122,7 @@ impl Members {
             return Err(Errno::NO_MEMORY);
         }
         if let Demand::Shared(srq) = demand {
-            self.sharers.push((srq.clone(), 1));
+            ibverbs::push_reserved(&mut self.sharers, (srq.clone(), 1))?;
         }
         Ok(())
     }

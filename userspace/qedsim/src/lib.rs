@@ -25,7 +25,8 @@ mod formats;
 mod net;
 mod rdma;
 mod ring;
-#[cfg(test)]
+#[cfg(any(test, fuzzing))]
+#[cfg_attr(not(test), allow(unused))] // The fuzz targets use the tests' driver, and no test.
 mod tests;
 
 pub use adapter::{Adapter, Region};
@@ -33,3 +34,5 @@ pub use bus::{Memory, Stats, Unmapped, Violation};
 pub use chip::pci::VECTORS;
 pub use config::{Config, CqOverflow, Impairments};
 pub use faults::Fault;
+#[cfg(any(test, fuzzing))]
+pub use tests::fuzz;

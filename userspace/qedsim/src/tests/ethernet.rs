@@ -11,7 +11,7 @@ use crate::{
 use messages::qedsim::BAD_DESCRIPTOR;
 
 const CID: u16 = 60;
-const BUFFER: u16 = 600;
+pub const BUFFER: u16 = 600;
 
 fn unhex(text: &str) -> Vec<u8> {
     let digits: Vec<_> = text
@@ -25,23 +25,23 @@ fn unhex(text: &str) -> Vec<u8> {
 }
 
 /// A TCP packet to the adapter, with FIN and PSH, and no lengths or checksums yet.
-fn tcp(data: &[u8]) -> Vec<u8> {
+pub fn tcp(data: &[u8]) -> Vec<u8> {
     let headers = "020000000201 020000000202 0800 45000000 00074000 40060000 c0000202 c0000201 \
                    04d20050 fffffc00 00000000 5019ffff 00000000";
     [&unhex(headers), data].concat()
 }
 
 /// A transmit queue, and a receive queue with two pages of descriptors that are all posted.
-struct Queues {
-    rig: Rig,
+pub struct Queues {
+    pub rig: Rig,
     transmit: u64,
     sent: u16,
-    buffers: u64,
+    pub buffers: u64,
     completions: u64,
 }
 
 impl Queues {
-    fn new(protocol: Protocol) -> Self {
+    pub fn new(protocol: Protocol) -> Self {
         let mut rig = Rig::new(1, Config::default());
         let (transmit, completions) = (rig.pages(1), rig.pages(8));
         let (size, producers) = if protocol == Protocol::Eth {
@@ -155,7 +155,7 @@ impl Queues {
     }
 
     /// Sends a frame in as many parts as it has descriptor endings, and returns what comes out.
-    fn send(&mut self, frame: &[u8], endings: &[Vec<u8>]) -> Vec<Vec<u8>> {
+    pub fn send(&mut self, frame: &[u8], endings: &[Vec<u8>]) -> Vec<Vec<u8>> {
         for (part, ending) in frame
             .chunks(frame.len().div_ceil(endings.len()))
             .zip(endings)
@@ -176,7 +176,7 @@ impl Queues {
     }
 
     /// Returns the completion, if the frame is taken.
-    fn receive<T: Format>(&mut self, frame: &[u8]) -> Option<T> {
+    pub fn receive<T: Format>(&mut self, frame: &[u8]) -> Option<T> {
         let before = self.rig.index(2, 0);
         self.rig.adapter.receive(frame);
         (self.rig.index(2, 0) != before)

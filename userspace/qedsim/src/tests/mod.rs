@@ -7,6 +7,7 @@ mod completions;
 mod errors;
 mod ethernet;
 mod faults;
+pub mod fuzz;
 mod keys;
 mod pushes;
 mod random;

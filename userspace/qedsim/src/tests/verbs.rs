@@ -158,6 +158,13 @@ impl WorkQueue {
         self.posted = self.posted.wrapping_add(1);
     }
 
+    /// Overwrites the newest WQE with one of the same size.
+    pub fn replace_last(&mut self, rig: &Rig, wqe: &[u8]) {
+        self.elements -= (wqe.len() / ELEMENT) as u64;
+        self.posted = self.posted.wrapping_sub(1);
+        self.append(rig, wqe);
+    }
+
     pub fn srq_command(&self, srq: u16, producers: u64) -> CreateSrq {
         CreateSrq {
             srq,

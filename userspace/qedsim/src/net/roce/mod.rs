@@ -218,6 +218,22 @@ pub(super) fn finish_datagram(frame: &mut Vec<u8>) -> Option<()> {
     (frame.len() == end && parse(frame).is_ok()).then_some(())
 }
 
+/// Makes the checksums of a changed frame right again, if it still has a place for them.
+#[cfg(any(test, fuzzing))]
+pub(crate) fn reseal(frame: &mut [u8]) -> Option<()> {
+    let Layout {
+        link,
+        flavor,
+        bth,
+        end,
+    } = Layout::of(frame)?;
+    if let Some(ip) = Ip::parse(frame, &link) {
+        ip.set_header_checksum(frame);
+    }
+    let (frame, crc) = frame.get_mut(..end)?.split_last_chunk_mut()?;
+    (bth + BTH <= frame.len()).then(|| *crc = icrc(flavor, &frame[link.size..], bth - link.size))
+}
+
 pub(crate) fn parse(frame: &[u8]) -> Result<Packet<'_>, Rejected> {
     let layout = Layout::of(frame).ok_or(Rejected::NotRoce)?;
     decode(frame, layout).ok_or(Rejected::Damaged)

@@ -1,0 +1,216 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! Decoding and polling of CQEs, as the driver and the provider do it.
+//!
+//! Firmware writes anything, between posts, polls and the destruction of QPs. Each way of polling
+//! must give exactly what a plain model does, and give every entry back to firmware in the end.
+
+#![no_main]
+
+#[path = "../../rust/hsi/tests/common/mod.rs"]
+mod common;
+#[path = "cqes/model.rs"]
+mod model;
+
+use common::{Books, Cq, Qp, Surroundings};
+use hsi::{Completion, Departed, Fault, Key, Owners, SEND_SIGNALED};
+use libfuzzer_sys::{
+    arbitrary::{Result, Unstructured},
+    fuzz_target,
+};
+use model::{Model, XRC_SRQ};
+
+const QPS: usize = 3;
+const DEPTH: u32 = 16;
+
+/// Adds an XRC SRQ to the surroundings.
+struct WithXrc<'a>(&'a Surroundings, &'a Books);
+
+impl Owners for WithXrc<'_> {
+    type Owner = Books;
+
+    fn find(&self, key: Key) -> Option<&Books> {
+        self.0.find(key)
+    }
+
+    fn find_xrc(&self, srq: u16) -> Option<&Books> {
+        (srq == XRC_SRQ).then_some(self.1)
+    }
+
+    fn ring(&self, doorbell: u64) {
+        self.0.ring(doorbell);
+    }
+
+    fn fault(&self, fault: Fault, entry: [u64; 4]) {
+        self.0.fault(fault, entry);
+    }
+}
+
+struct Scene {
+    cq: Cq,
+    qps: [Qp; QPS],
+    model: Model,
+    /// For each QP, the counts in its last entries for sends and receives.
+    counts: [[u16; 2]; QPS],
+    last_id: u64,
+}
+
+impl Scene {
+    fn new(reserved: bool) -> Self {
+        let mut cq = Cq::new(hsi::CqShape::new(100, common::PAGE).unwrap(), reserved);
+        let (qps, mut model) = ([(); QPS].map(|()| cq.qp(DEPTH)), Model::default());
+        model.qps.resize_with(QPS, Default::default);
+        (0..QPS).for_each(|index| model.replace(index, qps[index].handle));
+        Self {
+            cq,
+            qps,
+            model,
+            counts: [[0; 2]; QPS],
+            last_id: 0,
+        }
+    }
+
+    fn post(&mut self, index: usize, kind: u8) {
+        self.last_id += 1;
+        let (id, qp, books) = (
+            self.last_id,
+            &mut self.qps[index],
+            &mut self.model.qps[index],
+        );
+        match kind {
+            0 if qp.post(id, SEND_SIGNALED).is_ok() => books.send.waiting.push_back((id, true)),
+            1 if qp.post(id, 0).is_ok() => books.send.waiting.push_back((id, false)),
+            2 if qp.post_receive(id).is_ok() => books.receive.waiting.push_back((id, true)),
+            3 if qp.post_shared(id).is_ok() => books.shared += 1,
+            _ => {}
+        }
+    }
+
+    /// The entry that would complete `step` more requests of a queue.
+    fn plausible(&mut self, index: usize, kind: u8, step: u16, status: u8) -> [u64; 4] {
+        let (qp, count) = (
+            &self.qps[index],
+            &mut self.counts[index][usize::from(kind & 1)],
+        );
+        *count = count.wrapping_add(if kind < 2 { step } else { 0 });
+        let mut entry = match kind {
+            0 => qp.sent((*count).into(), status),
+            1 => qp.received((*count).into(), status),
+            _ => qp.received_shared(self.last_id),
+        };
+        if kind == 3 {
+            entry[3] |= (3 << 49) | (u64::from(XRC_SRQ) << 32);
+        }
+        entry
+    }
+
+    fn write(&mut self, entry: [u64; 4]) {
+        if self.cq.room() > 0 {
+            self.cq.write(entry);
+            self.model.entries.push_back(entry);
+        }
+    }
+
+    /// `way` picks one of the sequences of calls that the driver and the provider make.
+    fn poll(&mut self, way: u8, budget: usize) {
+        let (owners, queue) = (
+            WithXrc(&self.cq.around, &self.qps[0].books),
+            &mut self.cq.queue,
+        );
+        let mut polled = Vec::new();
+        let mut take = |books: &Books, completion: Completion| {
+            let owner = self
+                .qps
+                .iter()
+                .position(|qp| std::ptr::eq(&*qp.books, books));
+            polled.push((owner.unwrap(), completion));
+        };
+        if way == 0 {
+            let mut seen = 0;
+            let count = queue.poll(&owners, budget, |ordinal, books, completion| {
+                assert_eq!(ordinal, seen);
+                seen += 1;
+                take(books, completion);
+            });
+            assert_eq!(count, seen);
+        } else {
+            for _ in 0..budget {
+                let quick = match way {
+                    1 => queue.poll_sent(&owners, &mut take).is_some(),
+                    _ => queue.next_simple(&owners, &mut take),
+                };
+                if !quick && !queue.next(&owners, &mut take) {
+                    break;
+                }
+            }
+            queue.report(&owners);
+        }
+        let expected: Vec<_> = std::iter::from_fn(|| self.model.next())
+            .take(budget)
+            .collect();
+        assert_eq!(polled, expected);
+        assert_eq!(self.cq.around.faults.borrow().len(), self.model.faults);
+    }
+
+    fn replace(&mut self, index: usize) {
+        let (owners, key) = (
+            WithXrc(&self.cq.around, &self.qps[0].books),
+            self.qps[index].handle.send,
+        );
+        self.cq.queue.scrub(&owners, Departed::Queue(key));
+        if index == 0 {
+            self.cq.queue.scrub(&owners, Departed::XrcSrq(XRC_SRQ));
+        }
+        self.cq.around.table.remove(key).unwrap();
+        (self.qps[index], self.counts[index]) = (self.cq.qp(DEPTH), [0; 2]);
+        self.model.replace(index, self.qps[index].handle);
+    }
+
+    fn step(&mut self, input: &mut Unstructured<'_>) -> Result<()> {
+        let (index, kind) = (input.choose_index(QPS)?, input.int_in_range(0..=3)?);
+        match input.int_in_range(0..=7)? {
+            0 | 1 => self.post(index, kind),
+            // Runs of good entries take the short ways, and go round the ring.
+            2 => {
+                for _ in 0..input.int_in_range(1..=DEPTH)? {
+                    self.post(index, [0, 2, 3, 3][usize::from(kind)]);
+                    let entry = self.plausible(index, kind, 1, 0);
+                    self.write(entry);
+                }
+            }
+            3 => {
+                let (step, status) = (input.int_in_range(0..=4)?, input.int_in_range(0..=13)?);
+                let mut entry = self.plausible(index, kind, step, status);
+                for _ in 0..input.int_in_range(0..=3)? {
+                    let bit: u8 = input.arbitrary()?;
+                    entry[usize::from(bit / 64)] ^= 1 << (bit % 64);
+                }
+                self.write(entry);
+            }
+            4 => self.write(input.arbitrary()?),
+            5 if kind == 0 => self.replace(index),
+            _ => self.poll(kind % 3, input.int_in_range(0..=40)?),
+        }
+        Ok(())
+    }
+}
+
+fn run(mut input: Unstructured<'_>) -> Result<()> {
+    let mut scene = Scene::new(input.arbitrary()?);
+    let room = scene.cq.room();
+    while !input.is_empty() {
+        scene.step(&mut input)?;
+    }
+    scene.poll(0, usize::MAX);
+    assert_eq!(scene.cq.room(), room);
+    for (qp, books) in scene.qps.iter().zip(&scene.model.qps) {
+        let outstanding = [&qp.books.send, &qp.books.receive].map(|it| it.outstanding() as usize);
+        assert_eq!(
+            outstanding,
+            [&books.send, &books.receive].map(|it| it.waiting.len())
+        );
+    }
+    Ok(())
+}
+
+fuzz_target!(|bytes: &[u8]| run(Unstructured::new(bytes)).unwrap());

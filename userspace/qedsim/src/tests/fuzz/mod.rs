@@ -1,0 +1,12 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! The bodies of the fuzz targets that drive a whole adapter. Each panics if a property fails.
+
+mod datagrams;
+mod packets;
+mod scene;
+mod wqes;
+
+pub use datagrams::{carry_datagram, Carried};
+pub use packets::packets;
+pub use wqes::wqes;
