@@ -4,7 +4,7 @@
 MAKEFLAGS += --no-print-directory
 BUILD := $(CURDIR)/build
 
-.PHONY: all help clean module module-clippy provider qedsim guest guest-tests messages fmt run test test-long fuzz panics bench
+.PHONY: all help clean module module-clippy provider qedsim guest guest-tests messages fmt run test test-long fuzz panics soak bench
 
 ifdef KDIR
 all: module
@@ -18,6 +18,7 @@ help:
 	@echo 'make test-long      the tests that take too long for CI'
 	@echo 'make fuzz           10 minutes for each fuzz target, and a million generated uverbs commands'
 	@echo 'make panics         look for ways to a panic in the built module and provider'
+	@echo 'make soak           30 minutes of traffic under faults; SOAK_SECONDS, SOAK_QPS and SOAK_SEED change it'
 	@echo 'make bench          instructions per verb, the C stack and ours'
 	@echo 'make                the module, the provider and qedsim, for the guest'
 	@echo 'make KDIR=TREE      the module, for a prepared Linux 7.3 tree, with the tools of this machine'
@@ -108,6 +109,13 @@ PANICS = cargo run --quiet --locked -p qedr-test-panics --
 panics: module provider
 	@$(PANICS) tests/panics/module.txt all $(BUILD)/module/qedr_rs.ko $(KDIR)/rust/*.o
 	@$(PANICS) tests/panics/provider.txt qedr_rs,ibverbs,hsi $(BUILD)/lib/libqedr_rs-rdmav34.so
+
+SOAK_SECONDS ?= 1800
+SOAK_QPS ?= 1000
+SOAK_SEED ?= 1
+
+soak:
+	@tests/host/soak $(SOAK_SECONDS) $(SOAK_QPS) $(SOAK_SEED)
 
 messages:
 	@cargo run --quiet -p qedr-messages --example publish

@@ -11,10 +11,14 @@ library := $(patsubst %.c,$(O)/%.o,$(wildcard lib/*.c))
 programs := $(patsubst %.c,$(O)/%,$(wildcard abi/*.c bench/*.c debug/*.c demo/*.c stack/*.c verbs/*.c))
 storage := $(patsubst %.c,$(O)/%.o,$(wildcard storage/*.c))
 generator := $(patsubst %.c,$(O)/%.o,$(wildcard fuzz/*.c))
+soak := $(patsubst %.c,$(O)/%.o,$(wildcard soak/*.c))
 
-all: $(programs) $(O)/storage/transport $(O)/fuzz/generator
+all: $(programs) $(O)/storage/transport $(O)/fuzz/generator $(O)/soak/load
 
 $(O)/fuzz/generator: $(generator) $(O)/libtest.a
+	$(CC) $(CFLAGS) -o $@ $^ $(LDLIBS)
+
+$(O)/soak/load: $(soak) $(O)/libtest.a
 	$(CC) $(CFLAGS) -o $@ $^ $(LDLIBS)
 
 $(O)/storage/transport: $(storage) $(O)/libtest.a

@@ -7,25 +7,6 @@
 #include "harness.h"
 #include "raw.h"
 
-/* The adapter's formats, little-endian: an RDMA write with one SGE, and its completion. */
-struct PACKED write_wqe {
-	uint32_t immediate, length, xrc_srq;
-	uint8_t type, flags, elements, previous_elements;
-	uint64_t remote_address;
-	uint32_t rkey, unused;
-	uint32_t sge_length;
-	uint64_t sge_address;
-	uint32_t lkey;
-};
-enum { WQE_WRITE = 3, WQE_SIGNALLED = 1 };
-
-struct requester_cqe {
-	uint16_t completed, unused[3];
-	uint64_t qp_handle;
-	uint8_t unused_too[14], flags, status;
-};
-enum { CQE_FIRST_LAP = 1 };
-
 TEST(maps_the_doorbells_and_writes)
 {
 	struct ring cq_ring = new_ring(PAGE);

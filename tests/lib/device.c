@@ -1,7 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
+#include <grp.h>
 #include <netinet/in.h>
 #include <poll.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 
 #include "device.h"
 
@@ -22,6 +24,18 @@ void open_device(void)
 	OK(ibv_query_device(dev.context, &dev.attr));
 	OK(ibv_query_port(dev.context, PORT, &dev.port));
 	dev.gid = find_gid(IBV_GID_TYPE_ROCE_V2, true);
+}
+
+void drop_privileges(size_t lockable)
+{
+	enum { NOBODY = 65534 };
+
+	OK(ibv_close_device(dev.context));
+	OK(setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){ lockable, lockable }));
+	OK(setgroups(0, NULL));
+	OK(setgid(NOBODY));
+	OK(setuid(NOBODY));
+	open_device();
 }
 
 struct ibv_gid_entry find_gid(enum ibv_gid_type type, bool ipv4)

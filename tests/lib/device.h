@@ -23,6 +23,9 @@ extern struct device {
 /* Opens the device that QEDR_TEST_DEVICE names, or the first one. */
 void open_device(void);
 
+/* Becomes the user nobody, who may lock so many bytes, and opens the device anew. */
+void drop_privileges(size_t lockable);
+
 /* Finds the port's first address of a kind. */
 struct ibv_gid_entry find_gid(enum ibv_gid_type type, bool ipv4);
 

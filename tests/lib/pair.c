@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 #include <endian.h>
+#include <fcntl.h>
 
 #include "pair.h"
 
@@ -23,6 +24,15 @@ struct ibv_srq *new_srq(uint32_t depth, uint32_t sges)
 	struct ibv_srq_init_attr init = { .attr = { .max_wr = depth, .max_sge = sges } };
 
 	return MUST(ibv_create_srq(dev.pd, &init));
+}
+
+struct ibv_xrcd *try_xrcd(void)
+{
+	return ibv_open_xrcd(dev.context, &(struct ibv_xrcd_init_attr){
+		.comp_mask = IBV_XRCD_INIT_ATTR_FD | IBV_XRCD_INIT_ATTR_OFLAGS,
+		.fd = -1,
+		.oflags = O_CREAT,
+	});
 }
 
 struct ibv_qp *try_qp(struct ibv_cq *cq, struct ibv_qp_cap cap)

@@ -51,6 +51,8 @@ struct request {
 struct ibv_cq *new_cq(int entries);
 struct ibv_cq_ex *try_cq_ex(int entries, uint64_t wc_flags, uint32_t flags);
 struct ibv_srq *new_srq(uint32_t depth, uint32_t sges);
+/* Returns what ibv_open_xrcd() does. */
+struct ibv_xrcd *try_xrcd(void);
 /* Returns what ibv_create_qp() does. */
 struct ibv_qp *try_qp(struct ibv_cq *cq, struct ibv_qp_cap cap);
 

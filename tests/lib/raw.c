@@ -4,8 +4,6 @@
 
 #include "raw.h"
 
-#define UNWRITTEN 0xa5
-
 struct raw raw;
 
 int raw_command(uint32_t command, struct bytes core, struct bytes driver, struct bytes reply)
@@ -51,10 +49,11 @@ void raw_open(void)
 void raw_start(void)
 {
 	REPLY(struct ib_uverbs_alloc_pd_resp, uint32_t) pd;
+	uint32_t request[2] = { raw.context_flags, 0 };
 
 	raw_open();
-	OK(raw_command(IB_USER_VERBS_CMD_GET_CONTEXT, BYTES((struct ib_uverbs_get_context){}), NO_BYTES,
-		       BYTES(raw.context)));
+	OK(raw_command(IB_USER_VERBS_CMD_GET_CONTEXT, BYTES((struct ib_uverbs_get_context){}),
+		       raw.context_flags ? BYTES(request) : NO_BYTES, BYTES(raw.context)));
 	OK(raw_command(IB_USER_VERBS_CMD_ALLOC_PD, BYTES((struct ib_uverbs_alloc_pd){}), NO_BYTES, BYTES(pd)));
 	raw.pd = pd.core.pd_handle;
 }

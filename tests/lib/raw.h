@@ -11,6 +11,8 @@
 #include "connect.h"
 
 #define PACKED __attribute__((packed))
+/* What a response holds where the kernel has not written. */
+#define UNWRITTEN 0xa5
 
 struct context_response {
 	uint64_t db_pa;
@@ -45,6 +47,25 @@ _Static_assert(sizeof(struct cq_response) == 8, "2016 size");
 _Static_assert(sizeof(struct qp_request) == 40, "2016 size");
 _Static_assert(sizeof(struct qp_response) == 28, "2016 size");
 
+/* The adapter's formats, little-endian: an RDMA write with one SGE, and its completion. */
+struct PACKED write_wqe {
+	uint32_t immediate, length, xrc_srq;
+	uint8_t type, flags, elements, previous_elements;
+	uint64_t remote_address;
+	uint32_t rkey, unused;
+	uint32_t sge_length;
+	uint64_t sge_address;
+	uint32_t lkey;
+};
+enum { WQE_WRITE = 3, WQE_SIGNALLED = 1 };
+
+struct requester_cqe {
+	uint16_t completed, unused[3];
+	uint64_t qp_handle;
+	uint8_t unused_too[14], flags, status;
+};
+enum { CQE_FIRST_LAP = 1 };
+
 /* A response is the core's part and then the driver's. */
 #define REPLY(core_type, driver_type) struct PACKED { core_type core; driver_type driver; }
 typedef REPLY(struct ib_uverbs_get_context_resp, struct context_response) context_reply;
@@ -56,6 +77,8 @@ extern struct raw {
 	/* Set by raw_start(). */
 	context_reply context;
 	uint32_t pd;
+	/* If not 0, raw_start() asks for a context with these flags, as today's providers do. */
+	uint32_t context_flags;
 	/* If not 0, only this much of the next response can be written. */
 	size_t writable_bytes;
 } raw;

@@ -87,3 +87,27 @@ perftest_options=(--CPU-freq --iters 200 --qp-timeout 20)
 
 # Looks for the row of results, which starts with the size and the number of iterations.
 check_perftest() { has "$1" '^ *[0-9]+ +[1-9][0-9]* +[0-9.]+ '; }
+
+pci_function() { basename "$(realpath "/sys/class/infiniband/$device/device")"; }
+
+has_no_device() { [[ ! $(ls /sys/class/infiniband) ]]; }
+
+# order WORD...: for the emulated adapter, whose --control file QEDR_TEST_CONTROL names.
+order() {
+	[[ ${QEDR_TEST_CONTROL-} ]] || skip 'the adapter takes no orders'
+	echo "$*" >>"$QEDR_TEST_CONTROL"
+}
+
+has_recovered() { [[ $(dmesg | grep -iE 'recovery (process|handling)' | tail -n 1) == *'is done' ]]; }
+
+await_recovery() {
+	await has_no_device
+	await has_recovered
+}
+
+reload_driver() {
+	unload_driver
+	use_driver rust
+}
+
+check_traffic() { "$build/tests/verbs/transfer" scatter_and_gather; }

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
-/* Running out of objects is ENOMEM, and objects that are destroyed come back. */
+/* Running out of objects is ENOMEM and floods no log, and objects that are destroyed come back. */
 #include "harness.h"
+#include "machine.h"
 
 static const struct ibv_qp_cap smallest = { 1, 1, 1, 1, 0 };
 
@@ -14,21 +15,61 @@ TEST(qps_that_never_connect_are_not_used_up)
 	check_traffic(new_pair());
 }
 
-TEST(out_of_qps)
+static void check_refusals_are_quiet(void *(*create)(void))
 {
-	struct ibv_qp *qp, *last = NULL;
-	struct ibv_cq *cq = new_cq(1);
-	int count = 0;
+	int64_t start = now_ms();
 
-	/* The device's limit need not be exact: qed sets aside some QPs of its own. */
-	while ((qp = try_qp(cq, smallest))) {
-		last = qp;
-		CHECK_THAT(++count, <=, 2 * dev.attr.max_qp);
+	watch_log();
+	for (int i = 0; i < 200; i++)
+		REFUSED(create(), ENOMEM);
+	CHECK_THAT(times_logged(""), <=, tolerable_messages(start));
+}
+
+/* Twice over, `limit` objects can be made, and no more. */
+static void check_limit(int limit, void *(*create)(void), int (*destroy)(void *))
+{
+	void **objects = MUST(calloc(limit, sizeof(*objects)));
+	long pinned = pinned_kib();
+
+	printf("# the limit is %d\n", limit);
+	for (int round = 0; round < 2; round++) {
+		for (int i = 0; i < limit; i++)
+			if (!(objects[i] = create()))
+				FAIL("only %d in round %d: %m", i, round);
+		check_refusals_are_quiet(create);
+		for (int i = 0; i < limit; i++)
+			OK(destroy(objects[i]));
+		CHECK_EQ(pinned_kib(), pinned);
 	}
-	CHECK_EQ(errno, ENOMEM);
-	CHECK_THAT(count, >=, dev.attr.max_qp * 9 / 10);
-	OK(ibv_destroy_qp(last));
-	AWAIT(try_qp(cq, smallest));
+	check_traffic(new_pair());
+}
+
+#define LIMIT(kind, limit, creation, destructor)					\
+	static void *create_##kind(void) { return creation; }				\
+	static int destroy_##kind(void *object) { return destructor(object); }		\
+	TEST(advertised_##kind)								\
+	{										\
+		alarm(1800);								\
+		check_limit(limit, create_##kind, destroy_##kind);			\
+	}
+
+static struct ibv_cq *the_cq(void)
+{
+	static struct ibv_cq *cq;
+
+	return cq = cq ?: new_cq(1);
+}
+
+static uint8_t byte;
+
+LIMIT(qps, (the_cq(), dev.attr.max_qp), try_qp(the_cq(), smallest), ibv_destroy_qp)
+LIMIT(cqs, dev.attr.max_cq, ibv_create_cq(dev.context, 1, NULL, NULL, 0), ibv_destroy_cq)
+LIMIT(mrs, dev.attr.max_mr, ibv_reg_mr(dev.pd, &byte, 1, ALL_ACCESS), ibv_dereg_mr)
+LIMIT(srqs, dev.attr.max_srq, ibv_create_srq(dev.pd, &(struct ibv_srq_init_attr){ .attr = { 1, 1, 0 } }), ibv_destroy_srq)
+
+static void *create_pd(void)
+{
+	return ibv_alloc_pd(dev.context);
 }
 
 TEST(out_of_protection_domains)
@@ -36,13 +77,37 @@ TEST(out_of_protection_domains)
 	struct ibv_pd *pd, *last = NULL;
 	int count = 0;
 
-	while ((pd = ibv_alloc_pd(dev.context))) {
+	while ((pd = create_pd())) {
 		last = pd;
 		CHECK_THAT(++count, <=, dev.attr.max_pd);
 	}
-	CHECK_EQ(errno, ENOMEM);
+	check_refusals_are_quiet(create_pd);
 	OK(ibv_dealloc_pd(last));
-	MUST(ibv_alloc_pd(dev.context));
+	MUST(create_pd());
+}
+
+static void *create_xrcd(void)
+{
+	return try_xrcd();
+}
+
+TEST(out_of_xrc_domains)
+{
+	struct ibv_xrcd *xrcd, *last = NULL;
+	int count = 0;
+
+	while ((xrcd = create_xrcd())) {
+		last = xrcd;
+		CHECK_THAT(++count, <=, UINT16_MAX);
+	}
+	check_refusals_are_quiet(create_xrcd);
+	OK(ibv_close_xrcd(MUST(last)));
+	MUST(create_xrcd());
+}
+
+static void *create_context(void)
+{
+	return ibv_open_device(dev.context->device);
 }
 
 /* Each context takes one of the adapter's doorbell windows. */
@@ -51,13 +116,13 @@ TEST(out_of_contexts)
 	struct ibv_context *context, *last = NULL;
 	int count = 0;
 
-	while ((context = ibv_open_device(dev.context->device))) {
+	while ((context = create_context())) {
 		last = context;
 		CHECK_THAT(++count, <, 20000);
 	}
 	if (errno == EMFILE)
 		skip("the limit on open files is too low");
-	CHECK_EQ(errno, ENOMEM);
+	check_refusals_are_quiet(create_context);
 	OK(ibv_close_device(last));
-	MUST(ibv_open_device(dev.context->device));
+	MUST(create_context());
 }

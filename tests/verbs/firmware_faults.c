@@ -1,54 +1,22 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 /*
- * Firmware that fails commands, or sends what it should not. The outcome is an error or a message,
+ * Firmware that drops doorbells, or sends what it should not. The outcome is an error or a message,
  * and never a success, a hang or a crash.
  *
  * Only the emulated adapter can do this on order. QEDR_TEST_CONTROL names its --control file.
+ * Commands that go wrong are in stack/misfire.c.
  */
-#include <sys/klog.h>
-#include <sys/mman.h>
-
+#include "control.h"
 #include "harness.h"
+#include "machine.h"
 
-/* From the firmware interface. */
-enum { EVENT_CQ_OVERFLOW = 10, EVENT_QP_CATASTROPHIC = 9, EVENT_UNKNOWN = 200 };
-
-#define ORDER(...) do {								\
-	FILE *control_ = open_control();					\
-										\
-	fprintf(control_, __VA_ARGS__);						\
-	fputc('\n', control_);							\
-	OK(fclose(control_));							\
-} while (0)
-
-static FILE *open_control(void)
-{
-	const char *path = getenv("QEDR_TEST_CONTROL");
-
-	if (!path)
-		skip("the adapter takes no orders");
-	return MUST(fopen(path, "a"));
-}
-
-static int times_logged(const char *id)
-{
-	enum { READ_ALL = 3 };
-	static char log[MiB];
-	int count = 0, length = klogctl(READ_ALL, log, sizeof(log) - 1);
-
-	CHECK(length >= 0);
-	log[length] = '\0';
-	for (const char *rest = log; (rest = strstr(rest, id)); rest++)
-		count++;
-	return count;
-}
+#define LATE_MS 1000
 
 TEST(unknown_event_is_logged)
 {
-	int before = times_logged("QEDR-0010");
-
-	ORDER("event %d 0", EVENT_UNKNOWN);
-	AWAIT(times_logged("QEDR-0010") > before);
+	watch_log();
+	order("event %d 0", EVENT_UNKNOWN);
+	AWAIT(times_logged("QEDR-0010"));
 	check_traffic(new_pair());
 	expect_no_event();
 }
@@ -57,8 +25,8 @@ TEST(event_with_a_made_up_handle)
 {
 	struct end *a = new_pair();
 
-	ORDER("event %d 0xdeadbeefdeadbeef", EVENT_CQ_OVERFLOW);
-	ORDER("event %d 0xffffffffffffffff", EVENT_QP_CATASTROPHIC);
+	order("event %d 0xdeadbeefdeadbeef", EVENT_CQ_OVERFLOW);
+	order("event %d 0xffffffffffffffff", EVENT_QP_CATASTROPHIC);
 	check_traffic(a);
 	expect_no_event();
 }
@@ -68,45 +36,179 @@ TEST(event_for_a_qp_that_has_gone)
 {
 	struct end *a = new_pair();
 
-	ORDER("event %d qp %u", EVENT_QP_CATASTROPHIC, a->qp->qp_num);
+	order("event %d qp %u", EVENT_QP_CATASTROPHIC, a->qp->qp_num);
 	expect_event(IBV_EVENT_QP_FATAL, a->qp);
 	OK(ibv_destroy_qp(a->qp));
 	OK(ibv_destroy_qp(a->peer->qp));
 	a = new_pair();
-	ORDER("event repeat");
+	order("event repeat");
 	check_traffic(a);
 	expect_no_event();
 }
 
-TEST(notification_for_a_cq_that_has_gone)
+/* This shows that the adapter has sent, and the driver seen, all events that were ordered before. */
+static void await_earlier_events(void)
 {
-	struct ibv_comp_channel *channel = MUST(ibv_create_comp_channel(dev.context));
-	struct ibv_cq *cq = MUST(ibv_create_cq(dev.context, 16, NULL, channel, 0));
-	struct end *a = join(new_end(), new_end(.recv_cq = cq));
+	struct end *a = new_pair();
 
-	OK(ibv_req_notify_cq(cq, 0));
+	order("event %d qp %u", EVENT_QP_CATASTROPHIC, a->qp->qp_num);
+	expect_event(IBV_EVENT_QP_FATAL, a->qp);
+}
+
+TEST(every_event_code_with_a_made_up_handle)
+{
+	struct end *a = new_pair();
+	char orders[8 * KiB], *end = orders;
+
+	/* qed keeps that one to itself. */
+	for (int code = 0; code <= UINT8_MAX; code++)
+		if (code != EVENT_DESTROY_QP_DONE)
+			end += sprintf(end, "event %d 0x7777777777777777\n", code);
+	order("%s", orders);
+	await_earlier_events();
 	check_traffic(a);
-	CHECK(is_readable(channel->fd, PATIENCE_MS));
+	expect_no_event();
+}
+
+TEST(repeated_qp_event_is_reported_once)
+{
+	struct end *a = new_pair();
+
+	order("event %d qp %u\nevent repeat\nevent repeat", EVENT_QP_CATASTROPHIC, a->qp->qp_num);
+	expect_event(IBV_EVENT_QP_FATAL, a->qp);
+	await_earlier_events();
+	expect_no_event();
+}
+
+TEST(late_event_arrives)
+{
+	struct end *a = new_pair();
+
+	order("event late %d", LATE_MS);
+	post(a, .length = 8, .remote = a->peer->mr->length);
+	expect_status(a->send_cq, 0, IBV_WC_REM_ACCESS_ERR);
+	expect_event(IBV_EVENT_QP_ACCESS_ERR, a->peer->qp);
+	expect_no_event();
+}
+
+TEST(late_event_misses_the_qp_that_follows)
+{
+	struct end *a = new_pair();
+
+	order("event late %d", LATE_MS);
+	post(a, .length = 8, .remote = a->peer->mr->length);
+	expect_status(a->send_cq, 0, IBV_WC_REM_ACCESS_ERR);
 	OK(ibv_destroy_qp(a->peer->qp));
-	OK(ibv_destroy_cq(cq));
-	MUST(ibv_create_cq(dev.context, 16, NULL, channel, 0));
-	ORDER("notification repeat");
-	check_traffic(new_pair());
+	a = new_pair();
+	/* Being as late, this one comes after the first. */
+	order("event late %d", LATE_MS);
+	await_earlier_events();
+	check_traffic(a);
+}
+
+static struct ibv_comp_channel *channel;
+
+/* The peer's receives complete into a CQ that is armed. */
+static struct end *notifying_pair(void)
+{
+	struct ibv_cq *cq;
+
+	channel = channel ?: MUST(ibv_create_comp_channel(dev.context));
+	cq = MUST(ibv_create_cq(dev.context, 16, NULL, channel, 0));
+	OK(ibv_req_notify_cq(cq, 0));
+	return join(new_end(), new_end(.recv_cq = cq));
+}
+
+static void expect_notification(struct end *end)
+{
+	struct ibv_cq *cq;
+	void *context;
+
+	CHECK(is_readable(channel->fd, PATIENCE_MS));
+	OK(ibv_get_cq_event(channel, &cq, &context));
+	CHECK(cq == end->recv_cq);
+	ibv_ack_cq_events(cq, 1);
+}
+
+static void expect_no_notification(void)
+{
 	settle();
 	CHECK(!is_readable(channel->fd, 0));
+}
+
+/* The next CQ takes this one's place in the driver's tables. */
+static void destroy_receiver(struct end *end)
+{
+	OK(ibv_destroy_qp(end->qp));
+	OK(ibv_destroy_cq(end->recv_cq));
+}
+
+TEST(notification_for_a_cq_that_has_gone)
+{
+	struct end *a = notifying_pair();
+
+	check_traffic(a);
+	expect_notification(a->peer);
+	destroy_receiver(a->peer);
+	notifying_pair();
+	order("notification repeat");
+	check_traffic(new_pair());
+	expect_no_notification();
+}
+
+/* It may wake the program, but makes no completion, and the CQ can still be destroyed. */
+TEST(repeated_notification_is_harmless)
+{
+	struct end *a = notifying_pair();
+
+	check_traffic(a);
+	expect_notification(a->peer);
+	order("notification repeat");
+	expect_notification(a->peer);
+	expect_empty(a->peer->recv_cq);
+	OK(ibv_req_notify_cq(a->peer->recv_cq, 0));
+	check_traffic(a);
+	expect_notification(a->peer);
+	destroy_receiver(a->peer);
+}
+
+TEST(late_notification_arrives)
+{
+	struct end *a = notifying_pair();
+
+	order("notification late %d", LATE_MS);
+	check_traffic(a);
+	expect_notification(a->peer);
+	expect_no_notification();
+}
+
+TEST(late_notification_misses_the_cq_that_follows)
+{
+	struct end *a = notifying_pair();
+
+	order("notification late %d", LATE_MS);
+	check_traffic(a);
+	destroy_receiver(a->peer);
+	notifying_pair();
+	/* Being as late, this one comes after the first. */
+	a = notifying_pair();
+	order("notification late %d", LATE_MS);
+	check_traffic(a);
+	expect_notification(a->peer);
+	expect_no_notification();
 }
 
 TEST(unknown_completion_status)
 {
 	struct end *a = new_pair();
 
-	ORDER("cqe status 200");
+	order("cqe status 200");
 	post(a, .id = 1, .length = 8);
 	expect_status(a->send_cq, 1, IBV_WC_GENERAL_ERR);
 
 	a = new_pair();
 	post_receive(a->peer, 2, 0, 8);
-	ORDER("cqe status 200");
+	order("cqe status 200");
 	post(a, .opcode = IBV_WR_SEND, .unsignalled = true);
 	expect_status(a->peer->recv_cq, 2, IBV_WC_GENERAL_ERR);
 }
@@ -119,7 +221,7 @@ TEST(completion_of_the_wrong_type)
 		struct ibv_wc wc;
 
 		fill(a->bytes, 8, 1);
-		ORDER("cqe type %d", type);
+		order("cqe type %d", type);
 		post(a, .id = 1, .length = 8);
 		AWAIT(!is_zero(a->peer->bytes, 8));
 		settle();
@@ -128,36 +230,65 @@ TEST(completion_of_the_wrong_type)
 	}
 }
 
-TEST(dropped_doorbells_are_rung_again)
+/* A receive's entry claims to be a send's, and to be for each kind of SRQ. */
+TEST(receive_completion_of_the_wrong_type)
+{
+	for (const char *type = "023"; *type; type++) {
+		struct end *a = new_pair();
+		struct ibv_wc wc;
+
+		fill(a->bytes, 8, 1);
+		post_receive(a->peer, 1, 0, 8);
+		order("cqe type %c", *type);
+		post(a, .opcode = IBV_WR_SEND, .id = 2, .length = 8);
+		expect(a->send_cq, 2);
+		for (int i = 0; i < 3; i++)
+			CHECK(ibv_poll_cq(a->peer->recv_cq, 1, &wc) != 1 || wc.status != IBV_WC_SUCCESS);
+	}
+}
+
+/* In each of these, no later doorbell could make up for the dropped one. */
+TEST(dropped_send_doorbell_is_rung_again)
 {
 	struct end *a = new_pair();
 
-	ORDER("doorbells drop");
+	order("doorbells drop");
+	post(a, .id = 1, .length = 8);
+	expect(a->send_cq, 1);
+	check_traffic(a);
+}
+
+TEST(dropped_receive_doorbell_is_rung_again)
+{
+	struct end *a = new_pair();
+
+	order("doorbells drop");
 	check_traffic(a);
 	check_traffic(a);
 }
 
-TEST(failed_registration_leaves_nothing)
+TEST(dropped_arming_is_rung_again)
 {
-	ORDER("command fail register_mr");
-	CHECK(!ibv_reg_mr(dev.pd, map_memory(MiB, MAP_PRIVATE), MiB, ALL_ACCESS));
-	CHECK_EQ(pinned_kib(), 0);
-	check_traffic(new_pair());
+	struct end *a = notifying_pair();
+
+	check_traffic(a);
+	expect_notification(a->peer);
+	order("doorbells drop");
+	OK(ibv_req_notify_cq(a->peer->recv_cq, 0));
+	deliver(a, 1, 1);
+	expect_notification(a->peer);
 }
 
-/* This takes until qed gives up. */
-TEST(unanswered_modify_leaves_the_qp_as_before_or_failed)
+/* Recovery rings every doorbell with its last value, which must not be one from before the reset. */
+TEST(recovery_after_a_reset_repeats_nothing)
 {
-	struct end *a = new_end();
-	struct ibv_qp_attr path = path_to(a->qp->qp_num);
-	enum ibv_qp_state state;
+	struct end *a = new_pair(), *other = new_pair();
 
-	bring_to(a->qp, IBV_QPS_INIT, path);
-	path.qp_state = IBV_QPS_RTR;
-	ORDER("command lose create_qp");
-	CHECK(ibv_modify_qp(a->qp, &path, step_mask(IBV_QPT_RC, IBV_QPS_RTR)));
-	state = state_of(a->qp);
-	CHECK(state == IBV_QPS_INIT || state == IBV_QPS_ERR);
-	OK(ibv_destroy_qp(a->qp));
-	check_traffic(new_pair());
+	check_traffic(a);
+	reconnect(a);
+	order("doorbells drop");
+	check_traffic(other);
+	expect_empty(a->send_cq);
+	expect_empty(a->peer->recv_cq);
+	check_traffic(a);
 }

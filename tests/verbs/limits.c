@@ -1,9 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 /* Each advertised limit can be reached, and one more is refused. */
-#include <linux/capability.h>
 #include <sys/mman.h>
-#include <sys/resource.h>
-#include <sys/syscall.h>
 
 #include "harness.h"
 
@@ -106,20 +103,4 @@ TEST(memory_that_cannot_be_registered)
 	OK(mprotect(memory, PAGE, PROT_READ));
 	REFUSED(ibv_reg_mr(dev.pd, memory, PAGE, ALL_ACCESS), EFAULT);
 	CHECK_EQ(pinned_kib(), 0);
-}
-
-TEST(locked_memory_limit)
-{
-	struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
-	struct __user_cap_data_struct none[2] = {};
-	struct ibv_cq *cq = new_cq(1);
-	long before = pinned_kib();
-
-	OK(setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){ 64 * KiB, 64 * KiB }));
-	OK(syscall(SYS_capset, &header, none));
-	REFUSED(ibv_reg_mr(dev.pd, map_memory(MiB, MAP_PRIVATE), MiB, ALL_ACCESS), ENOMEM);
-	REFUSED(ibv_create_cq(dev.context, 10000, NULL, NULL, 0), ENOMEM);
-	REFUSED(try_qp(cq, ((struct ibv_qp_cap){ 10000, 1, 1, 1, 0 })), ENOMEM);
-	REFUSED(try_qp(cq, ((struct ibv_qp_cap){ 1, 10000, 1, 1, 0 })), ENOMEM);
-	CHECK_EQ(pinned_kib(), before);
 }

@@ -1,7 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 /* XRC: one connection reaches any SRQ of a domain. */
-#include <fcntl.h>
-
 #include "harness.h"
 
 static struct ibv_xrcd *xrcd;
@@ -10,11 +8,7 @@ static struct end *sender, *receiver;
 
 static void open_domain(void)
 {
-	xrcd = MUST(ibv_open_xrcd(dev.context, &(struct ibv_xrcd_init_attr){
-		.comp_mask = IBV_XRCD_INIT_ATTR_FD | IBV_XRCD_INIT_ATTR_OFLAGS,
-		.fd = -1,
-		.oflags = O_CREAT,
-	}));
+	xrcd = MUST(try_xrcd());
 }
 
 static struct ibv_qp *new_xrc_qp(enum ibv_qp_type type, struct ibv_cq *cq)

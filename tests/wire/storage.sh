@@ -4,6 +4,8 @@
 # QEDR_TEST_MIB is how much (default 256).
 # shellcheck source=tests/lib/wire.sh
 . "$(dirname "$0")/../lib/wire.sh"
+# shellcheck source=tests/lib/nvme.sh
+. "$tests/lib/nvme.sh"
 
 mebibytes=${QEDR_TEST_MIB:-256}
 
@@ -22,29 +24,9 @@ serve_until_done() {
 }
 
 nvme_target() {
-	local config=/sys/kernel/config/nvmet
-	modprobe nvmet-rdma
-	mountpoint -q /sys/kernel/config || mount -t configfs configfs /sys/kernel/config
-	mkdir -p $config/subsystems/test/namespaces/1 $config/ports/1
-	truncate -s "${mebibytes}M" "$scratch/disk"
-	echo 1 >$config/subsystems/test/attr_allow_any_host
-	echo 1 >$config/subsystems/test/namespaces/1/buffered_io
-	echo -n "$scratch/disk" >$config/subsystems/test/namespaces/1/device_path
-	echo 1 >$config/subsystems/test/namespaces/1/enable
-	echo rdma >$config/ports/1/addr_trtype
-	echo ipv4 >$config/ports/1/addr_adrfam
-	echo "$address" >$config/ports/1/addr_traddr
-	echo 4420 >$config/ports/1/addr_trsvcid
-	ln -s $config/subsystems/test $config/ports/1/subsystems/test
+	start_nvme_target "$mebibytes"
 	serve_until_done
-	rm $config/ports/1/subsystems/test
-	rmdir $config/ports/1 $config/subsystems/test{/namespaces/1,}
-}
-
-find_disk() {
-	local subsystem
-	subsystem=$(grep -lsx test /sys/class/nvme-subsystem/*/subsysnqn) &&
-		disk=$(compgen -G "${subsystem%/*}/nvme*n1") && disk=/dev/${disk##*/} && [[ -b $disk ]]
+	stop_nvme_target
 }
 
 nvme_host() {

@@ -81,6 +81,8 @@ counters! {
     legacy_pushes,
     /// Direct pushes of a packet's payload.
     enhanced_pushes,
+    /// Writes to RDMA doorbell pages that were dropped after an overflow.
+    dropped_doorbells,
 }
 
 pub(crate) struct Bus {

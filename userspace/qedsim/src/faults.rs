@@ -31,6 +31,8 @@ pub(crate) enum Kind {
 /// What becomes of a command, in place of being executed at once.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Fate {
+    /// Nothing, so that the next order is for the command after it.
+    Spared,
     Failed,
     Late(Duration),
     Lost,
@@ -55,6 +57,7 @@ fn command(name: &str, fate: Fate) -> Option<Kind> {
 
 fn parse(words: &[&str]) -> Option<Kind> {
     Some(match *words {
+        ["command", "spare", name] => command(name, Fate::Spared)?,
         ["command", "fail", name] => command(name, Fate::Failed)?,
         ["command", "lose", name] => command(name, Fate::Lost)?,
         ["command", "late", name, time] => command(name, Fate::Late(milliseconds(time)?))?,
@@ -135,8 +138,9 @@ impl Faults {
             .commands
             .iter()
             .position(|&(command, _)| command as u8 == code)?;
-        self.out_of_step = true;
-        self.commands.remove(place).map(|(_, fate)| fate)
+        let (_, fate) = self.commands.remove(place)?;
+        self.out_of_step |= fate != Fate::Spared;
+        Some(fate)
     }
 
     /// Notes an event or a notification, and says whether it happens now.

@@ -83,6 +83,8 @@ impl Adapter {
         };
         match address {
             MAILBOX => self.management.command(&mut self.bus, value),
+            // qed asks for a recovery, as it does after a command that was never answered.
+            MISC_REG_AEU_GENERAL_ATTN_35 if value != 0 => self.crash(),
             // The clean-up of whatever an earlier driver left behind.
             XSDM_REG_OPERATION_GEN => {
                 self.unload();
@@ -105,6 +107,7 @@ impl Adapter {
         let pages = u64::from(bus.registers.get(DORQ_REG_PF_MIN_ADDR_REG1)) * u64::from(PAGE);
         if let Some(offset) = offset.checked_sub(pages) {
             if bus.doorbell_is_dropped() {
+                bus.stats.dropped_doorbells += 1;
                 return Ok(());
             }
             let size = u64::from(PAGE) << (bus.registers.get(DORQ_REG_PF_DPI_BIT_SHIFT) % 32);

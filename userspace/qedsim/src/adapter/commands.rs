@@ -6,10 +6,22 @@ use super::Adapter;
 use crate::{
     chip::slow_path::{Command, Reply},
     faults::{Deed, Fate},
-    formats::{chip::*, commands::ReturnCode},
+    formats::{
+        chip::*,
+        commands::{RdmaCommand, ReturnCode},
+    },
     rdma::Rdma,
 };
 use messages::qedsim::BAD_COMMAND;
+
+/// qed takes any other code of a deregistration for success.
+fn failure_of(command: Command) -> ReturnCode {
+    if command.code == RdmaCommand::DeregisterMr as u8 {
+        ReturnCode::DeregisterMrBadStateErr
+    } else {
+        ReturnCode::GeneralErr
+    }
+}
 
 impl Adapter {
     /// Takes the commands before `producer`.
@@ -18,8 +30,8 @@ impl Adapter {
             let bus = &mut self.bus;
             let is_rdma = command.protocol == Protocol::Roce as u8;
             match is_rdma.then(|| bus.faults.fate_of(command.code)).flatten() {
-                None => self.obey(command),
-                Some(Fate::Failed) => command.complete(bus, ReturnCode::GeneralErr as u8),
+                None | Some(Fate::Spared) => self.obey(command),
+                Some(Fate::Failed) => command.complete(bus, failure_of(command) as u8),
                 Some(Fate::Late(by)) => bus.faults.put_off(bus.now + by, Deed::Command(command)),
                 Some(Fate::Lost) => {}
             }

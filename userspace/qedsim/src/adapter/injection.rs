@@ -41,17 +41,19 @@ impl Adapter {
             Kind::CqeType(kind) => faults.cqe_type = Some(kind),
             Kind::DropDoorbells => faults.overflow = true,
             Kind::Loss(probability) => self.bus.port.impairments.loss = probability,
-            Kind::Crash => {
-                self.unload();
-                self.bus.faults.crashed = true;
-                self.management.report_crash(&mut self.bus);
-            }
+            Kind::Crash => self.crash(),
         }
         let bus = &mut self.bus;
         if let Some(deed) = deed.filter(|&deed| bus.faults.on_time(bus.now, deed)) {
             self.carry_out(deed);
         }
         Ok(())
+    }
+
+    pub(super) fn crash(&mut self) {
+        self.unload();
+        self.bus.faults.crashed = true;
+        self.management.report_crash(&mut self.bus);
     }
 
     pub(super) fn carry_out(&mut self, deed: Deed) {

@@ -40,7 +40,7 @@ fn a_command_fails_is_lost_or_is_late() {
         itid: buffer.key >> 8,
     };
     let write = Wr::new(RequestType::RdmaWr, &[buffer], buffer);
-    let failed = Some(ReturnCode::GeneralErr as u8);
+    let failed = Some(ReturnCode::DeregisterMrBadStateErr as u8);
     for (fate, code) in [
         ("fail deregister_mr", failed),
         ("lose deregister_mr", None),
@@ -53,6 +53,19 @@ fn a_command_fails_is_lost_or_is_late() {
     rig.wait(SECOND);
     assert_eq!(rig.last_completion(), Some(0));
     assert_eq!(rig.outcome(&mut a, write), SendStatus::LocalProtectionErr);
+}
+
+#[test]
+fn an_order_waits_behind_a_spared_command() {
+    let (mut rig, ..) = looped();
+    let buffers = [rig.buffer(8), rig.buffer(8)];
+    order(&mut rig, "command spare deregister_mr");
+    order(&mut rig, "command lose deregister_mr");
+    let codes = buffers.map(|buffer| {
+        let itid = buffer.key >> 8;
+        rig.rdma(RdmaCommand::DeregisterMr, 0, &DeregisterTid { itid })
+    });
+    assert_eq!(codes, [Some(0), None]);
 }
 
 #[test]

@@ -90,7 +90,7 @@ fn serve(options: Options) -> io::Result<u64> {
 
     let memory = Rc::new(GuestMemory::default());
     let mut adapter = Adapter::new(options.config, memory.clone());
-    let mut client = Client::new(listener.accept()?, memory);
+    let mut client = Client::new(listener.accept()?, memory.clone());
     let start = Instant::now();
     loop {
         let timeout = adapter
@@ -113,7 +113,7 @@ fn serve(options: Options) -> io::Result<u64> {
             match order {
                 Ok(Order::Link(up)) => adapter.set_link(up),
                 Ok(Order::Mark(text)) => adapter.mark(&text),
-                Ok(Order::Stats) => outputs.write_stats(&adapter)?,
+                Ok(Order::Stats) => outputs.write_stats(&adapter, &memory)?,
                 Ok(Order::Fault(fault)) => adapter
                     .inject(fault)
                     .unwrap_or_else(|text| outputs.complain(USAGE, text)),
@@ -134,6 +134,6 @@ fn serve(options: Options) -> io::Result<u64> {
         client.reply();
     }
     outputs.collect(&mut adapter)?;
-    outputs.write_stats(&adapter)?;
+    outputs.write_stats(&adapter, &memory)?;
     Ok(outputs.complaints())
 }

@@ -139,6 +139,12 @@ impl GuestMemory {
         }
     }
 
+    /// How much the adapter can reach. Behind an IOMMU, that is what the guest has mapped for it.
+    pub fn mapped_bytes(&self) -> usize {
+        let windows = self.windows.borrow();
+        windows.values().map(|window| window.bytes.len()).sum()
+    }
+
     /// Calls `visit` for each contiguous part of an access, with a pointer that is valid for that
     /// part during the call.
     fn walk(
@@ -310,6 +316,7 @@ mod tests {
                     }
                 }
             }
+            assert_eq!(memory.mapped_bytes(), model.iter().flatten().count());
         }
     }
 }

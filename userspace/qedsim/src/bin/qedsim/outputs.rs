@@ -2,7 +2,7 @@
 
 //! Standard error, and the files that the user asked for.
 
-use crate::{about, options::Options};
+use crate::{about, memory::GuestMemory, options::Options};
 use messages::Id;
 use qedsim::Adapter;
 use std::{
@@ -67,11 +67,17 @@ impl Outputs {
         Ok(())
     }
 
-    /// Counters only grow, so the new text covers the old, and a reader never finds the file empty.
-    pub fn write_stats(&self, adapter: &Adapter) -> io::Result<()> {
+    /// The new text covers the old, so a reader never finds the file empty unless it emptied it.
+    pub fn write_stats(&self, adapter: &Adapter, memory: &GuestMemory) -> io::Result<()> {
         let Some(file) = &self.stats else {
             return Ok(());
         };
-        file.write_all_at(adapter.stats().to_string().as_bytes(), 0)
+        let text = format!(
+            "{}mapped_bytes {}\n",
+            adapter.stats(),
+            memory.mapped_bytes()
+        );
+        file.write_all_at(text.as_bytes(), 0)?;
+        file.set_len(text.len() as u64)
     }
 }

@@ -1,0 +1,88 @@
+#!/bin/bash
+# SPDX-License-Identifier: GPL-2.0 OR MIT
+# Each firmware command of each verb is late, fails, or is never answered. misfire.c judges the outcome.
+# A lost command takes until qed gives up, and what firmware may still use stays pinned until the next boot.
+# shellcheck source=tests/lib/stack.sh
+. "$(dirname "$0")/../lib/stack.sh"
+find_port
+function=$(pci_function)
+
+misfire=$build/tests/stack/misfire
+mapfile -t targets < <("$misfire")
+
+every_command_is_late() {
+	"$misfire" late "${targets[@]}"
+	check_traffic
+}
+
+# Firmware and driver may disagree afterwards, until the RDMA function is started anew.
+failed() {
+	local status=0
+	"$misfire" fail "$1" || status=$?
+	reload_driver
+	check_traffic
+	return $status
+}
+
+# After a lost command qed dumps the adapter's registers, which is slow, and has it recover.
+auto_recover() { devlink health set "pci/$function" reporter fw_fatal auto_dump false auto_recover "$1"; }
+
+recover() {
+	devlink health recover "pci/$function" reporter fw_fatal
+	await_recovery
+	reload_driver
+	check_traffic
+}
+
+# The recovery is put off, so that firmware lives on with what it was not told to forget.
+lost() {
+	local status=0
+	auto_recover false
+	"$misfire" lose "$1" && check_traffic || status=$?
+	recover
+	return $status
+}
+
+lost_command_leads_to_a_recovery() {
+	auto_recover true
+	"$build/tests/stack/outlive" >"$scratch/log" &
+	await grep -q running "$scratch/log"
+	order command lose register_mr
+	if check_traffic; then fail 'a region was registered'; fi
+	await_recovery
+	wait $! || fail "$(<"$scratch/log")"
+	reload_driver
+	check_traffic
+}
+
+start_is_lost() {
+	auto_recover false
+	unload_driver
+	order command lose func_init
+	insmod "$module"
+	has_no_device
+	has "$(dmesg | grep -o 'QEDR-....' | tail -n 2 | xargs)" 'QEDR-0009 QEDR-0004'
+	recover
+}
+
+stop_is_lost() {
+	auto_recover false
+	order command lose func_close
+	unload_driver
+	has "$(dmesg | grep QEDR- | tail -n 1)" 'QEDR-0009.*RDMA function'
+	recover
+}
+
+kernel_doorbells_are_dropped() {
+	order doorbells drop
+	"$tests/kernel/verbs.sh" send_gathers_and_scatters
+}
+
+add_case every_command_is_late
+add_case kernel_doorbells_are_dropped
+for target in "${targets[@]}"; do add_case "fail_$target" failed "$target"; done
+add_case lost_command_leads_to_a_recovery
+for target in "${targets[@]}"; do add_case "lose_$target" lost "$target"; done
+add_case start_is_lost
+add_case stop_is_lost
+run_cases "$@"

@@ -1,0 +1,98 @@
+#!/bin/bash
+# SPDX-License-Identifier: GPL-2.0 OR MIT
+# The device goes, in each way that it can, under programs that hold its doorbells. outlive.c judges what they see.
+# shellcheck source=tests/lib/stack.sh
+. "$(dirname "$0")/../lib/stack.sh"
+# shellcheck source=tests/lib/usage.sh
+. "$tests/lib/usage.sh"
+# shellcheck source=tests/lib/nvme.sh
+. "$tests/lib/nvme.sh"
+find_port
+
+function=$(pci_function)
+prefix=$(ip -o -4 address show dev "$netdev" | awk '{ print $4; exit }')
+qede=/sys/bus/pci/drivers/qede
+
+unbind() { echo "$function" >$qede/unbind; }
+remove() { echo 1 >"/sys/bus/pci/devices/$function/remove"; }
+crash() { order crash && await_recovery; }
+
+# A virtual machine's monitor takes the adapter away for good.
+eject() {
+	local slot
+	slot=$(grep -lsx "${function%.*}" /sys/bus/pci/slots/*/address) || skip 'the adapter is not in a hot-plug slot'
+	echo 0 >"${slot%/*}/power"
+	[[ ! -e /sys/bus/pci/devices/$function ]]
+}
+
+configure() {
+	ip address add "$prefix" dev "$netdev"
+	ip link set "$netdev" up
+	await find_port
+}
+bind() { echo "$function" >$qede/bind && configure; }
+rescan() { echo 1 >/sys/bus/pci/rescan && configure; }
+rebind() { unbind && bind; }
+
+is_stopped() { [[ $(<"/proc/$1/stat") == *') T '* ]]; }
+
+# under_load REMOVAL [RETURN]
+under_load() {
+	local index pids=() pinned start name=$device
+	pinned=$(pinned_pages)
+	for index in 0 1 2 3; do
+		"$build/tests/stack/outlive" >"$scratch/$index" &
+		pids+=($!)
+		await test -s "$scratch/$index"
+		is "$(<"$scratch/$index")" running
+	done
+	for index in 0 1; do
+		kill -STOP "${pids[index]}"
+		await is_stopped "${pids[index]}"
+	done
+
+	start=${EPOCHREALTIME/./}
+	$1
+	start=$(((${EPOCHREALTIME/./} - start) / 1000))
+	echo "# $1: $start ms"
+	has_no_device
+	is "$(pinned_pages)" "$pinned"
+
+	# The stopped programs still have their mappings when the device is back.
+	if (($# == 2)); then
+		$2
+		is "$device" "$name"
+		check_traffic
+	fi
+	kill -CONT "${pids[@]:0:2}"
+	for index in 0 1 2 3; do wait "${pids[index]}" || fail "$(<"$scratch/$index")"; done
+	(($# == 1)) || "$build/tests/verbs/cm" connect_with_private_data_and_disconnect
+	((start <= 10000)) || fail "the removal took $start ms"
+}
+
+# under_nvme REMOVAL RETURN: both ends of an NVMe connection are kernel clients of the device, and are busy.
+under_nvme() {
+	start_nvme_target 16
+	modprobe nvme-rdma
+	nvme connect --transport rdma --traddr "$address" --trsvcid 4420 --nqn test --keep-alive-tmo 120 --queue-size 16
+	await find_disk
+	dd if="$disk" of=/dev/null iflag=direct bs=64k count=4
+	while dd if="$disk" of=/dev/null iflag=direct bs=64k; do :; done &
+	$1
+	has_no_device
+	nvme disconnect --nqn test
+	wait $!
+	stop_nvme_target
+	$2
+	check_traffic
+}
+
+add_case rmmod under_load unload_driver reload_driver
+add_case unbind under_load unbind bind
+add_case pci_remove under_load remove rescan
+add_case crash_and_reload under_load crash reload_driver
+add_case crash_and_rebind under_load crash rebind
+add_case rmmod_under_nvme under_nvme unload_driver reload_driver
+add_case crash_under_nvme under_nvme crash reload_driver
+add_case eject under_load eject
+run_cases "$@"
