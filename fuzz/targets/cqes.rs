@@ -137,7 +137,10 @@ impl Scene {
             for _ in 0..budget {
                 let quick = match way {
                     1 => queue.poll_sent(&owners, &mut take).is_some(),
-                    _ => queue.next_simple(&owners, &mut take),
+                    _ => {
+                        queue.next_sent::<_, true>(&owners, &mut take)
+                            || queue.next_received(&owners, &mut take)
+                    }
                 };
                 if !quick && !queue.next(&owners, &mut take) {
                     break;

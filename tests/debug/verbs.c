@@ -62,13 +62,6 @@ static bool disarm(void)
 	});										\
 } while (0)
 
-static struct ibv_xrcd *try_xrcd(void)
-{
-	return ibv_open_xrcd(dev.context, &(struct ibv_xrcd_init_attr){
-		.comp_mask = IBV_XRCD_INIT_ATTR_FD | IBV_XRCD_INIT_ATTR_OFLAGS, .fd = -1, .oflags = O_CREAT,
-	});
-}
-
 static struct ibv_qp_init_attr_ex qp_of(enum ibv_qp_type type)
 {
 	struct ibv_qp_init_attr_ex init = end_attributes((struct end_options){ .depth = 4 });

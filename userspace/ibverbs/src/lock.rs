@@ -95,7 +95,11 @@ impl<T> Lock<T> {
     /// The calling thread must hold the lock, and have no reference to the value.
     #[inline(always)]
     pub(crate) unsafe fn release(&self) {
+        #[cfg(not(loom))]
         self.free.store(1, Release);
+        // loom does not order a store against a waiter's subtraction, which could miss it for ever.
+        #[cfg(loom)]
+        self.free.swap(1, Release);
     }
 
     /// Runs `action` under the lock, for the data path.

@@ -123,8 +123,9 @@ impl<O: Owner> LaneRing for SendRing<O> {
 
     #[inline(always)]
     fn begun(&self) -> Option<&Slot> {
+        let slot = self.begun.then_some(self.slot)?;
         // SAFETY: By the invariant.
-        self.begun.then(|| unsafe { self.slot.as_ref() })
+        Some(unsafe { slot.as_ref() })
     }
 
     #[inline(always)]
