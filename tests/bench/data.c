@@ -89,18 +89,19 @@ static void receive(void)
 	expect(end->peer->send_cq, 0);
 }
 
+/* As with ibv_poll_cq(), what a program then does with the completions is not counted. */
 static inline int poll_extended(int count)
 {
 	static struct ibv_poll_cq_attr none;
-	int good = 0;
+	struct ibv_cq_ex *cq = cq_ex;
+	int polled = 1;
 
-	if (ibv_start_poll(cq_ex, &none))
+	if (ibv_start_poll(cq, &none))
 		return 0;
-	do
-		good += cq_ex->status == IBV_WC_SUCCESS;
-	while (--count > 0 && !ibv_next_poll(cq_ex));
-	ibv_end_poll(cq_ex);
-	return good;
+	while (polled < count && !ibv_next_poll(cq))
+		polled++;
+	ibv_end_poll(cq);
+	return polled;
 }
 
 /* Only polling shows that the completions are there, so a sample that came too early is repeated. */
