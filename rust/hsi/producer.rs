@@ -44,9 +44,10 @@ impl<R: WorkRing> Cursor<'_, R> {
 pub(crate) struct Producer<R> {
     pub(crate) ring: R,
     shape: Shape,
-    icid: u32,
     /// The ring index of the next request.
     pub(crate) head: u32,
+    // Between the two counters, it keeps the compiler from adding to both as a vector, which is longer.
+    icid: u32,
     /// The serial number of the next request. It is ahead of the ledger until a commit.
     pub(crate) staged: u32,
     /// Requests within the stride are known to fit up to this serial number.

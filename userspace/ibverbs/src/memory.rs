@@ -5,85 +5,18 @@
 //! All access is volatile, and no reference to such memory is made, except to a WQE that the
 //! adapter has not been given yet.
 
+mod pages;
+
 use core::ffi::c_int;
-use core::ptr::{null_mut, NonNull};
+use core::ptr::NonNull;
 
 use hsi::{Element, WorkRing};
 
-use crate::domain::{Domain, Lent};
-use crate::error::{check, require};
+pub use self::pages::page_bytes;
+use self::pages::Pages;
+use crate::domain::Domain;
+use crate::error::require;
 use crate::{Errno, Result, Shared};
-
-/// The size of the host's pages.
-pub fn page_bytes() -> usize {
-    // SAFETY: It has no requirements.
-    unsafe { libc::sysconf(libc::_SC_PAGESIZE) as usize }
-}
-
-/// Whole pages, from `mmap` or from the program's allocator.
-///
-/// # Invariants
-///
-/// `start` is page-aligned, and `bytes` from it can be written until the drop.
-struct Pages {
-    start: NonNull<u8>,
-    bytes: usize,
-    /// Whether a child process is kept from inheriting them.
-    unforked: bool,
-    lent: Option<Lent>,
-}
-
-// SAFETY: The pages belong to no thread, and the allocator's callbacks may be called from any.
-unsafe impl Send for Pages {}
-// SAFETY: It has no method that takes `&self`.
-unsafe impl Sync for Pages {}
-
-impl Pages {
-    fn map(
-        bytes: usize,
-        protection: c_int,
-        flags: c_int,
-        file: c_int,
-        offset: i64,
-    ) -> Result<Self> {
-        // SAFETY: Without `MAP_FIXED`, a new mapping disturbs nothing.
-        let start = unsafe { libc::mmap(null_mut(), bytes, protection, flags, file, offset) };
-        let start = NonNull::new(start.cast())
-            .filter(|_| start != libc::MAP_FAILED)
-            .ok_or_else(Errno::last)?;
-        Ok(Self {
-            start,
-            bytes,
-            unforked: false,
-            lent: None,
-        })
-    }
-
-    fn anonymous(bytes: usize) -> Result<Self> {
-        Self::map(
-            bytes,
-            libc::PROT_READ | libc::PROT_WRITE,
-            libc::MAP_PRIVATE | libc::MAP_ANONYMOUS,
-            -1,
-            0,
-        )
-    }
-}
-
-impl Drop for Pages {
-    fn drop(&mut self) {
-        let start = self.start.as_ptr().cast();
-        // SAFETY: The range is ours, and whatever pointed into it held a reference to `self`.
-        unsafe {
-            if self.unforked {
-                sys::ibv_dofork_range(start, self.bytes);
-            }
-            if self.lent.is_none() {
-                libc::munmap(start, self.bytes);
-            }
-        }
-    }
-}
 
 /// A zeroed ring whose entries are `N` little-endian 64-bit words.
 ///
@@ -106,20 +39,9 @@ impl<const N: usize> Buffer<N> {
     /// Allocates `bytes`, a multiple of the page size. `resource` tells the domain's allocator, if
     /// it has one, what they are for.
     pub fn new(domain: &Domain, bytes: usize, resource: u64) -> Result<Self> {
-        let mut pages = match domain.allocate(bytes, resource)? {
-            Some(lent) => Pages {
-                start: lent.start(),
-                bytes,
-                unforked: false,
-                lent: Some(lent),
-            },
-            None => Pages::anonymous(bytes)?,
-        };
-        // SAFETY: The range is ours. A copy on write after a fork would part it from the adapter.
-        check(unsafe { sys::ibv_dontfork_range(pages.start.as_ptr().cast(), bytes) })?;
-        pages.unforked = true;
+        let pages = Pages::for_ring(domain, bytes, resource)?;
         Ok(Self {
-            start: pages.start.cast(),
+            start: pages.start().cast(),
             entries: bytes / size_of::<[u64; N]>(),
             pages: Shared::new(pages)?,
         })
@@ -281,13 +203,13 @@ impl Mapping {
     pub fn register<T>(&self, offset: usize) -> Result<Register<T>> {
         let fits = offset
             .checked_add(size_of::<T>())
-            .is_some_and(|end| end <= self.0.bytes);
+            .is_some_and(|end| end <= self.0.bytes());
         require(
             fits && offset % align_of::<T>() == 0 && align_of::<T>() <= page_bytes(),
             Errno::INVALID,
         )?;
         // SAFETY: The offset is within the pages.
-        let address = unsafe { self.0.start.add(offset) }.cast();
+        let address = unsafe { self.0.start().add(offset) }.cast();
         Ok(Register {
             address,
             _pages: self.0.clone(),

@@ -2,6 +2,8 @@
 
 //! The queues that complete into a CQ, and what the CQ has promised them.
 
+use core::sync::atomic::{compiler_fence, AtomicU32, Ordering::Acquire};
+
 use hsi::{
     Entry, Fault, Key, Ledger, Owner, Owners, Reservations, Shape, SharedLedger, Slot, Table,
 };
@@ -18,7 +20,7 @@ pub(crate) struct SharedAccount {
 /// A QP or an XRC SRQ, as its CQs see it. The ledger of a queue that it lacks has no slots.
 pub(crate) struct Member {
     /// The QP's or the SRQ's number. A QP gets it only after it has joined its CQs.
-    pub(crate) number: core::sync::atomic::AtomicU32,
+    pub(crate) number: AtomicU32,
     pub(crate) send: Ledger<Vec<Slot>>,
     pub(crate) receive: Ledger<Vec<Slot>>,
     pub(crate) srq: Option<Shared<SharedAccount>>,
@@ -197,7 +199,10 @@ impl Owners for Members {
         if key == self.first.0 {
             return Some(&self.first.1);
         }
-        self.table.get(key).map(|member| &**member)
+        let member = &**self.table.get(key)?;
+        // Or the compiler merges the two ways before their loads, which makes the first longer.
+        compiler_fence(Acquire);
+        Some(member)
     }
 
     fn find_xrc(&self, srq: u16) -> Option<&Member> {

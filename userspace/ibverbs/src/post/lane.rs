@@ -137,9 +137,10 @@ impl<O: Owner> LaneRing for SendRing<O> {
         // SAFETY: A request is begun, so the lane has its slot and `stride` elements for it. Taking
         // no more than those keeps the invariant.
         unsafe {
-            // Read apart from the steps, these leave each step one instruction.
+            // Reading twice leaves each step one instruction.
             let (slot, wqe) = (read_volatile(&self.slot), read_volatile(&self.wqe));
-            (self.slot, self.wqe) = (self.slot.add(1), self.wqe.add(elements as usize));
+            self.slot = read_volatile(&self.slot).add(1);
+            self.wqe = read_volatile(&self.wqe).add(elements as usize);
             Some(self.place(slot, wqe, elements))
         }
     }

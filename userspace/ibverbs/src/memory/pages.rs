@@ -1,0 +1,175 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! Getting and giving back whole pages.
+
+use core::ffi::c_int;
+use core::ptr::{null_mut, NonNull};
+use core::sync::atomic::{AtomicPtr, Ordering::AcqRel};
+
+use crate::domain::{Domain, Lent};
+use crate::error::check;
+use crate::{Errno, Result};
+
+/// The size of the host's pages.
+pub fn page_bytes() -> usize {
+    // SAFETY: It has no requirements.
+    unsafe { libc::sysconf(libc::_SC_PAGESIZE) as usize }
+}
+
+/// How many pages are mapped at once for small rings, which then need no `mmap` of their own.
+const STOCK_PAGES: usize = 64;
+
+/// What is left of those: address space that has never been touched, and so costs no memory.
+///
+/// # Invariants
+///
+/// It is null, or the start of anonymous pages that it alone owns, plus their number. That is less
+/// than [`STOCK_PAGES`].
+static STOCK: AtomicPtr<u8> = AtomicPtr::new(null_mut());
+
+/// Whole pages, from `mmap` or from the program's allocator.
+///
+/// # Invariants
+///
+/// `start` is page-aligned, and `bytes` from it can be written until the drop.
+pub(super) struct Pages {
+    start: NonNull<u8>,
+    bytes: usize,
+    /// Whether a child process is kept from inheriting them.
+    unforked: bool,
+    lent: Option<Lent>,
+}
+
+// SAFETY: The pages belong to no thread, and the allocator's callbacks may be called from any.
+unsafe impl Send for Pages {}
+// SAFETY: Its methods that take `&self` only read its fields.
+unsafe impl Sync for Pages {}
+
+impl Pages {
+    pub(super) fn map(
+        bytes: usize,
+        protection: c_int,
+        flags: c_int,
+        file: c_int,
+        offset: i64,
+    ) -> Result<Self> {
+        // SAFETY: Without `MAP_FIXED`, a new mapping disturbs nothing.
+        let start = unsafe { libc::mmap(null_mut(), bytes, protection, flags, file, offset) };
+        let start = NonNull::new(start.cast())
+            .filter(|_| start != libc::MAP_FAILED)
+            .ok_or_else(Errno::last)?;
+        Ok(Self {
+            start,
+            bytes,
+            unforked: false,
+            lent: None,
+        })
+    }
+
+    /// Zeroed pages.
+    pub(super) fn anonymous(bytes: usize) -> Result<Self> {
+        Self::map(
+            bytes,
+            libc::PROT_READ | libc::PROT_WRITE,
+            libc::MAP_PRIVATE | libc::MAP_ANONYMOUS,
+            -1,
+            0,
+        )
+    }
+
+    /// Zeroed pages that the adapter can share. `resource` is for the domain's allocator.
+    pub(super) fn for_ring(domain: &Domain, bytes: usize, resource: u64) -> Result<Self> {
+        let mut pages = match domain.allocate(bytes, resource)? {
+            Some(lent) => Self {
+                start: lent.start(),
+                bytes,
+                unforked: false,
+                lent: Some(lent),
+            },
+            None => Self::from_stock(bytes).map_or_else(|| Self::anonymous(bytes), Ok)?,
+        };
+        // SAFETY: The range is ours. A copy on write after a fork would part it from the adapter.
+        check(unsafe { sys::ibv_dontfork_range(pages.start.as_ptr().cast(), bytes) })?;
+        pages.unforked = true;
+        Ok(pages)
+    }
+
+    /// Cuts a small ring from the stock. One that is too short is replaced.
+    fn from_stock(bytes: usize) -> Option<Self> {
+        let page = page_bytes();
+        let whole = page.checked_mul(STOCK_PAGES)?;
+        if !(1..=whole / 4).contains(&bytes) || bytes.checked_rem(page)? != 0 {
+            return None;
+        }
+        let mut stock = Self::exchange_stock(null_mut())
+            .filter(|stock| stock.bytes >= bytes)
+            .or_else(|| Self::anonymous(whole).ok())?;
+        let left = stock.bytes.wrapping_sub(bytes);
+        if left != 0 {
+            let count = left.checked_div(page)?;
+            stock.bytes = bytes;
+            Self::exchange_stock(stock.start.as_ptr().wrapping_add(bytes | count));
+        }
+        Some(stock)
+    }
+
+    /// Puts `new`, which must keep the invariant of [`STOCK`], in its place.
+    fn exchange_stock(new: *mut u8) -> Option<Self> {
+        let old = STOCK.swap(new, AcqRel);
+        let count = old.addr() % STOCK_PAGES;
+        Some(Self {
+            start: NonNull::new(old.wrapping_sub(count))?,
+            bytes: count.wrapping_mul(page_bytes()),
+            unforked: false,
+            lent: None,
+        })
+    }
+
+    pub(super) fn start(&self) -> NonNull<u8> {
+        self.start
+    }
+
+    pub(super) fn bytes(&self) -> usize {
+        self.bytes
+    }
+}
+
+impl Drop for Pages {
+    fn drop(&mut self) {
+        let start = self.start.as_ptr().cast();
+        // SAFETY: The range is ours, and whatever pointed into it held a reference to `self`.
+        unsafe {
+            if self.unforked {
+                sys::ibv_dofork_range(start, self.bytes);
+            }
+            if self.lent.is_none() {
+                libc::munmap(start, self.bytes);
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn rings_from_the_stock_are_zeroed_and_apart() {
+        let take = |turn: usize| {
+            let pages = Pages::from_stock((turn % 16 + 1) * page_bytes()).unwrap();
+            // SAFETY: By the invariant, the pages are ours, and anonymous ones can be read.
+            let bytes =
+                unsafe { core::slice::from_raw_parts_mut(pages.start.as_ptr(), pages.bytes) };
+            assert_eq!(bytes.len(), (turn % 16 + 1) * page_bytes());
+            assert!(bytes.iter().all(|&byte| byte == 0));
+            bytes.fill(1);
+            pages
+        };
+        std::thread::scope(|scope| {
+            for _ in 0..4 {
+                scope.spawn(|| (0..100).map(take).step_by(3).collect::<Vec<_>>());
+            }
+        });
+        assert!(Pages::from_stock(17 * page_bytes()).is_none());
+    }
+}
