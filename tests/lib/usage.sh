@@ -41,11 +41,19 @@ summarise_usage() {
 		print sum["pinned_pages"], "pinned pages,", sum["dma_bytes"] / 4096, "pages mapped for DMA,", sum["slab"], "slab objects" }' "$1"
 }
 
+# kfree_rcu() keeps what it is given for up to 5 s.
+usage_has_settled() {
+	usage >"$scratch/usage.earlier"
+	sleep 6
+	usage >"$scratch/usage.before"
+	cmp -s "$scratch"/usage.{earlier,before}
+}
+
 note_usage() {
 	[[ ${QEDR_TEST_CONTROL-} && ${QEDR_TEST_STATS-} ]] || skip 'only the emulated adapter can count DMA mappings'
 	[[ $(</sys/class/infiniband/"$device"/device/iommu_group/type) == DMA ]] || skip 'DMA is not translated strictly'
 	[[ $(</sys/kernel/slab/kmalloc-64/store_user) == 1 ]] || skip 'the kernel does not track slab objects'
-	usage >"$scratch/usage.before"
+	await usage_has_settled
 	grep -q ^slab "$scratch/usage.before" || fail 'no slab object of the RDMA stack was found'
 }
 

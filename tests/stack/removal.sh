@@ -74,6 +74,8 @@ under_load() {
 under_nvme() {
 	start_nvme_target 16
 	modprobe nvme-rdma
+	# With dead firmware, the host's removal waits for its commands to time out.
+	echo 10 | tee /sys/module/nvme_core/parameters/{admin,io}_timeout
 	nvme connect --transport rdma --traddr "$address" --trsvcid 4420 --nqn test --keep-alive-tmo 120 --queue-size 16
 	await find_disk
 	dd if="$disk" of=/dev/null iflag=direct bs=64k count=4
