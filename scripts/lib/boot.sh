@@ -45,7 +45,12 @@ add_adapter() {
 	/src/build/bin/qedsim "${args[@]}" "${extra[@]}" >&2 </dev/null &
 	sim_pids[$1]+=" $!"
 	await_socket "$socket" $!
-	[[ $atomics ]] || { bus=rp$2 && qemu+=(-device "pcie-root-port,id=$bus,chassis=$(($2 + 1))"); }
+	if [[ ! $atomics ]]; then
+		# The slot is pciehp's, and cannot be switched off: QEMU aborts when it frees a vfio-user device.
+		bus=rp$2
+		qemu+=(-global ICH9-LPC.acpi-pci-hotplug-with-bridge-support=off
+			-device "pcie-root-port,id=$bus,chassis=$(($2 + 1)),power_controller_present=off")
+	fi
 	# qed waits only 20 ms for a DMA engine, which a backlog of posted writes can exceed.
 	qemu+=(-device "{\"driver\":\"vfio-user-pci\",\"id\":\"adapter$2\",\"bus\":\"$bus\",\"x-no-posted-writes\":true,
 		\"socket\":{\"type\":\"unix\",\"path\":\"$socket\"}}")

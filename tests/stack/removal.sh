@@ -17,13 +17,13 @@ unbind() { echo "$function" >$qede/unbind; }
 remove() { echo 1 >"/sys/bus/pci/devices/$function/remove"; }
 crash() { order crash && await_recovery; }
 
-# A virtual machine's monitor takes the adapter away for good.
-eject() {
+# slot_power 0|1
+slot_power() {
 	local slot
 	slot=$(grep -lsx "${function%.*}" /sys/bus/pci/slots/*/address) || skip 'the adapter is not in a hot-plug slot'
-	echo 0 >"${slot%/*}/power"
-	[[ ! -e /sys/bus/pci/devices/$function ]]
+	echo "$1" >"${slot%/*}/power"
 }
+unplug() { slot_power 0 && [[ ! -e /sys/bus/pci/devices/$function ]]; }
 
 configure() {
 	ip address add "$prefix" dev "$netdev"
@@ -32,11 +32,12 @@ configure() {
 }
 bind() { echo "$function" >$qede/bind && configure; }
 rescan() { echo 1 >/sys/bus/pci/rescan && configure; }
+plug() { slot_power 1 && configure; }
 rebind() { unbind && bind; }
 
 is_stopped() { [[ $(<"/proc/$1/stat") == *') T '* ]]; }
 
-# under_load REMOVAL [RETURN]
+# under_load REMOVAL RETURN
 under_load() {
 	local index pids=() pinned start name=$device
 	pinned=$(pinned_pages)
@@ -59,14 +60,12 @@ under_load() {
 	is "$(pinned_pages)" "$pinned"
 
 	# The stopped programs still have their mappings when the device is back.
-	if (($# == 2)); then
-		$2
-		is "$device" "$name"
-		check_traffic
-	fi
+	$2
+	is "$device" "$name"
+	check_traffic
 	kill -CONT "${pids[@]:0:2}"
 	for index in 0 1 2 3; do wait "${pids[index]}" || fail "$(<"$scratch/$index")"; done
-	(($# == 1)) || "$build/tests/verbs/cm" connect_with_private_data_and_disconnect
+	"$build/tests/verbs/cm" connect_with_private_data_and_disconnect
 	((start <= 10000)) || fail "the removal took $start ms"
 }
 
@@ -92,9 +91,9 @@ under_nvme() {
 add_case rmmod under_load unload_driver reload_driver
 add_case unbind under_load unbind bind
 add_case pci_remove under_load remove rescan
+add_case hot_unplug under_load unplug plug
 add_case crash_and_reload under_load crash reload_driver
 add_case crash_and_rebind under_load crash rebind
 add_case rmmod_under_nvme under_nvme unload_driver reload_driver
 add_case crash_under_nvme under_nvme crash reload_driver
-add_case eject under_load eject
 run_cases "$@"
