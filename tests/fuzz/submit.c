@@ -176,7 +176,9 @@ static long by_write(int fd, struct command *command, struct private *private)
 
 int submit_(int fd, struct command command)
 {
-	bool wrapped = percent(40), extended = command.number & IB_USER_VERBS_CMD_FLAG_EXTENDED;
+	/* In a wrapped GET_CONTEXT, the core takes the command's number for a list of files. */
+	bool wrapped = percent(40) && command.number != IB_USER_VERBS_CMD_GET_CONTEXT;
+	bool extended = command.number & IB_USER_VERBS_CMD_FLAG_EXTENDED;
 	size_t spared = command.spared ?: command.core_reply.length && !extended ? sizeof(uint64_t) : 0;
 	struct private private;
 	int error;

@@ -49,14 +49,21 @@ run_case() {
 	eval "$1"
 }
 
-# run_cases [NAME...]: runs the named cases, or all. A case's output is shown if it fails, and its lines that start
-# with "# " always. Each case has an empty directory, $scratch.
+# run_cases [PATTERN...]: runs the cases whose names match, or all. A case's output is shown if it fails, and its lines
+# that start with "# " always. Each case has an empty directory, $scratch.
 run_cases() {
-	local index number=0 verdict=0 log start
-	(($#)) || set -- "${case_names[@]}"
-	printf 'KTAP version 1\n1..%d\n' $#
-	for index in "${!case_names[@]}"; do
-		[[ " $* " == *" ${case_names[index]} "* ]] || continue
+	local index number=0 verdict=0 log start pattern found chosen=()
+	(($#)) || set -- '*'
+	for pattern; do
+		found=''
+		for index in "${!case_names[@]}"; do
+			# shellcheck disable=SC2053 # It is a pattern.
+			[[ ${case_names[index]} != $pattern ]] || chosen[index]=1 found=1
+		done
+		[[ $found ]] || fail "there is no case $pattern"
+	done
+	printf 'KTAP version 1\n1..%d\n' ${#chosen[@]}
+	for index in "${!chosen[@]}"; do
 		scratch=$(mktemp -d) log=$(mktemp) start=$SECONDS
 		(run_case "${case_commands[index]}") &>"$log" </dev/null
 		report $? "$((++number)) ${case_names[index]}" "$log" $((SECONDS - start)) || verdict=1
