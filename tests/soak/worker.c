@@ -6,7 +6,7 @@
 #include "soak.h"
 
 /* The pace, which leaves an emulating host time to spare: so often, so many QPs fill their send queues. */
-#define TICK_MS 1000
+#define TICK_MS 250
 #define QPS_PER_TICK 4
 /* A QP with work that makes no progress for this long has lost a doorbell or a completion. */
 #define STALL_MS (2 * PATIENCE_MS)

@@ -40,6 +40,18 @@ impl Source {
     }
 }
 
+/// All of them.
+///
+/// # Panics
+///
+/// If the checkout cannot be read.
+pub fn sources() -> Vec<Source> {
+    let top = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..");
+    let mut sources = Vec::new();
+    collect(&top, "", &mut sources);
+    sources
+}
+
 /// Fails, naming the files, if any of those that `covered` selects breaks the rule.
 ///
 /// # Panics
@@ -47,12 +59,7 @@ impl Source {
 /// Also if `covered` selects nothing, or the checkout cannot be read.
 #[track_caller]
 pub fn forbid(covered: impl Fn(&Source) -> bool, breaks_rule: impl Fn(&Source) -> bool) {
-    let mut sources = Vec::new();
-    collect(
-        &Path::new(env!("CARGO_MANIFEST_DIR")).join("../.."),
-        "",
-        &mut sources,
-    );
+    let mut sources = sources();
     sources.retain(covered);
     assert!(!sources.is_empty(), "the rule covers no file");
     sources.retain(breaks_rule);

@@ -10,7 +10,7 @@
 //! 1. A CQ's members (mutex).
 //! 2. A QP's state (mutex).
 //! 3. A table of [`events`], then the client's handlers that it leads to.
-//! 4. A work queue's producer.
+//! 4. A work queue's producer, or QP1's queues.
 //! 5. A CQ's poller.
 
 #![forbid(unsafe_code)]
