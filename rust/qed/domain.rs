@@ -2,7 +2,7 @@
 
 //! Protection and XRC domains. They are only numbers, and cost no command.
 
-use crate::{ops, Function};
+use crate::Function;
 use kernel::{bitmap::BitmapVec, prelude::*};
 
 /// A protection or an XRC domain.
@@ -31,7 +31,7 @@ impl Tainted {
 }
 
 macro_rules! domain {
-    ($what:literal, $name:ident, $id:ident, $kind:literal, $allocate:ident, $free:ident) => {
+    ($what:literal, $name:ident, $id:ident, $kind:literal, $supply:ident, $allocate:ident, $free:ident) => {
         #[doc = concat!("The number of ", $what, ".")]
         #[derive(Clone, Copy, Default, PartialEq, Eq)]
         pub struct $id(pub(crate) u16);
@@ -60,7 +60,8 @@ macro_rules! domain {
                 let qed = function.qed();
                 let mut id = 0;
                 // SAFETY: `function` keeps `qed` valid.
-                ops::allocated(unsafe { call!(qed.rdma, $allocate(qed.context, &mut id)) })?;
+                let allocate = || unsafe { call!(qed.rdma, $allocate(qed.context, &mut id)) };
+                function.supplies().$supply.take(allocate)?;
                 Ok(Self {
                     id: $id(id),
                     function: function.clone(),
@@ -79,8 +80,11 @@ macro_rules! domain {
                     return;
                 }
                 let qed = self.function.qed();
-                // SAFETY: `function` keeps `qed` valid.
-                unsafe { call!(qed.rdma, $free(qed.context, self.id.0)) };
+                let _always_ok = self.function.supplies().$supply.give_back(|| {
+                    // SAFETY: `function` keeps `qed` valid.
+                    unsafe { call!(qed.rdma, $free(qed.context, self.id.0)) };
+                    Ok(())
+                });
             }
         }
     };
@@ -91,6 +95,7 @@ domain!(
     Pd,
     PdId,
     0,
+    pds,
     rdma_alloc_pd,
     rdma_dealloc_pd
 );
@@ -99,6 +104,7 @@ domain!(
     Xrcd,
     XrcdId,
     1,
+    xrcds,
     rdma_alloc_xrcd,
     rdma_dealloc_xrcd
 );

@@ -207,16 +207,15 @@ impl<V: DoorbellValue> Doorbell<V> {
 pub struct UserRecord {
     // Dropped in this order.
     _listing: Listing,
-    _page: Arc<Page>,
+    page: Arc<Page>,
 }
 
 impl UserRecord {
-    /// Lists `page` as the record of the doorbell `offset` bytes into `window`.
-    pub fn new<V: DoorbellValue>(
-        window: &Arc<Window>,
-        offset: u32,
-        page: Arc<Page>,
-    ) -> Result<Self> {
+    /// Lists a new page as the record of the doorbell `offset` bytes into `window`. qed tells records
+    /// apart by their addresses alone.
+    pub fn new<V: DoorbellValue>(window: &Arc<Window>, offset: u32) -> Result<Self> {
+        let page = Page::alloc_page(GFP_KERNEL_ACCOUNT | __GFP_ZERO)?;
+        let page = Arc::new(page, GFP_KERNEL)?;
         // SAFETY: The page is live.
         let address = unsafe { raw::qedr_rs_page_address(page.as_ptr()) };
         if address.is_null() {
@@ -226,7 +225,12 @@ impl UserRecord {
         let listing = unsafe { Listing::new::<V>(window, offset, address, raw::DB_REC_USER) }?;
         Ok(Self {
             _listing: listing,
-            _page: page,
+            page,
         })
+    }
+
+    /// The page, for the program to map.
+    pub fn page(&self) -> &Arc<Page> {
+        &self.page
     }
 }

@@ -2,7 +2,7 @@
 
 //! The handle to an adapter whose RDMA firmware runs.
 
-use crate::{domain::Tainted, ops::Qed, qp::Numbers, Adapter, Listener};
+use crate::{domain::Tainted, ops::Qed, qp::Numbers, supply::Supplies, Adapter, Listener};
 use core::ptr;
 use kernel::{
     device, pci,
@@ -61,6 +61,8 @@ struct Shared {
     limits: Limits,
     listener: Arc<dyn Listener>,
     tainted: Tainted,
+    #[pin]
+    supplies: Supplies,
     #[pin]
     numbers: Mutex<Numbers>,
     /// Serialises `rdma_query_port`, which answers in a buffer of qed's.
@@ -128,6 +130,7 @@ impl Function {
             limits,
             listener,
             tainted,
+            supplies <- Supplies::new(),
             numbers <- new_mutex!(Numbers::new()),
             port <- new_mutex!(()),
             hold,
@@ -148,6 +151,10 @@ impl Function {
 
     pub(crate) fn tainted(&self) -> &Tainted {
         &self.0.tainted
+    }
+
+    pub(crate) fn supplies(&self) -> &Supplies {
+        &self.0.supplies
     }
 
     pub(crate) fn numbers(&self) -> &Mutex<Numbers> {

@@ -64,6 +64,7 @@ mod page_list;
 pub mod qp;
 mod ring;
 pub mod srq;
+mod supply;
 
 pub use adapter::Adapter;
 pub use cq::{Cq, CqId, CqParams};

@@ -251,8 +251,9 @@ impl<M> Qp<M> {
 
     /// Asks firmware. If the QP has failed by itself, [`Self::state`] says so from then on.
     pub fn query(&mut self) -> Result<Progress> {
-        // qed cannot ask about a requester that has no responder.
-        let can_ask = self.offloaded && !numbers::is_xrc_sender(&self.params);
+        // qed cannot ask about a requester that has no responder, which half a reset leaves too.
+        let can_ask =
+            self.offloaded && !numbers::is_xrc_sender(&self.params) && !self.rings.in_doubt();
         let Some(object) = self.object.as_mut().filter(|_| can_ask) else {
             return Ok(Progress {
                 receive_psn: self.settings.receive_psn.unwrap_or(0),

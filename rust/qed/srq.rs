@@ -2,7 +2,7 @@
 
 //! Shared receive queues.
 
-use crate::{lent::Lent, ops, CqId, Function, PageList, PdId, XrcdId, PAGE_SIZE};
+use crate::{lent::Lent, CqId, Function, PageList, PdId, XrcdId, PAGE_SIZE};
 use kernel::{dma::DmaAddress, error::to_result, prelude::*};
 
 /// The number by which events, QPs and XRC senders name an SRQ.
@@ -53,7 +53,7 @@ impl<M: AsRef<PageList>> Srq<M> {
         let mut memory = Lent::new(function, "SRQ", memory).in_domains(domains.0, domains.1);
         let qed = function.qed();
         // SAFETY: `function` keeps `qed` valid.
-        memory.after_command(ops::allocated(unsafe {
+        memory.after_command(function.supplies().srqs(is_xrc).take(|| unsafe {
             call!(
                 qed.rdma,
                 rdma_create_srq(qed.context, &mut params, &mut answer)
@@ -93,8 +93,11 @@ impl<M> Drop for Srq<M> {
             srq_id: self.id.0,
             is_xrc: self.is_xrc,
         };
-        // SAFETY: `memory` keeps `qed` valid.
-        let status = unsafe { call!(qed.rdma, rdma_destroy_srq(qed.context, &mut params)) };
-        self.memory.after_destroy(to_result(status));
+        let supply = self.memory.function().supplies().srqs(self.is_xrc);
+        let result = supply.give_back(|| {
+            // SAFETY: `memory` keeps `qed` valid.
+            to_result(unsafe { call!(qed.rdma, rdma_destroy_srq(qed.context, &mut params)) })
+        });
+        self.memory.after_destroy(result);
     }
 }

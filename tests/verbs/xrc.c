@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 /* XRC: one connection reaches any SRQ of a domain. */
 #include "harness.h"
+#include "machine.h"
 
 static struct ibv_xrcd *xrcd;
 /* These two supply a CQ and a buffer each. */
@@ -29,6 +30,7 @@ static struct ibv_qp *new_xrc_qp(enum ibv_qp_type type, struct ibv_cq *cq)
 static struct ibv_srq *try_xrc_srq(struct ibv_cq *cq, uint32_t depth)
 {
 	return ibv_create_srq_ex(dev.context, &(struct ibv_srq_init_attr_ex){
+		.srq_context = &xrcd,
 		.attr = { .max_wr = depth, .max_sge = 1 },
 		.comp_mask = IBV_SRQ_INIT_ATTR_TYPE | IBV_SRQ_INIT_ATTR_PD | IBV_SRQ_INIT_ATTR_XRCD |
 			     IBV_SRQ_INIT_ATTR_CQ,
@@ -111,6 +113,34 @@ TEST(srq_of_another_domain_is_out_of_reach)
 	open_domain();
 	post_to(MUST(try_xrc_srq(receiver->recv_cq, 8)), (struct work){ .opcode = IBV_WR_SEND });
 	expect_status(sender->send_cq, 0, IBV_WC_REM_INV_REQ_ERR);
+}
+
+TEST(srq_keeps_its_context)
+{
+	struct ibv_srq *srq;
+
+	open_domain();
+	srq = MUST(try_xrc_srq(new_cq(8), 8));
+	CHECK(srq->srq_context == &xrcd && srq->pd == dev.pd);
+}
+
+TEST(running_out_of_srqs_floods_no_log)
+{
+	struct ibv_cq *cq = new_cq(8);
+	struct ibv_srq *srq, *last = NULL;
+	int64_t start;
+
+	open_domain();
+	while ((srq = try_xrc_srq(cq, 1)))
+		last = srq;
+	start = now_ms();
+	watch_log();
+	for (int i = 0; i < 100; i++) {
+		REFUSED(try_xrc_srq(cq, 1), ENOMEM);
+		OK(ibv_destroy_srq(last));
+		last = MUST(try_xrc_srq(cq, 1));
+	}
+	CHECK_THAT(times_logged(""), <=, tolerable_messages(start));
 }
 
 TEST(opened_target_keeps_the_qp_alive)

@@ -32,8 +32,9 @@ impl ReceiveList<'_> {
         }
     }
 
+    /// The buffers are valid until their request has been entered, which `enter` outlasts.
     #[inline(always)]
-    fn each(&mut self, mut enter: impl FnMut(u64, &[Sge]) -> Result) -> Result {
+    fn each(&mut self, mut enter: impl FnMut(u64, *const [Sge]) -> Result) -> Result {
         while !self.next.is_null() {
             let request = self.next;
             // SAFETY: The list is valid by the type invariant. Both members of the union are 64
@@ -61,7 +62,8 @@ impl ReceiveList<'_> {
         mut post: impl FnMut(Ticket, &[Sge]) -> Result,
     ) -> Result {
         let queue = self.queue;
-        self.each(|id, sges| journal.enter(queue, id, |ticket| post(ticket, sges)))
+        // SAFETY: The request is entered only after `post` has returned.
+        self.each(|id, sges| journal.enter(queue, id, |ticket| post(ticket, unsafe { &*sges })))
     }
 
     /// As [`Self::post`], for an SRQ.
@@ -72,7 +74,8 @@ impl ReceiveList<'_> {
         mut post: impl FnMut(Ticket, &[Sge]) -> Result,
     ) -> Result {
         let queue = self.queue;
-        self.each(|id, sges| pool.enter(queue, id, |ticket| post(ticket, sges)))
+        // SAFETY: The request is entered only after `post` has returned.
+        self.each(|id, sges| pool.enter(queue, id, |ticket| post(ticket, unsafe { &*sges })))
     }
 
     /// # Safety

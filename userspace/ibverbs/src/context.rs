@@ -17,7 +17,7 @@ pub type DeviceAttributes = sys::ibv_device_attr;
 /// The command that opens a context.
 pub struct Open {
     header: *mut sys::verbs_context,
-    file: DeviceFile,
+    file: c_int,
     creation: Creation,
 }
 
@@ -34,8 +34,9 @@ impl Open {
     }
 
     /// The context's file.
-    pub fn file(&self) -> DeviceFile {
-        self.file
+    pub fn file(&self) -> DeviceFile<'_> {
+        // SAFETY: The file is open for as long as the command lives.
+        unsafe { DeviceFile::new(self.file) }
     }
 }
 
@@ -106,7 +107,7 @@ pub(crate) unsafe extern "C" fn open<P: Provider>(
         let header = &raw mut (*context).header;
         let mut command = Open {
             header,
-            file: DeviceFile(file),
+            file,
             creation: Creation::default(),
         };
         let opened = Health::new().and_then(|health| Ok((P::open(&mut command)?, health)));

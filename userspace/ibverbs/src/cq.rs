@@ -12,16 +12,14 @@ use crate::error::{self, check, require};
 use crate::fatal::Extended;
 use crate::object::{Blank, Object};
 use crate::poll::{self, CqData, CqObject};
-use crate::{context, CompletionQueue, Control, Domain, Errno, Provider, Result, Shared};
+use crate::{
+    context, CompletionQueue, Control, DeviceFile, Domain, Errno, Provider, Result, Shared,
+};
 
 /// A reference to a CQ, whose provider's part is `T`.
+///
+/// It cannot be cloned: a CQ may have no lock, so only a verb that concerns it may reach it.
 pub struct Cq<T>(Shared<CqObject<T>>);
-
-impl<T> Clone for Cq<T> {
-    fn clone(&self) -> Self {
-        Self(self.0.clone())
-    }
-}
 
 impl<T: CompletionQueue> Cq<T> {
     /// # Safety
@@ -54,6 +52,12 @@ pub struct CreateCq<'a> {
 }
 
 impl CreateCq<'_> {
+    /// The context's file.
+    pub fn file(&self) -> DeviceFile<'_> {
+        // SAFETY: The context is open for as long as the command lives.
+        unsafe { DeviceFile::new((*self.context).cmd_fd) }
+    }
+
     /// Has the kernel create a CQ of `real` entries. The program is told `reported`.
     pub fn execute<const N: usize, const M: usize, R: From<[u8; M]>>(
         &mut self,

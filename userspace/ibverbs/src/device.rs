@@ -8,7 +8,11 @@ use crate::{context, error, Provider, Result};
 type Device = Object<sys::verbs_device, ()>;
 
 /// Registers the provider. Without memory for that, the devices are left to other providers.
-pub extern "C" fn register<P: Provider>() {
+///
+/// # Safety
+///
+/// It must run while the library is being loaded, since libibverbs' list of providers has no lock.
+pub unsafe extern "C" fn register<P: Provider>() {
     if let Ok(operations) = operations::<P>() {
         // SAFETY: libibverbs keeps the pointer, and all that it leads to is leaked or static.
         unsafe { sys::verbs_register_driver(operations) }

@@ -12,8 +12,9 @@
 //! libibverbs and the program pass pointers that are valid as the verb's manual page says, to
 //! objects that this provider made and that are not destroyed yet. What the adapter does with the
 //! addresses in a work request is the program's business, as it is with any provider. The provider
-//! is trusted in one thing: the ring addresses in the requests that it executes are those of its
-//! own [`Buffer`]s, since the adapter will read or write whatever they name.
+//! is trusted with DMA: the ring addresses in the requests that it executes are those of its own
+//! [`Buffer`]s, each in its proper role and kept for as long as the kernel's object. What it puts
+//! into completions goes to the program unchecked.
 
 #![warn(clippy::indexing_slicing, clippy::unwrap_used, clippy::expect_used)]
 
@@ -102,7 +103,7 @@ pub trait Provider: Sized + Send + Sync + 'static {
     fn qp_modified(&self, qp: &Qp<Self>, change: Modification, control: &mut Control);
 
     /// Follows the kernel's destruction of a QP.
-    fn qp_destroyed(qp: &Self::Qp, control: &mut Control);
+    fn qp_destroyed(qp: &Qp<Self>, control: &mut Control);
 
     /// Creates an SRQ. Also returns its number.
     fn create_srq(
@@ -122,6 +123,6 @@ macro_rules! provider {
     ($provider:ty) => {
         #[used]
         #[link_section = ".init_array"]
-        static REGISTER: extern "C" fn() = $crate::register::<$provider>;
+        static REGISTER: unsafe extern "C" fn() = $crate::register::<$provider>;
     };
 }

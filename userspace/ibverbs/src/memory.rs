@@ -8,6 +8,7 @@
 mod pages;
 
 use core::ffi::c_int;
+use core::marker::PhantomData;
 use core::ptr::NonNull;
 
 use hsi::{Element, WorkRing};
@@ -175,14 +176,23 @@ impl Buffer<4> {
 
 /// The file of an open context.
 #[derive(Clone, Copy)]
-pub struct DeviceFile(pub(crate) c_int);
+pub struct DeviceFile<'a>(c_int, PhantomData<&'a ()>);
+
+impl DeviceFile<'_> {
+    /// # Safety
+    ///
+    /// `file` must stay open, and be a context's, for as long as the result lives.
+    pub(crate) unsafe fn new(file: c_int) -> Self {
+        Self(file, PhantomData)
+    }
+}
 
 /// Pages of registers, or of a record that the kernel reads. They can only be written.
 pub struct Mapping(Shared<Pages>);
 
 impl Mapping {
     /// Maps what the kernel driver offers under `key`.
-    pub fn new(file: DeviceFile, key: u64, bytes: usize) -> Result<Self> {
+    pub fn new(file: DeviceFile<'_>, key: u64, bytes: usize) -> Result<Self> {
         let offset = key.try_into().map_err(|_| Errno::INVALID)?;
         Shared::new(Pages::map(
             bytes,
@@ -194,9 +204,9 @@ impl Mapping {
         .map(Self)
     }
 
-    /// Pages that nobody reads.
-    pub fn unread(bytes: usize) -> Result<Self> {
-        Shared::new(Pages::anonymous(bytes)?).map(Self)
+    /// A register that nobody reads. It is ordinary memory, so it shares its page with no other.
+    pub fn unread<T>() -> Result<Register<T>> {
+        Self(Shared::new(Pages::anonymous(page_bytes())?)?).register(0)
     }
 
     /// The register at `offset`. Fails unless that is aligned and within the mapping.
@@ -227,7 +237,8 @@ pub struct Register<T> {
     _pages: Shared<Pages>,
 }
 
-// SAFETY: The memory is only written, with volatile accesses, and belongs to no thread.
+// SAFETY: The memory belongs to no thread, and is only written, with volatile accesses. Where two
+// registers can overlap, it is the kernel's or the adapter's, and no allocation of Rust's.
 unsafe impl<T> Send for Register<T> {}
 
 macro_rules! scalar_registers {

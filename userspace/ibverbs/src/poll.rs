@@ -270,6 +270,6 @@ unsafe extern "C" fn poll_and_unlock<T: CompletionQueue>(
         );
         cq.watch.follow(queue);
         cq.queue.release();
-        done as c_int
+        done.min(places.len()) as c_int
     }
 }

@@ -12,7 +12,7 @@ use crate::error::{self, check, require};
 use crate::fatal::{Extended, Listing};
 use crate::object::{Blank, Object};
 use crate::post::builder::{self, Batch, PLAIN_OPERATIONS};
-use crate::{context, Control, Cq, Domain, Errno, Lock, Provider, Result, Srq};
+use crate::{context, Control, Cq, DeviceFile, Domain, Errno, Lock, Provider, Result, Srq};
 
 /// The capacities of a QP.
 pub type Capacities = sys::ibv_qp_cap;
@@ -32,6 +32,21 @@ pub enum QpKind<P: Provider> {
     XrcSender(Cq<P::Cq>),
     /// The receiving end of an XRC connection, which has no queue.
     XrcTarget,
+}
+
+impl<P: Provider> QpKind<P> {
+    /// The CQs of its sends and of its receives.
+    pub fn cqs(&self) -> [Option<&Cq<P::Cq>>; 2] {
+        match self {
+            Self::Reliable {
+                send_cq,
+                receive_cq,
+                ..
+            } => [Some(send_cq), Some(receive_cq)],
+            Self::XrcSender(send_cq) => [Some(send_cq), None],
+            Self::XrcTarget => [None, None],
+        }
+    }
 }
 
 /// The states of a QP that matter to its queues.
@@ -68,6 +83,9 @@ pub struct Qp<P: Provider> {
     pub(crate) receive: Lock<Option<P::Rq>>,
     /// The provider's data, unless the QP was only opened by number.
     pub data: Option<P::Qp>,
+    /// Its type.
+    pub kind: QpKind<P>,
+    /// Whether that is an XRC sender, which the data path tests in one step.
     pub(crate) xrc: bool,
     pub(crate) batch: UnsafeCell<Batch>,
     modifying: Mutex<()>,
@@ -93,7 +111,7 @@ impl<P: Provider> Qp<P> {
         data: Option<P::Qp>,
         send: Option<P::Sq>,
         receive: Option<P::Rq>,
-        xrc: bool,
+        kind: QpKind<P>,
         listing: Option<Listing>,
         domain: Domain,
     ) -> Self {
@@ -105,7 +123,8 @@ impl<P: Provider> Qp<P> {
             send,
             receive,
             data,
-            xrc,
+            xrc: matches!(kind, QpKind::XrcSender(_)),
+            kind,
             batch: UnsafeCell::default(),
             modifying: Mutex::new(()),
             _listing: listing,
@@ -131,6 +150,12 @@ pub struct CreateQp<'a, P: Provider> {
 }
 
 impl<P: Provider> CreateQp<'_, P> {
+    /// The context's file.
+    pub fn file(&self) -> DeviceFile<'_> {
+        // SAFETY: The context is open for as long as the command lives.
+        unsafe { DeviceFile::new((*self.context).cmd_fd) }
+    }
+
     /// Has the kernel create the QP.
     pub fn execute<const N: usize, const M: usize, R: From<[u8; M]>>(
         &mut self,
@@ -331,14 +356,7 @@ unsafe fn create<P: Provider>(
         if builders && send.is_some() {
             (*header).comp_mask |= sys::VERBS_QP_EX;
         }
-        Ok(blank.finish(Qp::new(
-            Some(data),
-            send,
-            receive,
-            matches!(kind, QpKind::XrcSender(_)),
-            listing,
-            domain,
-        )))
+        Ok(blank.finish(Qp::new(Some(data), send, receive, kind, listing, domain)))
     }
 }
 
@@ -353,7 +371,14 @@ unsafe extern "C" fn open_qp<P: Provider>(
         plain(|a, b, c, d| unsafe {
             sys::ibv_cmd_open_qp(context, blank.header(), bytes, asked, a, b, c, d)
         })?;
-        Ok(blank.finish(Qp::new(None, None, None, false, None, Domain::default())))
+        Ok(blank.finish(Qp::new(
+            None,
+            None,
+            None,
+            QpKind::XrcTarget,
+            None,
+            Domain::default(),
+        )))
     })
 }
 
@@ -428,9 +453,7 @@ unsafe extern "C" fn destroy_qp<P: Provider>(qp: *mut sys::ibv_qp) -> c_int {
     // does not call from under a lock.
     error::code(|| unsafe {
         check(sys::ibv_cmd_destroy_qp(qp))?;
-        if let Some(data) = &QpObject::<P>::of(qp).data {
-            P::qp_destroyed(data, &mut Control::new());
-        }
+        P::qp_destroyed(QpObject::<P>::of(qp), &mut Control::new());
         QpObject::<P>::release(qp);
         Ok(())
     })

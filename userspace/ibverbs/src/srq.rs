@@ -156,6 +156,8 @@ unsafe extern "C" fn create_srq_ex<P: Provider>(
         let (queue, number) = command
             .creation
             .settle(created, || sys::ibv_cmd_destroy_srq(header.cast()))?;
+        // For an XRC SRQ, libibverbs sets neither.
+        ((*header).srq.srq_context, (*header).srq.pd) = ((*asked).srq_context, (*asked).pd);
         let queue = Lock::optional(Some(queue), domain.is_threaded());
         Ok(blank.finish(SrqData {
             queue,

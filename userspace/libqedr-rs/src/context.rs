@@ -17,18 +17,21 @@ pub(crate) struct Context {
     pub(crate) limits: ContextResponse,
     pub(crate) push: PushPolicy,
     pub(crate) window: Mapping,
-    /// Stands in for the recovery records of a kernel that keeps none.
-    no_record: Mapping,
-    file: DeviceFile,
 }
 
 impl Context {
     /// The doorbell at `offset` in the window, with the recovery record that has the key `record`.
-    pub(crate) fn doorbell<T>(&self, offset: u32, record: u64) -> Result<Doorbell<T>> {
+    pub(crate) fn doorbell<T>(
+        &self,
+        file: DeviceFile<'_>,
+        offset: u32,
+        record: u64,
+    ) -> Result<Doorbell<T>> {
         let mapped = || {
             let record = match record {
-                0 => self.no_record.register(0),
-                key => Mapping::new(self.file, key, page_bytes())?.register(0),
+                // The kernel keeps no records.
+                0 => Mapping::unread(),
+                key => Mapping::new(file, key, page_bytes())?.register(0),
             };
             Ok(Doorbell {
                 register: self.window.register(offset as usize)?,
@@ -96,8 +99,6 @@ impl Provider for Context {
             push: push_policy(&limits),
             limits,
             window,
-            no_record: Mapping::unread(page_bytes())?,
-            file,
         })
     }
 
@@ -135,8 +136,10 @@ impl Provider for Context {
         qp::modified(self, qp, change, control);
     }
 
-    fn qp_destroyed(links: &qp::Links, control: &mut Control) {
-        links.detach(control);
+    fn qp_destroyed(qp: &ibverbs::Qp<Self>, control: &mut Control) {
+        if let Some(links) = &qp.data {
+            links.detach(&qp.kind, control);
+        }
     }
 
     fn create_srq(

@@ -67,7 +67,8 @@ pub(crate) fn create(context: &Context, command: &mut CreateCq<'_>) -> Result<(Q
         CqRequest { addr, len },
     )?;
     // Until the first doorbell, the record is zero: a command that does nothing.
-    let doorbell = context.doorbell::<u64>(response.db_offset, response.db_rec_addr)?;
+    let doorbell =
+        context.doorbell::<u64>(command.file(), response.db_offset, response.db_rec_addr)?;
     let watched = buffer.watched();
     let ring = CompletionQueue::new(
         Ring(buffer),

@@ -18,7 +18,6 @@ use crate::{cq, receive, send};
 
 /// The place of one of a QP's queues in a CQ.
 struct Link {
-    cq: Cq<cq::Queue>,
     key: Key,
     demand: Demand,
 }
@@ -31,11 +30,7 @@ impl Link {
         control: &mut Control,
     ) -> Result<Self> {
         let key = cq.with(control, |cq| cq.members.add(member, &demand))?;
-        Ok(Self {
-            cq: cq.clone(),
-            key,
-            demand,
-        })
+        Ok(Self { key, demand })
     }
 }
 
@@ -55,25 +50,27 @@ impl Links {
         }
     }
 
-    fn each(&self) -> impl Iterator<Item = &Link> {
-        self.send.iter().chain(&self.receive)
+    fn each<'a>(
+        &'a self,
+        kind: &'a QpKind<Context>,
+    ) -> impl Iterator<Item = (&'a Link, &'a Cq<cq::Queue>)> {
+        let links = [&self.send, &self.receive].into_iter().zip(kind.cqs());
+        links.filter_map(|(link, cq)| link.as_ref().zip(cq))
     }
 
     /// Removes the QP's entries from its CQs.
-    fn scrub(&self, control: &mut Control) {
-        self.each().for_each(|link| {
-            link.cq
-                .with(control, |cq| cq.scrub(Departed::Queue(link.key)))
-        });
+    fn scrub(&self, kind: &QpKind<Context>, control: &mut Control) {
+        for (link, cq) in self.each(kind) {
+            cq.with(control, |cq| cq.scrub(Departed::Queue(link.key)));
+        }
     }
 
     /// Removes the QP's entries from its CQs, and then the QP.
-    pub(crate) fn detach(&self, control: &mut Control) {
-        self.scrub(control);
-        self.each().for_each(|link| {
-            link.cq
-                .with(control, |cq| cq.members.remove(link.key, &link.demand))
-        });
+    pub(crate) fn detach(&self, kind: &QpKind<Context>, control: &mut Control) {
+        self.scrub(kind, control);
+        for (link, cq) in self.each(kind) {
+            cq.with(control, |cq| cq.members.remove(link.key, &link.demand));
+        }
     }
 }
 
@@ -126,7 +123,7 @@ pub(crate) fn create(
     let mut links = Links::default();
     let queues = join(command.kind, send, receive, &mut links, control)
         .and_then(|member| create_queues(context, command, links.handle(), member, send, receive));
-    let (send, receive) = queues.inspect_err(|_| links.detach(control))?;
+    let (send, receive) = queues.inspect_err(|_| links.detach(command.kind, control))?;
     Ok((links, Some(send), receive))
 }
 
@@ -139,14 +136,10 @@ fn join(
     links: &mut Links,
     control: &mut Control,
 ) -> Result<Shared<Member>> {
-    let (send_cq, receive_cq, srq) = match kind {
-        QpKind::Reliable {
-            send_cq,
-            receive_cq,
-            srq,
-        } => (Some(send_cq), Some(receive_cq), srq.as_ref()),
-        QpKind::XrcSender(send_cq) => (Some(send_cq), None, None),
-        QpKind::XrcTarget => (None, None, None),
+    let [send_cq, receive_cq] = kind.cqs();
+    let srq = match kind {
+        QpKind::Reliable { srq, .. } => srq.as_ref(),
+        _ => None,
     };
     let srq = srq
         .map(|srq| srq.read(control, |srq| srq.account.clone()))
@@ -197,11 +190,12 @@ fn create_queues(
     command.capacities.max_send_wr = send.depth();
     command.capacities.max_recv_wr = receive.as_ref().map_or(0, |(_, shape)| shape.depth());
     let receive = receive
-        .map(|ring| receive::Queue::new(context, &response, ring, member.clone()))
+        .map(|ring| receive::Queue::new(context, command.file(), &response, ring, member.clone()))
         .transpose()?;
     Ok((
         send::Queue::new(
             context,
+            command.file(),
             &response,
             (send_ring, send),
             member,
@@ -221,7 +215,7 @@ pub(crate) fn modified(
         return;
     };
     if change.state == Some(QpState::Reset) {
-        links.scrub(control);
+        links.scrub(&qp.kind, control);
     }
     qp.with_send(control, |queue| {
         if let Some(loopback) = change.loopback {

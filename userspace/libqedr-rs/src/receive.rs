@@ -4,7 +4,7 @@
 
 use hsi::abi::QpResponse;
 use hsi::{ReceiveQueue, Sge, Shape};
-use ibverbs::{Buffer, Result, Shared};
+use ibverbs::{Buffer, DeviceFile, Result, Shared};
 
 use crate::context::Context;
 use crate::members::Member;
@@ -20,11 +20,12 @@ pub(crate) struct Queue {
 impl Queue {
     pub(crate) fn new(
         context: &Context,
+        file: DeviceFile<'_>,
         response: &QpResponse,
         (buffer, shape): (Buffer<2>, Shape),
         member: Shared<Member>,
     ) -> Result<Self> {
-        let doorbell = context.doorbell(response.rq_db_offset, response.rq_db_rec_addr)?;
+        let doorbell = context.doorbell(file, response.rq_db_offset, response.rq_db_rec_addr)?;
         Ok(Self {
             open: false,
             ring: ReceiveQueue::new(buffer, shape, response.rq_icid),

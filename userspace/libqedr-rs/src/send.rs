@@ -7,7 +7,7 @@ use hsi::{
     Atomic, Binding, LaneRing, Ledger, Operation, PushPolicy, PushWindow, Remote, Request,
     SendQueue, Sge, Shape, Slot, Transfer, Transfers,
 };
-use ibverbs::{barrier, Buffer, Errno, Register, Result, SendRing, Shared};
+use ibverbs::{barrier, Buffer, DeviceFile, Errno, Register, Result, SendRing, Shared};
 
 use crate::context::Context;
 use crate::members::Member;
@@ -52,12 +52,13 @@ pub(crate) struct Queue {
 impl Queue {
     pub(crate) fn new(
         context: &Context,
+        file: DeviceFile<'_>,
         response: &QpResponse,
         (buffer, shape): (Buffer<2>, Shape),
         member: Shared<Member>,
         signal_all: bool,
     ) -> Result<Self> {
-        let doorbell = context.doorbell(response.sq_db_offset, response.sq_db_rec_addr)?;
+        let doorbell = context.doorbell(file, response.sq_db_offset, response.sq_db_rec_addr)?;
         Ok(Self {
             open: false,
             // Enhanced push waits until the path is known.

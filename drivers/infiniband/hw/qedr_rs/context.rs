@@ -94,12 +94,11 @@ impl Recovery {
         if caller.context.flags & abi::CONTEXT_DB_REC == 0 {
             return Ok(Self(None));
         }
-        let page = Page::alloc_page(GFP_KERNEL_ACCOUNT | __GFP_ZERO)?;
-        let page = Arc::new(page, GFP_KERNEL)?;
-        Ok(Self(Some((
-            qed::UserRecord::new::<V>(&caller.context.window, offset, page.clone())?,
-            caller.mappings.insert(Mapping::Record(page))?,
-        ))))
+        let record = qed::UserRecord::new::<V>(&caller.context.window, offset)?;
+        let entry = caller
+            .mappings
+            .insert(Mapping::Record(record.page().clone()))?;
+        Ok(Self(Some((record, entry))))
     }
 
     /// The key to map it by, or 0.
