@@ -48,10 +48,13 @@ impl<M: AsRef<PageList>> Cq<M> {
         };
         let mut ring = Lent::new(window.function(), "CQ", ring);
         let qed = window.function().qed();
-        let mut id = 0;
-        // SAFETY: The window keeps `qed` valid.
-        let status = unsafe { call!(qed.rdma, rdma_create_cq(qed.context, &mut params, &mut id)) };
-        ring.after_command(ops::allocated(status))?;
+        let id = ring.after_command(window.function().supplies().cqs.take(|| {
+            let mut id = 0;
+            // SAFETY: The window keeps `qed` valid.
+            let status =
+                unsafe { call!(qed.rdma, rdma_create_cq(qed.context, &mut params, &mut id)) };
+            (status, id)
+        }))?;
         Ok(Self {
             id: CqId(id),
             live: true,
@@ -73,7 +76,7 @@ impl<M> Cq<M> {
     }
 
     fn take_back(&mut self) -> Option<u16> {
-        if !core::mem::take(&mut self.live) {
+        if !core::mem::take(&mut self.live) || self.ring.must_stay(self.id) {
             return None;
         }
         let qed = self.ring.function().qed();
@@ -87,7 +90,9 @@ impl<M> Cq<M> {
             )
         });
         self.ring.after_destroy(result);
-        result.ok().map(|()| answer.num_cq_notif)
+        result.ok()?;
+        self.ring.function().supplies().cqs.give_back();
+        Some(answer.num_cq_notif)
     }
 }
 

@@ -3,35 +3,10 @@
 //! Protection and XRC domains. They are only numbers, and cost no command.
 
 use crate::Function;
-use kernel::{bitmap::BitmapVec, prelude::*};
-
-/// A protection or an XRC domain.
-#[derive(Clone, Copy)]
-pub(crate) struct Domain(usize);
-
-/// The domains of objects whose end firmware has not confirmed. Their numbers are not given out
-/// again, because the next owner could use those objects.
-pub(crate) struct Tainted(BitmapVec);
-
-impl Tainted {
-    /// The numbers of each kind of domain.
-    const NUMBERS: usize = 1 << u16::BITS;
-
-    pub(crate) fn new() -> Result<Self> {
-        Ok(Self(BitmapVec::new(2 * Self::NUMBERS, GFP_KERNEL)?))
-    }
-
-    pub(crate) fn add(&self, domain: Domain) {
-        self.0.set_bit_atomic(domain.0);
-    }
-
-    fn has(&self, domain: Domain) -> bool {
-        self.0.next_bit(domain.0) == Some(domain.0)
-    }
-}
+use kernel::prelude::*;
 
 macro_rules! domain {
-    ($what:literal, $name:ident, $id:ident, $kind:literal, $supply:ident, $allocate:ident, $free:ident) => {
+    ($what:literal, $name:ident, $id:ident, $supply:ident, $allocate:ident, $free:ident) => {
         #[doc = concat!("The number of ", $what, ".")]
         #[derive(Clone, Copy, Default, PartialEq, Eq)]
         pub struct $id(pub(crate) u16);
@@ -39,12 +14,6 @@ macro_rules! domain {
         impl From<$id> for u32 {
             fn from(id: $id) -> u32 {
                 id.0.into()
-            }
-        }
-
-        impl From<$id> for Domain {
-            fn from(id: $id) -> Self {
-                Self((usize::from(id.0) << 1) | $kind)
             }
         }
 
@@ -58,10 +27,12 @@ macro_rules! domain {
             /// Takes a free number, or fails with `ENOMEM`.
             pub fn new(function: &Function) -> Result<Self> {
                 let qed = function.qed();
-                let mut id = 0;
-                // SAFETY: `function` keeps `qed` valid.
-                let allocate = || unsafe { call!(qed.rdma, $allocate(qed.context, &mut id)) };
-                function.supplies().$supply.take(allocate)?;
+                let id = function.supplies().$supply.take(|| {
+                    let mut id = 0;
+                    // SAFETY: `function` keeps `qed` valid.
+                    let status = unsafe { call!(qed.rdma, $allocate(qed.context, &mut id)) };
+                    (status, id)
+                })?;
                 Ok(Self {
                     id: $id(id),
                     function: function.clone(),
@@ -76,15 +47,13 @@ macro_rules! domain {
 
         impl Drop for $name {
             fn drop(&mut self) {
-                if self.function.tainted().has(self.id.into()) {
+                if self.function.tainted().has(self.id) {
                     return;
                 }
                 let qed = self.function.qed();
-                let _always_ok = self.function.supplies().$supply.give_back(|| {
-                    // SAFETY: `function` keeps `qed` valid.
-                    unsafe { call!(qed.rdma, $free(qed.context, self.id.0)) };
-                    Ok(())
-                });
+                // SAFETY: `function` keeps `qed` valid.
+                unsafe { call!(qed.rdma, $free(qed.context, self.id.0)) };
+                self.function.supplies().$supply.give_back();
             }
         }
     };
@@ -94,7 +63,6 @@ domain!(
     "a protection domain",
     Pd,
     PdId,
-    0,
     pds,
     rdma_alloc_pd,
     rdma_dealloc_pd
@@ -103,7 +71,6 @@ domain!(
     "an XRC domain",
     Xrcd,
     XrcdId,
-    1,
     xrcds,
     rdma_alloc_xrcd,
     rdma_dealloc_xrcd

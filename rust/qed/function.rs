@@ -2,7 +2,7 @@
 
 //! The handle to an adapter whose RDMA firmware runs.
 
-use crate::{domain::Tainted, ops::Qed, qp::Numbers, supply::Supplies, Adapter, Listener};
+use crate::{ops::Qed, qp::Numbers, supply::Supplies, taint::Tainted, Adapter, Listener};
 use core::ptr;
 use kernel::{
     device, pci,

@@ -2,7 +2,7 @@
 
 //! Memory that firmware has been told about.
 
-use crate::{domain::Domain, ops, Function, PdId, XrcdId};
+use crate::{ops, taint::Base, Function};
 use kernel::prelude::*;
 use kernel_ext::leak::keep_forever;
 
@@ -11,8 +11,8 @@ pub(crate) struct Lent<M> {
     memory: Option<M>,
     /// What the memory belongs to, for the message.
     object: &'static str,
-    /// The domains through which the object can be used.
-    domains: [Option<Domain>; 2],
+    /// What is tainted if the object ends in doubt.
+    bases: [Option<Base>; 4],
     doubt: Option<Error>,
     function: Function,
 }
@@ -22,14 +22,14 @@ impl<M> Lent<M> {
         Self {
             memory: Some(memory),
             object,
-            domains: [None; 2],
+            bases: [None; 4],
             doubt: None,
             function: function.clone(),
         }
     }
 
-    pub(crate) fn in_domains(mut self, pd: Option<PdId>, xrcd: Option<XrcdId>) -> Self {
-        self.domains = [pd.map(Into::into), xrcd.map(Into::into)];
+    pub(crate) fn standing_on(mut self, bases: [Option<Base>; 4]) -> Self {
+        self.bases = bases;
         self
     }
 
@@ -38,7 +38,7 @@ impl<M> Lent<M> {
     }
 
     /// Passes on the `result` of a command that hands over or uses the memory.
-    pub(crate) fn after_command(&mut self, result: Result) -> Result {
+    pub(crate) fn after_command<T>(&mut self, result: Result<T>) -> Result<T> {
         result.inspect_err(|&error| {
             if ops::timed_out(error) {
                 self.doubt = Some(error);
@@ -51,6 +51,14 @@ impl<M> Lent<M> {
         self.doubt = self.doubt.or(result.err());
     }
 
+    /// Whether the object, whose number is `id`, must stay because one in doubt stands on it. Its
+    /// memory then stays too.
+    pub(crate) fn must_stay(&mut self, id: impl Into<Base>) -> bool {
+        let tainted = self.function.tainted().has(id);
+        self.doubt = self.doubt.or(tainted.then_some(EBUSY));
+        tainted
+    }
+
     pub(crate) fn in_doubt(&self) -> bool {
         self.doubt.is_some()
     }
@@ -60,8 +68,8 @@ impl<M> Drop for Lent<M> {
     fn drop(&mut self) {
         if let Some(error) = self.doubt {
             self.function.listener().unconfirmed(self.object, error);
-            for domain in self.domains.into_iter().flatten() {
-                self.function.tainted().add(domain);
+            for base in self.bases.into_iter().flatten() {
+                self.function.tainted().add(base);
             }
             keep_forever(self.memory.take());
         }

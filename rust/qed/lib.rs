@@ -65,6 +65,7 @@ pub mod qp;
 mod ring;
 pub mod srq;
 mod supply;
+mod taint;
 
 pub use adapter::Adapter;
 pub use cq::{Cq, CqId, CqParams};

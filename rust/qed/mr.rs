@@ -133,7 +133,12 @@ impl<M> Mr<M> {
         let mut mr = Self {
             task: params.itid,
             registered: false,
-            memory: Lent::new(function, "MR", memory).in_domains(Some(PdId(params.pd)), None),
+            memory: Lent::new(function, "MR", memory).standing_on([
+                Some(PdId(params.pd).into()),
+                None,
+                None,
+                None,
+            ]),
         };
         to_result(status)?;
 

@@ -13,7 +13,9 @@ mod settings;
 pub(crate) use numbers::Numbers;
 pub use settings::{Path, RemoteAccess, Settings, State};
 
-use crate::{lent::Lent, ops, srq::SrqId, CqId, Function, PageList, PdId, Window, XrcdId};
+use crate::{
+    lent::Lent, ops, srq::SrqId, taint::Base, CqId, Function, PageList, PdId, Window, XrcdId,
+};
 use kernel::prelude::*;
 use object::Object;
 
@@ -61,6 +63,23 @@ pub enum Kind<'a, M> {
     XrcTarget(XrcdId),
 }
 
+impl<M> Kind<'_, M> {
+    fn bases(&self) -> [Option<Base>; 4] {
+        let (requester, cq, srq) = match self {
+            Self::Rc(requester, Receives::Own(queue)) => (requester, Some(queue.cq), None),
+            Self::Rc(requester, Receives::Shared(srq, cq)) => (requester, Some(*cq), Some(*srq)),
+            Self::XrcSender(requester) => (requester, None, None),
+            Self::XrcTarget(domain) => return [Some((*domain).into()), None, None, None],
+        };
+        [
+            Some(requester.pd.into()),
+            Some(requester.sq.cq.into()),
+            cq.map(Into::into),
+            srq.map(Into::into),
+        ]
+    }
+}
+
 /// What firmware knows of a QP that its owner does not.
 pub struct Progress {
     /// The next sequence number to receive.
@@ -94,10 +113,7 @@ impl<M: AsRef<PageList>> Qp<M> {
     pub fn new(function: &Function, event_handle: u64, kind: Kind<'_, M>) -> Result<Self> {
         let mut params = raw::qed_rdma_create_qp_in_params::default();
         (params.qp_handle_async_hi, params.qp_handle_async_lo) = ops::halves(event_handle);
-        let (pd, xrcd) = match &kind {
-            Kind::Rc(requester, _) | Kind::XrcSender(requester) => (Some(requester.pd), None),
-            Kind::XrcTarget(domain) => (None, Some(*domain)),
-        };
+        let bases = kind.bases();
         let rings = match kind {
             Kind::Rc(requester, receives) => {
                 params.qp_type = raw::QED_RDMA_QP_TYPE_RC;
@@ -129,7 +145,7 @@ impl<M: AsRef<PageList>> Qp<M> {
             settings: Settings::default(),
             object: claim.object,
             offloaded: false,
-            rings: Lent::new(function, "QP", rings).in_domains(pd, xrcd),
+            rings: Lent::new(function, "QP", rings).standing_on(bases),
         })
     }
 }

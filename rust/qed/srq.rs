@@ -35,7 +35,11 @@ pub struct Srq<M> {
 impl<M: AsRef<PageList>> Srq<M> {
     /// Creates an SRQ.
     pub fn new(function: &Function, params: Params, memory: M) -> Result<Self> {
-        let domains = (Some(params.pd), params.xrc.map(|(domain, _)| domain));
+        let (xrcd, cq) = params
+            .xrc
+            .map(|(xrcd, cq)| (xrcd.into(), cq.into()))
+            .unzip();
+        let bases = [Some(params.pd.into()), xrcd, cq, None];
         let is_xrc = params.xrc.is_some();
         let (xrcd, cq) = params.xrc.unwrap_or_default();
         let mut params = raw::qed_rdma_create_srq_in_params {
@@ -50,17 +54,20 @@ impl<M: AsRef<PageList>> Srq<M> {
             reserved_key_en: false,
         };
         let mut answer = raw::qed_rdma_create_srq_out_params::default();
-        let mut memory = Lent::new(function, "SRQ", memory).in_domains(domains.0, domains.1);
+        let mut memory = Lent::new(function, "SRQ", memory).standing_on(bases);
         let qed = function.qed();
-        // SAFETY: `function` keeps `qed` valid.
-        memory.after_command(function.supplies().srqs(is_xrc).take(|| unsafe {
-            call!(
-                qed.rdma,
-                rdma_create_srq(qed.context, &mut params, &mut answer)
-            )
+        let id = memory.after_command(function.supplies().srqs(is_xrc).take(|| {
+            // SAFETY: `function` keeps `qed` valid.
+            let status = unsafe {
+                call!(
+                    qed.rdma,
+                    rdma_create_srq(qed.context, &mut params, &mut answer)
+                )
+            };
+            (status, answer.srq_id)
         }))?;
         Ok(Self {
-            id: SrqId(answer.srq_id),
+            id: SrqId(id),
             is_xrc,
             memory,
         })
@@ -88,16 +95,23 @@ impl<M> Srq<M> {
 
 impl<M> Drop for Srq<M> {
     fn drop(&mut self) {
+        if self.memory.must_stay(self.id) {
+            return;
+        }
         let qed = self.memory.function().qed();
         let mut params = raw::qed_rdma_destroy_srq_in_params {
             srq_id: self.id.0,
             is_xrc: self.is_xrc,
         };
-        let supply = self.memory.function().supplies().srqs(self.is_xrc);
-        let result = supply.give_back(|| {
-            // SAFETY: `memory` keeps `qed` valid.
-            to_result(unsafe { call!(qed.rdma, rdma_destroy_srq(qed.context, &mut params)) })
-        });
-        self.memory.after_destroy(result);
+        // SAFETY: `memory` keeps `qed` valid.
+        let status = unsafe { call!(qed.rdma, rdma_destroy_srq(qed.context, &mut params)) };
+        if status == 0 {
+            self.memory
+                .function()
+                .supplies()
+                .srqs(self.is_xrc)
+                .give_back();
+        }
+        self.memory.after_destroy(to_result(status));
     }
 }

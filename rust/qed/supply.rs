@@ -10,9 +10,12 @@ use kernel::{
 };
 
 struct Count {
+    /// Those that are taken, or being taken or given back.
     taken: u32,
-    /// How many were taken when qed ran out. It does not publish all of its limits.
-    limit: u32,
+    /// The lowest and the highest that qed has given out.
+    seen: (u16, u16),
+    /// Once qed has run out, `seen` spans all that it has. It does not publish all of its limits.
+    has_run_out: bool,
 }
 
 /// The numbers of one kind.
@@ -25,29 +28,39 @@ pub(crate) struct Supply {
 impl Supply {
     pub(crate) fn new() -> impl PinInit<Self> {
         pin_init!(Self {
-            count <- new_mutex!(Count { taken: 0, limit: u32::MAX }),
+            count <- new_mutex!(Count {
+                taken: 0,
+                seen: (u16::MAX, 0),
+                has_run_out: false,
+            }),
         })
     }
 
-    /// Runs an operation of qed's that takes a number, unless there is known to be none.
-    pub(crate) fn take(&self, operation: impl FnOnce() -> c_int) -> Result {
+    /// Runs an operation of qed's that takes a number, unless there is known to be none. It gives
+    /// the status and the number.
+    pub(crate) fn take(&self, operation: impl FnOnce() -> (c_int, u16)) -> Result<u16> {
         let mut count = self.count.lock();
-        if count.taken >= count.limit {
+        if count.has_run_out && count.taken > count.seen.1.saturating_sub(count.seen.0).into() {
             return Err(ENOMEM);
         }
-        let status = operation();
+        count.taken = count.taken.saturating_add(1);
+        drop(count);
+
+        let (status, number) = operation();
+        let mut count = self.count.lock();
         if status == 0 {
-            count.taken = count.taken.saturating_add(1);
-        } else if status == EINVAL.to_errno() {
-            count.limit = count.taken;
+            count.seen = (count.seen.0.min(number), count.seen.1.max(number));
+        } else {
+            count.taken = count.taken.saturating_sub(1);
+            count.has_run_out |= status == EINVAL.to_errno();
         }
-        ops::allocated(status)
+        ops::allocated(status).map(|()| number)
     }
 
-    /// Runs an operation that gives a number back if it succeeds.
-    pub(crate) fn give_back(&self, operation: impl FnOnce() -> Result) -> Result {
+    /// Notes that qed has a number back.
+    pub(crate) fn give_back(&self) {
         let mut count = self.count.lock();
-        operation().inspect(|()| count.taken = count.taken.saturating_sub(1))
+        count.taken = count.taken.saturating_sub(1);
     }
 }
 
@@ -59,6 +72,8 @@ pub(crate) struct Supplies {
     #[pin]
     pub(crate) xrcds: Supply,
     #[pin]
+    pub(crate) cqs: Supply,
+    #[pin]
     srqs: Supply,
     #[pin]
     xrc_srqs: Supply,
@@ -69,6 +84,7 @@ impl Supplies {
         pin_init!(Self {
             pds <- Supply::new(),
             xrcds <- Supply::new(),
+            cqs <- Supply::new(),
             srqs <- Supply::new(),
             xrc_srqs <- Supply::new(),
         })

@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 /* Running out of objects is ENOMEM and floods no log, and objects that are destroyed come back. */
+#include <pthread.h>
+
 #include "harness.h"
 #include "machine.h"
 
@@ -25,20 +27,48 @@ static void check_refusals_are_quiet(void *(*create)(void))
 	CHECK_THAT(times_logged(""), <=, tolerable_messages(start));
 }
 
+/* qed sleeps for each command that firmware does not answer at once, so many threads share the work. */
+#define THREADS 32
+
+static struct {
+	void *(*create)(void);
+	int (*destroy)(void *);
+	void **objects;
+	int limit;
+} kind;
+
+/* Creates the objects of one thread, or destroys them. */
+static void *toggle_objects(void *first)
+{
+	for (intptr_t i = (intptr_t)first; i < kind.limit; i += THREADS) {
+		if (kind.objects[i])
+			OK(kind.destroy(kind.objects[i]));
+		kind.objects[i] = kind.objects[i] ? NULL : MUST(kind.create());
+	}
+	return NULL;
+}
+
+static void toggle_all(void)
+{
+	pthread_t threads[THREADS];
+
+	for (intptr_t i = 0; i < THREADS; i++)
+		OK(pthread_create(&threads[i], NULL, toggle_objects, (void *)i));
+	for (int i = 0; i < THREADS; i++)
+		OK(pthread_join(threads[i], NULL));
+}
+
 /* Twice over, `limit` objects can be made, and no more. */
 static void check_limit(int limit, void *(*create)(void), int (*destroy)(void *))
 {
-	void **objects = MUST(calloc(limit, sizeof(*objects)));
 	long pinned = pinned_kib();
 
 	printf("# the limit is %d\n", limit);
+	kind = (typeof(kind)){ create, destroy, MUST(calloc(limit, sizeof(void *))), limit };
 	for (int round = 0; round < 2; round++) {
-		for (int i = 0; i < limit; i++)
-			if (!(objects[i] = create()))
-				FAIL("only %d in round %d: %m", i, round);
+		toggle_all();
 		check_refusals_are_quiet(create);
-		for (int i = 0; i < limit; i++)
-			OK(destroy(objects[i]));
+		toggle_all();
 		CHECK_EQ(pinned_kib(), pinned);
 	}
 	check_traffic(new_pair());
