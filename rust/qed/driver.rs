@@ -7,7 +7,9 @@
 use crate::{event, Adapter};
 use core::{marker::PhantomData, ptr};
 use kernel::{
+    device,
     error::to_result,
+    pci,
     prelude::*,
     sync::atomic::{Acquire, AtomicFlag, Relaxed, Release},
     types::Opaque,
@@ -30,8 +32,11 @@ pub trait Driver: Send + Sized + 'static {
     /// The driver's name. qede keeps the first 31 bytes.
     const NAME: &'static CStr;
 
-    /// Takes charge of `adapter`. After an error the adapter goes on as a plain Ethernet NIC.
-    fn add(adapter: &mut Adapter) -> Result<Self>;
+    /// Takes charge of `adapter`, or declines it. Then it goes on as a plain Ethernet NIC.
+    fn add(adapter: &mut Adapter) -> Result<Option<Self>>;
+
+    /// Reports that an adapter is left to Ethernet because of an error, in `add` or around it.
+    fn failed(device: &device::Device, error: Error);
 
     /// Reports a change. It may sleep.
     fn notify(&self, change: Change);
@@ -124,7 +129,10 @@ impl<T: Driver> Registration<T> {
     }
 
     fn adopt(mut adapter: Adapter) -> Result<usize> {
-        let driver = KBox::new(T::add(&mut adapter)?, GFP_KERNEL)?;
+        let Some(driver) = T::add(&mut adapter)? else {
+            return Ok(0);
+        };
+        let driver = KBox::new(driver, GFP_KERNEL)?;
         let mut instances = INSTANCES.lock();
         instances.last_cookie = instances.last_cookie.checked_add(1).ok_or(EOVERFLOW)?;
         let cookie = instances.last_cookie;
@@ -152,7 +160,11 @@ impl<T: Driver> Registration<T> {
         // SAFETY: qede keeps all three valid until `remove` has returned, and that drops the
         // adapter. If we return null, the adapter has been dropped already.
         let adapter = unsafe { Adapter::new(device, pci, netdev) };
-        ptr::without_provenance_mut(adapter.and_then(Self::adopt).unwrap_or(0))
+        // SAFETY: `pci::Device` is a transparent wrapper of `pci_dev`, which is valid as above.
+        let pci: &pci::Device = unsafe { &*pci.cast() };
+        let cookie = adapter.and_then(Self::adopt);
+        let cookie = cookie.inspect_err(|&error| T::failed(pci.as_ref(), error));
+        ptr::without_provenance_mut(cookie.unwrap_or(0))
     }
 
     extern "C" fn remove(cookie: *mut raw::qedr_dev) {

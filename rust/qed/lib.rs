@@ -33,10 +33,12 @@
 //! impl qed::Driver for MyDriver {
 //!     const NAME: &'static CStr = c"my_driver";
 //!
-//!     fn add(adapter: &mut qed::Adapter) -> Result<Self> {
+//!     fn add(adapter: &mut qed::Adapter) -> Result<Option<Self>> {
 //!         let function = adapter.start(Arc::new(Quiet, GFP_KERNEL)?)?;
-//!         Ok(Self(qed::Pd::new(&function)?))
+//!         Ok(Some(Self(qed::Pd::new(&function)?)))
 //!     }
+//!
+//!     fn failed(_device: &kernel::device::Device, _error: Error) {}
 //!
 //!     fn notify(&self, _change: qed::Change) {}
 //! }

@@ -40,13 +40,14 @@ leaves_nothing() {
 
 with_driver() {
 	use_driver rust
+	echo 17 >/proc/sys/vm/nr_hugepages
 	"$@" | sed -E 's/^(not )?ok /# &/'
 }
 
 # range PREFIX FUNCTION: the settings for the function's addresses.
 range() {
 	sort /proc/kallsyms | awk -v prefix="$1" -v name="$2" '
-		found { print prefix "-end=0x" $1; exit }
+		found { print prefix "-end=0x" $1; found = 0 }
 		$3 == name { print prefix "-start=0x" $1; found = 1 }' | grep .
 }
 

@@ -30,6 +30,12 @@ static bool disarm(void)
 	return injected;
 }
 
+/* libibverbs makes ENOENT of a device file that it cannot open, and the routing code says ENOBUFS. */
+static bool is_expected(int error)
+{
+	return error == ENOMEM || error == EFAULT || error == ENOENT || error == ENOBUFS;
+}
+
 /* `attempt` is an expression that gives 0 or an errno. `then` runs after each, and sees `error`. */
 #define SWEEP(attempt, then) do {							\
 	int count = 0, refused = 0, error;						\
@@ -41,7 +47,7 @@ static bool disarm(void)
 		arm(++count);								\
 		error = (attempt);							\
 		injected = disarm();							\
-		if (error && !(injected && (error == ENOMEM || error == EFAULT)))	\
+		if (error && !(injected && is_expected(error)))				\
 			FAIL("fault %d: %s", count, strerror(error));			\
 		refused += !!error;							\
 		then;									\
@@ -90,14 +96,18 @@ TEST(create_domains)
 	SWEEP_CREATE(try_xrcd(), ibv_close_xrcd);
 }
 
-/* The second has a page list of two levels. */
+static void sweep_registration(size_t length, int flags)
+{
+	void *memory = memset(map_memory(length, MAP_PRIVATE | flags), 1, length);
+
+	SWEEP_CREATE(ibv_reg_mr(dev.pd, memory, length, ALL_ACCESS), ibv_dereg_mr);
+}
+
+/* The second has a page list of two levels. Huge pages are quick to pin. */
 TEST(register_memory)
 {
-	for (size_t length = PAGE; length <= 64 * MiB; length *= 16 * KiB) {
-		void *memory = memset(map_memory(length, MAP_PRIVATE), 1, length);
-
-		SWEEP_CREATE(ibv_reg_mr(dev.pd, memory, length, ALL_ACCESS), ibv_dereg_mr);
-	}
+	sweep_registration(PAGE, 0);
+	sweep_registration(34 * MiB, MAP_HUGETLB);
 }
 
 TEST(create_cq)

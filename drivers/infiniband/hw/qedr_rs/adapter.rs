@@ -4,6 +4,7 @@
 
 use crate::{device::Qedr, events::Events, removal::Watchdog};
 use kernel::{
+    device,
     prelude::*,
     sync::{new_mutex, Arc, Mutex},
 };
@@ -43,7 +44,7 @@ impl Drop for Adapter {
 impl qed::Driver for Adapter {
     const NAME: &'static CStr = c"qedr_rs";
 
-    fn add(adapter: &mut qed::Adapter) -> Result<Self> {
+    fn add(adapter: &mut qed::Adapter) -> Result<Option<Self>> {
         if !adapter.is_roce() {
             say!(
                 dev_err,
@@ -51,25 +52,26 @@ impl qed::Driver for Adapter {
                 IWARP_DECLINED,
                 "the adapter is in iWARP mode, and only RoCE is supported"
             );
-            return Err(ENODEV);
+            return Ok(None);
         }
-        let started = Self::start(adapter);
-        let (device, vectors) = (adapter.device(), adapter.vectors());
-        match &started {
-            Ok(_) => say!(
-                dev_info,
-                device,
-                ADAPTER_ADDED,
-                "RoCE is on, with {vectors} completion vectors"
-            ),
-            Err(error) => say!(
-                dev_err,
-                device,
-                ADAPTER_FAILED,
-                "RoCE could not be started: {error:?}"
-            ),
-        }
-        started
+        let started = Self::start(adapter)?;
+        let vectors = adapter.vectors();
+        say!(
+            dev_info,
+            adapter.device(),
+            ADAPTER_ADDED,
+            "RoCE is on, with {vectors} completion vectors"
+        );
+        Ok(Some(started))
+    }
+
+    fn failed(device: &device::Device, error: Error) {
+        say!(
+            dev_err,
+            device,
+            ADAPTER_FAILED,
+            "RoCE could not be started: {error:?}"
+        );
     }
 
     fn notify(&self, change: qed::Change) {
