@@ -12,20 +12,19 @@
 #define EX_CMD(name) (IB_USER_VERBS_CMD_FLAG_EXTENDED | IB_USER_VERBS_EX_CMD_##name)
 /* Enough for a page list of two levels. */
 #define ARENA_PAGES 640
-#define DMABUF_PAGES 16
+#define DMABUF_PAGES 4
 
 atomic_ulong core_successes;
 
 /* Rings and regions overlap in here. The page after it cannot be pinned, and the one before only for reading. */
 static uint64_t arena;
-static int dmabuf;
+static int udmabuf;
 /* A QP's peer is always the port itself, so that no address is looked up on the wire. */
 static struct ibv_gid_entry gids[16];
 static size_t gid_count;
 
 void prepare_verbs(void)
 {
-	int device = open("/dev/udmabuf", O_RDWR), memory = memfd_create("fuzz", MFD_ALLOW_SEALING);
 	uint8_t *pages = map_memory((ARENA_PAGES + 2) * PAGE, MAP_PRIVATE);
 	ssize_t count = ibv_query_gid_table(dev.context, gids, ARRAY_SIZE(gids), 0);
 
@@ -35,12 +34,22 @@ void prepare_verbs(void)
 	CHECK(count > 0);
 	gid_count = count;
 
-	if (device < 0)
+	udmabuf = open("/dev/udmabuf", O_RDWR);
+	if (udmabuf < 0)
 		skip("there is no /dev/udmabuf");
+}
+
+/* Each region gets its own, because DMA-API debugging warns when udmabuf maps a page eight times. */
+static int new_dmabuf(void)
+{
+	int dmabuf, memory = memfd_create("fuzz", MFD_ALLOW_SEALING);
+
 	OK(ftruncate(memory, DMABUF_PAGES * PAGE));
 	OK(fcntl(memory, F_ADD_SEALS, F_SEAL_SHRINK));
-	dmabuf = ioctl(device, UDMABUF_CREATE, &(struct udmabuf_create){ .memfd = memory, .size = DMABUF_PAGES * PAGE });
+	dmabuf = ioctl(udmabuf, UDMABUF_CREATE, &(struct udmabuf_create){ .memfd = memory, .size = DMABUF_PAGES * PAGE });
 	CHECK(dmabuf >= 0);
+	OK(close(memory));
+	return dmabuf;
 }
 
 static uint64_t some_pages(size_t count)
@@ -184,6 +193,7 @@ static int reg_mr(struct context *context)
 static int reg_dmabuf_mr(struct context *context)
 {
 	uint64_t offset = below(DMABUF_PAGES * PAGE);
+	int dmabuf = new_dmabuf();
 	uint32_t lkey, rkey;
 	struct method method = {
 		UVERBS_OBJECT_MR, UVERBS_METHOD_REG_DMABUF_MR,
@@ -201,6 +211,7 @@ static int reg_dmabuf_mr(struct context *context)
 	};
 	int error = invoke(context->fd, &method);
 
+	OK(close(dmabuf));
 	if (!error)
 		remember(context, method.attributes[0].data, MR);
 	return error;
