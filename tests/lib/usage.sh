@@ -3,6 +3,9 @@
 # Measures what RDMA programs make the kernel hold, exactly. It needs a guest that tests/host/watched has started, or
 # one like it: an IOMMU, slab_debug=U for kmalloc's caches, and the adapter's files in QEDR_TEST_{CONTROL,STATS}.
 
+# There KASAN holds back what is freed, so slab objects are left to kmemleak.
+is_debug_kernel() { [[ -e /sys/kernel/debug/kmemleak ]]; }
+
 # adapter_counter NAME
 adapter_counter() {
 	: >"$QEDR_TEST_STATS"
@@ -32,7 +35,7 @@ slab_objects() {
 usage() {
 	echo "pinned_pages $(pinned_pages)"
 	echo "dma_bytes $(adapter_counter mapped_bytes)"
-	slab_objects
+	is_debug_kernel || slab_objects
 }
 
 # Shows the usage in a file as one line.
@@ -52,6 +55,10 @@ usage_has_settled() {
 note_usage() {
 	[[ ${QEDR_TEST_CONTROL-} && ${QEDR_TEST_STATS-} ]] || skip 'only the emulated adapter can count DMA mappings'
 	[[ $(</sys/class/infiniband/"$device"/device/iommu_group/type) == DMA ]] || skip 'DMA is not translated strictly'
+	if is_debug_kernel; then
+		usage >"$scratch/usage.before"
+		return
+	fi
 	[[ $(</sys/kernel/slab/kmalloc-64/store_user) == 1 ]] || skip 'the kernel does not track slab objects'
 	await usage_has_settled
 	grep -q ^slab "$scratch/usage.before" || fail 'no slab object of the RDMA stack was found'

@@ -27,7 +27,7 @@ usage_is_measured() {
 	await grep -q running "$scratch/log"
 	usage >"$scratch/usage.during"
 	is "$(comm -13 <(sort "$scratch/usage.before") <(sort "$scratch/usage.during") | cut -d ' ' -f 1 | uniq | xargs)" \
-		'dma_bytes pinned_pages slab'
+		"dma_bytes pinned_pages$(is_debug_kernel || echo ' slab')"
 }
 
 add_case killed_programs_leave_nothing

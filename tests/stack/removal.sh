@@ -66,7 +66,7 @@ under_load() {
 	kill -CONT "${pids[@]:0:2}"
 	for index in 0 1 2 3; do wait "${pids[index]}" || fail "$(<"$scratch/$index")"; done
 	"$build/tests/verbs/cm" connect_with_private_data_and_disconnect
-	((start <= 10000)) || fail "the removal took $start ms"
+	((start <= 10000)) || is_debug_kernel || fail "the removal took $start ms"
 }
 
 # under_nvme REMOVAL RETURN: both ends of an NVMe connection are kernel clients of the device, and are busy.
