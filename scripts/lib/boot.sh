@@ -88,6 +88,8 @@ start_guest() {
 		-M "$([[ $atomics ]] && echo pc || echo q35,sata=off,smbus=off),i8042=off,memory-backend=ram"
 		-object 'memory-backend-memfd,id=ram,size=4G,share=on'
 		-kernel "/lib/modules/$(<"$built/release")/vmlinuz" -initrd "$built/initramfs.cpio" -serial "file:$run/$role/console")
+	# Without ASPM, the debug kernel is not offered the hot-plug slots.
+	[[ $built != */debug ]] || cmdline+=' pcie_ports=native'
 	mkdir "$run/$role"
 
 	if [[ $icount ]]; then
@@ -144,8 +146,26 @@ complain() {
 	verdict=${verdict:-125}
 }
 
+# Copies a console, but for the reports that are known not to be ours.
+without_known_reports() {
+	awk 'NR == FNR { if (/^[^#]/) known[$0]; next }
+		/WARNING:|BUG:/ { printf "%s", held; held = $0 "\n"; next }
+		held == "" { print; next }
+		{ held = held $0 "\n" }
+		/<\/TASK>/ {
+			joined = held
+			gsub(/[\r\n]+/, " ", joined)
+			for (pattern in known) if (joined ~ pattern) held = "(a report that scripts/debug-kernel/known.txt lists)\n"
+			printf "%s", held
+			held = ""
+		}
+		END { printf "%s", held }' /src/scripts/debug-kernel/known.txt "$1"
+}
+
 judge() {
-	local role=$1 log=$run/$1/console pid
+	local role=$1 log=$run/$1/reports pid
+	without_known_reports "$run/$1/console" >"$log"
+	grep -aF known.txt "$log" >&2 || true
 	local trouble='WARNING:|BUG:|Oops|Kernel panic|blocked for more than|DMAR: .*fault|rcu:.*stall|cut here|turning off the locking'
 	for pid in ${sim_pids[$role]-}; do
 		wait "$pid" || complain QEDR-0909 "the $role guest's adapter reported an error"
