@@ -105,6 +105,8 @@ pub struct Qp<M> {
     /// `None` while the icid is held some other way: see [`Numbers`].
     object: Option<Object>,
     offloaded: bool,
+    /// Whether the last reset failed, perhaps after the responder had gone.
+    half_reset: bool,
     rings: Lent<(Option<M>, Option<M>)>,
 }
 
@@ -145,6 +147,7 @@ impl<M: AsRef<PageList>> Qp<M> {
             settings: Settings::default(),
             object: claim.object,
             offloaded: false,
+            half_reset: false,
             rings: Lent::new(function, "QP", rings).standing_on(bases),
         })
     }
@@ -256,6 +259,9 @@ impl<M> Qp<M> {
     fn command(&mut self, state: State, changes: &Settings) -> Result {
         let object = self.object.as_mut().ok_or(EIO)?;
         let result = self.rings.after_command(object.modify(state, changes));
+        if state == State::Reset {
+            self.half_reset = result.is_err();
+        }
         if result.is_err() {
             // qed takes the new state for granted, and firmware may have done half of it.
             self.state = State::Error;
@@ -268,8 +274,7 @@ impl<M> Qp<M> {
     /// Asks firmware. If the QP has failed by itself, [`Self::state`] says so from then on.
     pub fn query(&mut self) -> Result<Progress> {
         // qed cannot ask about a requester that has no responder, which half a reset leaves too.
-        let can_ask =
-            self.offloaded && !numbers::is_xrc_sender(&self.params) && !self.rings.in_doubt();
+        let can_ask = self.offloaded && !numbers::is_xrc_sender(&self.params) && !self.half_reset;
         let Some(object) = self.object.as_mut().filter(|_| can_ask) else {
             return Ok(Progress {
                 receive_psn: self.settings.receive_psn.unwrap_or(0),

@@ -67,6 +67,7 @@ sweep_loading() {
 		rmmod qedr_rs
 		[[ $(cat $debugfs/{failslab,fail_page_alloc}/times) == *0* ]] || break
 		faults=$((faults + 1))
+		echo "qedr-rs test: fault $n under $1" >/dev/kmsg
 	done
 	echo 0 >$debugfs/fail_usercopy/require-start
 	echo 0xffffffffffffffff >$debugfs/fail_usercopy/require-end

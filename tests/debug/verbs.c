@@ -30,10 +30,10 @@ static bool disarm(void)
 	return injected;
 }
 
-/* libibverbs makes ENOENT of a device file that it cannot open, and the routing code says ENOBUFS. */
+/* libibverbs makes ENOENT of a device file that it cannot open. Routing says ENOBUFS, and mapping doorbells EAGAIN. */
 static bool is_expected(int error)
 {
-	return error == ENOMEM || error == EFAULT || error == ENOENT || error == ENOBUFS;
+	return error == ENOMEM || error == EFAULT || error == ENOENT || error == ENOBUFS || error == EAGAIN;
 }
 
 /* `attempt` is an expression that gives 0 or an errno. `then` runs after each, and sees `error`. */
