@@ -1,11 +1,13 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0 OR MIT
 # Sweeps a failure through the allocations and user copies of the verbs, and of taking over an adapter. It needs a
-# kernel with fault injection and DMA-API debugging. Lost memory is for kmemleak to find afterwards.
+# kernel with fault injection, in a guest of tests/host/watched. Lost memory is for kmemleak to find afterwards.
 #
 # Each step of the second sweep loads the module. QEDR_TEST_STRIDE=N takes only each Nth.
 # shellcheck source=tests/lib/stack.sh
 . "$(dirname "$0")/../lib/stack.sh"
+# shellcheck source=tests/lib/usage.sh
+. "$tests/lib/usage.sh"
 debugfs=/sys/kernel/debug
 
 # inject NAME=VALUE...: sets attributes of both allocators' fault injection.
@@ -16,12 +18,14 @@ inject() {
 	done
 }
 
-dma_mappings() { echo $(($(<$debugfs/dma-api/nr_total_entries) - $(<$debugfs/dma-api/num_free_entries))); }
+# DMA-API debugging turns itself off when one of its own allocations fails, so the adapter counts.
+dma_mappings() { adapter_counter mapped_bytes; }
 has_dma_mappings() { (($(dma_mappings) == $1)); }
 
 # leaves_nothing COMMAND...: COMMAND starts without a driver.
 leaves_nothing() {
-	[[ -d $debugfs/failslab && -d $debugfs/dma-api ]] || skip 'the kernel has no fault injection'
+	[[ -d $debugfs/failslab ]] || skip 'the kernel has no fault injection'
+	[[ ${QEDR_TEST_STATS-} ]] || skip 'only the emulated adapter can count DMA mappings'
 	unload_driver
 	local mappings
 	mappings=$(dma_mappings)

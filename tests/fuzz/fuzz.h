@@ -19,6 +19,14 @@ bool percent(unsigned int chance);
 /* Changes one aligned field of 1, 4 or 8 bytes. */
 void damage(void *bytes, size_t length);
 
+/* memory.c */
+
+#define DMABUF_PAGES 4
+
+void prepare_memory(void);
+uint64_t some_pages(size_t count);
+int new_dmabuf(void);
+
 /* objects.c */
 
 enum kind { NONE, PD, XRCD, MR, MW, CQ, SRQ, QP };

@@ -169,6 +169,7 @@ int main(int argc, char **argv)
 	seed_thread(seed << 8);
 	tallies = MUST(calloc(verb_count, sizeof(*tallies)));
 	open_device();
+	prepare_memory();
 	prepare_verbs();
 	run_rounds(number(argv[2]));
 	judge(number(argv[2]));

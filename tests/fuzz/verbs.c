@@ -1,60 +1,26 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 /* A plausible command for each verb that a program can reach in the driver. No doorbell is ever rung. */
 #include <fcntl.h>
-#include <linux/udmabuf.h>
 #include <rdma/qedr-abi.h>
-#include <sys/ioctl.h>
 #include <sys/mman.h>
 
 #include "fuzz.h"
 
 #define CMD(name) IB_USER_VERBS_CMD_##name
 #define EX_CMD(name) (IB_USER_VERBS_CMD_FLAG_EXTENDED | IB_USER_VERBS_EX_CMD_##name)
-/* Enough for a page list of two levels. */
-#define ARENA_PAGES 640
-#define DMABUF_PAGES 4
 
 atomic_ulong core_successes;
 
-/* Rings and regions overlap in here. The page after it cannot be pinned, and the one before only for reading. */
-static uint64_t arena;
-static int udmabuf;
 /* A QP's peer is always the port itself, so that no address is looked up on the wire. */
 static struct ibv_gid_entry gids[16];
 static size_t gid_count;
 
 void prepare_verbs(void)
 {
-	uint8_t *pages = map_memory((ARENA_PAGES + 2) * PAGE, MAP_PRIVATE);
 	ssize_t count = ibv_query_gid_table(dev.context, gids, ARRAY_SIZE(gids), 0);
 
-	OK(mprotect(pages, PAGE, PROT_READ));
-	OK(mprotect(pages + (ARENA_PAGES + 1) * PAGE, PAGE, PROT_NONE));
-	arena = (uintptr_t)pages + PAGE;
 	CHECK(count > 0);
 	gid_count = count;
-
-	udmabuf = open("/dev/udmabuf", O_RDWR);
-	if (udmabuf < 0)
-		skip("there is no /dev/udmabuf");
-}
-
-/* Each region gets its own, because DMA-API debugging warns when udmabuf maps a page eight times. */
-static int new_dmabuf(void)
-{
-	int dmabuf, memory = memfd_create("fuzz", MFD_ALLOW_SEALING);
-
-	OK(ftruncate(memory, DMABUF_PAGES * PAGE));
-	OK(fcntl(memory, F_ADD_SEALS, F_SEAL_SHRINK));
-	dmabuf = ioctl(udmabuf, UDMABUF_CREATE, &(struct udmabuf_create){ .memfd = memory, .size = DMABUF_PAGES * PAGE });
-	CHECK(dmabuf >= 0);
-	OK(close(memory));
-	return dmabuf;
-}
-
-static uint64_t some_pages(size_t count)
-{
-	return arena + PAGE * (percent(20) ? ONE_OF(0, ARENA_PAGES - count) : below(ARENA_PAGES - count));
 }
 
 static uint32_t some_access(void)

@@ -91,8 +91,8 @@ under_nvme() {
 add_case rmmod under_load unload_driver reload_driver
 add_case unbind under_load unbind bind
 add_case pci_remove under_load remove rescan
-add_case hot_unplug under_load unplug plug
 add_case rmmod_under_nvme under_nvme unload_driver reload_driver
+add_case hot_unplug under_load unplug plug
 add_case crash_and_reload under_load crash reload_driver
 add_case crash_and_rebind under_load crash rebind
 add_case crash_under_nvme under_nvme crash reload_driver

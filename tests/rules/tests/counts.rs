@@ -20,10 +20,11 @@ fn the_unsafe_blocks_are_counted() {
             *sums = [sums[0] + found[0], sums[1] + found[1]];
         }
     }
-    let rows: String = counts
+    let rows = counts
         .iter()
         .map(|(name, [blocks, impls])| format!("| `{name}` | {blocks} | {impls} |\n"))
-        .collect();
+        .collect::<Vec<_>>()
+        .concat();
     let page = include_str!("../../../docs/testing.md");
     assert!(
         page.contains(&format!("|\n{rows}\n")),
