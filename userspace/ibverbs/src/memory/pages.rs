@@ -150,6 +150,7 @@ impl Drop for Pages {
 }
 
 #[cfg(test)]
+#[allow(clippy::unwrap_used)]
 mod tests {
     use super::*;
 
