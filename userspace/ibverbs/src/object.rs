@@ -8,7 +8,7 @@ use core::mem::{offset_of, ManuallyDrop};
 use core::ops::Deref;
 use core::ptr::NonNull;
 use core::sync::atomic::{AtomicUsize, Ordering};
-use std::alloc::{alloc_zeroed, dealloc, Layout};
+use std::alloc::{alloc, dealloc, Layout};
 
 use crate::{Errno, Result};
 
@@ -20,13 +20,13 @@ struct Counted<T> {
 
 const _: () = assert!(offset_of!(Counted<u8>, value) == 0);
 
-/// Zeroed memory for a `Counted<T>`, which is freed unless it is filled.
+/// Memory for a `Counted<T>`, which is freed unless it is filled.
 struct Allocation<T>(NonNull<Counted<T>>);
 
 impl<T> Allocation<T> {
     fn new() -> Result<Self> {
         // SAFETY: The layout's size is not zero, because of the count.
-        let memory = unsafe { alloc_zeroed(Layout::new::<Counted<T>>()) };
+        let memory = unsafe { alloc(Layout::new::<Counted<T>>()) };
         NonNull::new(memory.cast())
             .map(Self)
             .ok_or(Errno::NO_MEMORY)
@@ -37,8 +37,8 @@ impl<T> Allocation<T> {
     /// The value must have been initialized.
     unsafe fn share(self) -> Shared<T> {
         let counted = ManuallyDrop::new(self).0;
-        // SAFETY: The memory is ours, and a zero count is initialized.
-        unsafe { (*counted.as_ptr()).references.store(1, Ordering::Relaxed) };
+        // SAFETY: The memory is ours.
+        unsafe { (&raw mut (*counted.as_ptr()).references).write(AtomicUsize::new(1)) };
         Shared(counted, PhantomData)
     }
 }

@@ -4,7 +4,10 @@
 
 use core::ffi::c_int;
 use core::ptr::{null_mut, NonNull};
-use core::sync::atomic::{AtomicPtr, Ordering::AcqRel};
+use core::sync::atomic::{
+    AtomicPtr, AtomicUsize,
+    Ordering::{AcqRel, Relaxed},
+};
 
 use crate::domain::{Domain, Lent};
 use crate::error::check;
@@ -12,8 +15,15 @@ use crate::{Errno, Result};
 
 /// The size of the host's pages.
 pub fn page_bytes() -> usize {
-    // SAFETY: It has no requirements.
-    unsafe { libc::sysconf(libc::_SC_PAGESIZE) as usize }
+    static KNOWN: AtomicUsize = AtomicUsize::new(0);
+    if KNOWN.load(Relaxed) == 0 {
+        // SAFETY: It has no requirements.
+        KNOWN.store(
+            unsafe { libc::sysconf(libc::_SC_PAGESIZE) } as usize,
+            Relaxed,
+        );
+    }
+    KNOWN.load(Relaxed)
 }
 
 /// How many pages are mapped at once for small rings, which then need no `mmap` of their own.
