@@ -18,10 +18,8 @@ pub fn page_bytes() -> usize {
     static KNOWN: AtomicUsize = AtomicUsize::new(0);
     if KNOWN.load(Relaxed) == 0 {
         // SAFETY: It has no requirements.
-        KNOWN.store(
-            unsafe { libc::sysconf(libc::_SC_PAGESIZE) } as usize,
-            Relaxed,
-        );
+        let bytes = unsafe { libc::sysconf(libc::_SC_PAGESIZE) };
+        KNOWN.store(bytes as usize, Relaxed);
     }
     KNOWN.load(Relaxed)
 }
