@@ -13,15 +13,14 @@ storage := $(patsubst %.c,$(O)/%.o,$(wildcard storage/*.c))
 generator := $(patsubst %.c,$(O)/%.o,$(wildcard fuzz/*.c))
 soak := $(patsubst %.c,$(O)/%.o,$(wildcard soak/*.c))
 
-all: $(programs) $(O)/storage/transport $(O)/fuzz/generator $(O)/soak/load
+compound := $(O)/storage/transport $(O)/fuzz/generator $(O)/soak/load
+
+all: $(programs) $(compound)
 
 $(O)/fuzz/generator: $(generator) $(O)/libtest.a
-	$(CC) $(CFLAGS) -o $@ $^ $(LDLIBS)
-
 $(O)/soak/load: $(soak) $(O)/libtest.a
-	$(CC) $(CFLAGS) -o $@ $^ $(LDLIBS)
-
 $(O)/storage/transport: $(storage) $(O)/libtest.a
+$(compound):
 	$(CC) $(CFLAGS) -o $@ $^ $(LDLIBS)
 
 $(programs): %: %.o $(O)/libtest.a

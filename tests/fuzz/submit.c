@@ -6,7 +6,6 @@
 
 #include "fuzz.h"
 
-#define UNWRITTEN 0xa5
 #define ROOM 128
 #define MARGIN 16
 

@@ -132,16 +132,7 @@ fn a_seed_repeats_a_run() {
 
 fn random_header(random: &mut Rng, near: Remote) -> Header {
     use Kind::*;
-    let kind = [
-        Send,
-        Write,
-        Read,
-        CompareSwap,
-        FetchAdd,
-        ReadResponse,
-        Ack,
-        AtomicAck,
-    ][random.usize(..8)];
+    let kind = Kind::CONNECTED[random.usize(..Kind::CONNECTED.len())];
     let [first, last] =
         [(); 2].map(|()| !matches!(kind, Send | Write | ReadResponse) || random.bool());
     let syndromes = [

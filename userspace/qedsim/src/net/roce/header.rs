@@ -26,6 +26,19 @@ pub(crate) enum Kind {
 }
 
 impl Kind {
+    /// Every kind that a connected QP can get.
+    #[cfg(any(test, fuzzing))]
+    pub const CONNECTED: [Self; 8] = [
+        Self::Send,
+        Self::Write,
+        Self::Read,
+        Self::CompareSwap,
+        Self::FetchAdd,
+        Self::ReadResponse,
+        Self::Ack,
+        Self::AtomicAck,
+    ];
+
     pub fn is_response(self) -> bool {
         matches!(self, Self::ReadResponse | Self::Ack | Self::AtomicAck)
     }

@@ -74,17 +74,7 @@ fn request(input: &mut Unstructured<'_>, buffers: &Buffers) -> Result<Wr> {
 
 fn header(input: &mut Unstructured<'_>, buffers: &Buffers, first_psn: u32) -> Result<Header> {
     use Kind::*;
-    let kinds = [
-        Send,
-        Write,
-        Read,
-        CompareSwap,
-        FetchAdd,
-        ReadResponse,
-        Ack,
-        AtomicAck,
-    ];
-    let (kind, remote) = (*input.choose(&kinds)?, buffers.choose(input)?);
+    let (kind, remote) = (*input.choose(&Kind::CONNECTED)?, buffers.choose(input)?);
     let flags: u8 = input.arbitrary()?;
     let [first, last] =
         [1, 2].map(|bit| flags & bit == 0 || !matches!(kind, Send | Write | ReadResponse));
