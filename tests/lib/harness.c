@@ -5,7 +5,7 @@
 
 #include "harness.h"
 
-#define CASE_SECONDS 1200
+#define CASE_SECONDS 300
 
 static struct test_case {
 	const char *name;

@@ -12,6 +12,7 @@ TEST(qps_that_never_connect_are_not_used_up)
 {
 	struct ibv_cq *cq = new_cq(1);
 
+	alarm(1200);
 	for (int i = 0; i < 9000; i++)
 		OK(ibv_destroy_qp(MUST(try_qp(cq, smallest))));
 	check_traffic(new_pair());

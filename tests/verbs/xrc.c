@@ -194,6 +194,7 @@ TEST(senders_that_never_connect_are_not_used_up)
 {
 	struct ibv_cq *cq = new_cq(1);
 
+	alarm(1200);
 	for (int i = 0; i < 9000; i++)
 		OK(ibv_destroy_qp(new_xrc_qp(IBV_QPT_XRC_SEND, cq)));
 	connect_xrc();
