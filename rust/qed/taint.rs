@@ -6,7 +6,11 @@
 //! could use it. So those are never destroyed, and their numbers never given out again.
 
 use crate::{srq::SrqId, CqId, PdId, XrcdId};
-use kernel::{bitmap::BitmapVec, prelude::*};
+use kernel::{
+    bitmap::BitmapVec,
+    prelude::*,
+    sync::atomic::{Acquire, AtomicFlag, Release},
+};
 
 const KINDS: usize = 4;
 
@@ -27,19 +31,27 @@ macro_rules! bases {
 bases!(PdId = 0, XrcdId = 1, CqId = 2, SrqId = 3);
 
 /// The bases of the objects that are in doubt.
-pub(crate) struct Tainted(BitmapVec);
+pub(crate) struct Tainted {
+    bits: BitmapVec,
+    /// Whether any bit is set. Each destroy asks, and the bitmap can only be searched to its end.
+    any: AtomicFlag,
+}
 
 impl Tainted {
     pub(crate) fn new() -> Result<Self> {
-        Ok(Self(BitmapVec::new(KINDS << u16::BITS, GFP_KERNEL)?))
+        Ok(Self {
+            bits: BitmapVec::new(KINDS << u16::BITS, GFP_KERNEL)?,
+            any: AtomicFlag::new(false),
+        })
     }
 
     pub(crate) fn add(&self, base: Base) {
-        self.0.set_bit_atomic(base.0);
+        self.bits.set_bit_atomic(base.0);
+        self.any.store(true, Release);
     }
 
     pub(crate) fn has(&self, base: impl Into<Base>) -> bool {
         let Base(bit) = base.into();
-        self.0.next_bit(bit) == Some(bit)
+        self.any.load(Acquire) && self.bits.next_bit(bit) == Some(bit)
     }
 }
