@@ -170,6 +170,7 @@ impl Rdma {
         let key = command.cid & !1;
         let qp = self.qps.get_mut(&key).ok_or(NO_QP)?;
         let cq = if is_requester(command) {
+            self.pushes.forget(command.cid);
             Some(qp.requester.take().ok_or(NO_QP)?.queue.cq)
         } else {
             qp.responder.take().ok_or(NO_QP)?.queue.cq()

@@ -54,6 +54,19 @@ impl Pushes {
             (offset, _) => [window.extend(offset - WORD, data), None],
         }
     }
+
+    /// Drops the pushes that a program, killed perhaps, left unfinished on a requester that ends.
+    pub fn forget(&mut self, icid: u16) {
+        for window in self.0.values_mut() {
+            if window
+                .open
+                .take_if(|(header, _)| header.icid == icid)
+                .is_some()
+            {
+                window.owed = 0;
+            }
+        }
+    }
 }
 
 impl Window {

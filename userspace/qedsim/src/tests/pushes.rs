@@ -7,7 +7,7 @@ use super::{
     verbs::*,
 };
 use crate::{
-    formats::{queues::*, Format},
+    formats::{commands::*, queues::*, Format},
     net::roce::Remote,
     Config,
 };
@@ -78,6 +78,27 @@ fn pushes_of_two_threads_may_interleave_in_any_way() {
             [[(count, SendStatus::Ok)]; 2]
         );
     }
+}
+
+/// A killed program's window and icids go to the next one.
+#[test]
+fn an_unfinished_push_ends_with_its_qp() {
+    let (mut rig, mut a, mut b) = looped();
+    let unfinished = legacy(&mut rig, &mut a);
+    push(&mut rig, &unfinished[..2]);
+    for half in [a.icid, a.icid + 1] {
+        rig.query::<DestroyedQp>(RdmaCommand::DestroyQp, half);
+    }
+    let mut heir = rig.qp(16);
+    heir.icid = a.icid;
+    rig.connect(&heir, rig.mac, &b, &|_, _| {});
+
+    let next = legacy(&mut rig, &mut b);
+    push(&mut rig, &next);
+    assert_eq!(
+        (rig.sent(&mut b), rig.sent(&mut heir), rig.violations()),
+        (vec![(1, SendStatus::Ok)], vec![], vec![])
+    );
 }
 
 /// Pushes an inline write with an immediate, as a packet that has `data`.
