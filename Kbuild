@@ -1,17 +1,31 @@
 # SPDX-License-Identifier: GPL-2.0
-# qedr_rs.ko: C shims and seven Rust crates. docs/architecture.md says what each is for.
+# qedr_rs.ko as an external module. The driver's Makefile is written for a kernel tree, and is told where things are here.
 
-include $(src)/rust/Kbuild.include
+ifneq ($(VERSION).$(PATCHLEVEL)-$(CONFIG_RUST)$(CONFIG_QED_RDMA)$(CONFIG_INFINIBAND_USER_MEM),7.3-yyy)
+ifneq ($(wildcard $(objtree)/include/config/auto.conf),)
+ifeq ($(filter %clean,$(MAKECMDGOALS)),)
+$(error QEDR-0911: the kernel must be 7.3, with RUST, QED_RDMA and INFINIBAND_USER_ACCESS)
+endif
+endif
+endif
 
-obj-m := qedr_rs.o
-qedr_rs-y := rust/helpers/kernel.o rust/helpers/qed.o rust/helpers/rdma.o
-ccflags-y := -I$(src)/include
+CONFIG_INFINIBAND_QEDR_RS := m
+rust-dir := $(src)/rust
+include-dir := $(src)/include
+messages-dir := $(src)/messages/src
+driver-dir := $(src)/drivers/infiniband/hw/qedr_rs
+include $(driver-dir)/Makefile
 
-#                    name        root, without .rs                      the crates that it uses
-$(eval $(call crate,messages,    messages/src/lib,                      ))
-$(eval $(call crate,hsi,         rust/hsi/lib,                          ))
-$(eval $(call crate,raw,         rust/bindings/lib,                     ))
-$(eval $(call crate,kernel_ext,  rust/kernel_ext/lib,                   raw))
-$(eval $(call crate,rdma,        rust/rdma/lib,                         raw kernel_ext))
-$(eval $(call crate,qed,         rust/qed/lib,                          raw kernel_ext))
-$(eval $(call crate,qedr_rs,     drivers/infiniband/hw/qedr_rs/qedr_rs, messages hsi kernel_ext rdma qed))
+# Compiles the examples in the documentation of the abstractions. They cannot be linked or run.
+abstractions := kernel_ext rdma qed
+doctest-flags = $(filter-out --remap-path-scope=%,$(rust_flags)) -Zunstable-options --sysroot=/dev/null \
+	-L $(objtree)/rust -L $(obj) --extern kernel --extern pin_init \
+	$(foreach name,raw $(abstractions),--extern $(name)=$(obj)/lib$(name).rmeta)
+
+$(obj)/doctests.lst: $(abstractions:%=$(obj)/crate_%.o) FORCE
+	$(Q)export RUST_MODFILE=doctest DOCTEST_RUSTC='$(RUSTC) $(doctest-flags)'; \
+	for name in $(abstractions); do \
+		$(RUSTDOC) --test --no-run --crate-name $$name $(doctest-flags) \
+			--test-builder $(src)/scripts/compile-doctest $(rust-dir)/$$name/lib.rs >$@ || { cat $@; exit 1; }; \
+		grep '^test result' $@; \
+	done

@@ -16,10 +16,15 @@ bool qedr_rs_ratelimit(void);
 unsigned int qedr_rs_netdev_mtu(const struct net_device *ndev);
 void qedr_rs_netdev_address(const struct net_device *ndev, u8 *address);
 bool qedr_rs_netdev_is_up(const struct net_device *ndev);
+struct net_device *qedr_rs_loopback(void);
 void *qedr_rs_page_address(struct page *page);
 
 void qedr_rs_sb_ack(struct qed_sb_info *block, enum igu_int_cmd command, u8 update);
 void qedr_rs_sb_update_sb_idx(struct qed_sb_info *block);
+
+void qedr_rs_trace_command(const struct device *dev, const char *command, u32 object, int status);
+void qedr_rs_trace_qp_state(const struct device *dev, u32 qp, const char *from, const char *to);
+void qedr_rs_trace_event(const struct device *dev, const char *event, u64 handle);
 
 struct ib_device *qedr_rs_ib_alloc_device(size_t size);
 struct device *qedr_rs_ib_device_dev(struct ib_device *device);
@@ -30,5 +35,7 @@ struct ib_udata *qedr_rs_bundle_udata(struct uverbs_attr_bundle *bundle);
 int qedr_rs_mmap_io_wc(struct ib_ucontext *context, struct vm_area_struct *vma,
 		       phys_addr_t address, struct rdma_user_mmap_entry *entry);
 enum rdma_network_type qedr_rs_gid_network_type(const struct ib_gid_attr *attr);
+struct nlattr *qedr_rs_nla_nest_start(struct sk_buff *skb, int type);
+void qedr_rs_nla_nest_end(struct sk_buff *skb, struct nlattr *start);
 
 #endif

@@ -59,6 +59,11 @@ bool qedr_rs_netdev_is_up(const struct net_device *ndev)
 	return netif_running(ndev) && netif_carrier_ok(ndev);
 }
 
+struct net_device *qedr_rs_loopback(void)
+{
+	return init_net.loopback_dev;
+}
+
 void *qedr_rs_page_address(struct page *page)
 {
 	return page_address(page);

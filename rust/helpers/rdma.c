@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Shims for rust/rdma. */
 
+#include <net/netlink.h>
 #include <rdma/ib_addr.h>
 #include <rdma/uverbs_ioctl.h>
 
@@ -46,4 +47,14 @@ int qedr_rs_mmap_io_wc(struct ib_ucontext *context, struct vm_area_struct *vma,
 enum rdma_network_type qedr_rs_gid_network_type(const struct ib_gid_attr *attr)
 {
 	return rdma_gid_attr_network_type(attr);
+}
+
+struct nlattr *qedr_rs_nla_nest_start(struct sk_buff *skb, int type)
+{
+	return nla_nest_start_noflag(skb, type);
+}
+
+void qedr_rs_nla_nest_end(struct sk_buff *skb, struct nlattr *start)
+{
+	nla_nest_end(skb, start);
 }

@@ -13,7 +13,7 @@ pub type MacAddress = [u8; 6];
 ///
 /// # Invariants
 ///
-/// The wrapped `net_device` is valid, and was set up by `ether_setup`.
+/// The wrapped `net_device` is valid, and has a six-byte address.
 #[repr(transparent)]
 pub struct Device(Opaque<raw::net_device>);
 
@@ -27,6 +27,12 @@ impl Device {
     pub unsafe fn from_raw<'a>(ptr: *mut raw::net_device) -> &'a Self {
         // SAFETY: `Self` is transparent, and the caller vouches for the invariant.
         unsafe { &*ptr.cast() }
+    }
+
+    /// The loopback interface of the first network namespace.
+    pub fn loopback() -> &'static Self {
+        // SAFETY: It is made at boot with an Ethernet address, and never removed.
+        unsafe { Self::from_raw(raw::qedr_rs_loopback()) }
     }
 
     /// The C `net_device`.

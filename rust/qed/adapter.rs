@@ -6,7 +6,7 @@ use crate::{
     cnq::{Cnq, Interrupt},
     event::Subscription,
     ops::{self, Qed},
-    Function, Listener,
+    trace, Function, Listener,
 };
 use core::{mem, ptr};
 use kernel::{
@@ -119,7 +119,7 @@ struct Firmware {
     // Dropped in this order.
     interrupts: KVec<Interrupt>,
     queues: KVec<Arc<Cnq>>,
-    _subscription: Subscription,
+    subscription: Subscription,
 }
 
 impl Firmware {
@@ -129,7 +129,7 @@ impl Firmware {
     fn start(adapter: &Adapter, listener: Arc<dyn Listener>) -> Result<Self> {
         let qed = adapter.qed;
         let vectors = adapter.vectors();
-        let subscription = Subscription::new(listener.clone())?;
+        let subscription = Subscription::new(adapter.device(), listener.clone())?;
         let mut callbacks = subscription.callbacks();
         let mut params = KBox::new(raw::qed_rdma_start_in_params::default(), GFP_KERNEL)?;
         params.events = ptr::from_mut(&mut callbacks);
@@ -149,6 +149,7 @@ impl Firmware {
 
         // SAFETY: `qed` is valid by the adapter's invariant. qed copies what `params` points to.
         let status = unsafe { call!(qed.rdma, rdma_init(qed.device, &mut *params)) };
+        trace::command(adapter.device(), c"start", 0, status);
         if let Err(error) = to_result(status) {
             if ops::timed_out(error) {
                 abandon(&*listener, queues, error);
@@ -162,7 +163,7 @@ impl Firmware {
             listener,
             interrupts: KVec::new(),
             queues,
-            _subscription: subscription,
+            subscription,
         };
         firmware.interrupts = Interrupt::request_all(adapter, &firmware.queues)?;
         Ok(firmware)
@@ -181,6 +182,7 @@ impl Drop for Firmware {
     fn drop(&mut self) {
         // SAFETY: The firmware runs by the type invariant, and the adapter has waited for its users.
         let status = unsafe { call!(self.qed.rdma, rdma_stop(self.qed.context)) };
+        trace::command(self.subscription.device(), c"stop", 0, status);
         self.interrupts.clear();
         if let Err(error) = to_result(status) {
             abandon(&*self.listener, mem::take(&mut self.queues), error);

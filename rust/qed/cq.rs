@@ -3,7 +3,7 @@
 //! Completion queues.
 
 use crate::{lent::Lent, ops, PageList, Window};
-use kernel::{error::to_result, prelude::*};
+use kernel::prelude::*;
 
 /// The number by which doorbells and other objects name a CQ: its icid.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -53,6 +53,7 @@ impl<M: AsRef<PageList>> Cq<M> {
             // SAFETY: The window keeps `qed` valid.
             let status =
                 unsafe { call!(qed.rdma, rdma_create_cq(qed.context, &mut params, &mut id)) };
+            window.function().record(c"create_cq", id, status).ok();
             (status, id)
         }))?;
         Ok(Self {
@@ -83,12 +84,16 @@ impl<M> Cq<M> {
         let mut params = raw::qed_rdma_destroy_cq_in_params { icid: self.id.0 };
         let mut answer = raw::qed_rdma_destroy_cq_out_params::default();
         // SAFETY: `ring` keeps `qed` valid, and the CQ was live.
-        let result = to_result(unsafe {
+        let status = unsafe {
             call!(
                 qed.rdma,
                 rdma_destroy_cq(qed.context, &mut params, &mut answer)
             )
-        });
+        };
+        let result = self
+            .ring
+            .function()
+            .record(c"destroy_cq", self.id.0, status);
         self.ring.after_destroy(result);
         result.ok()?;
         self.ring.function().supplies().cqs.give_back();

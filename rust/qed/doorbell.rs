@@ -32,7 +32,8 @@ impl Window {
         })
     }
 
-    pub(crate) fn index(&self) -> u16 {
+    /// Its number.
+    pub fn index(&self) -> u16 {
         self.params.dpi
     }
 

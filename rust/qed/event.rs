@@ -4,8 +4,12 @@
 //!
 //! C header: [`include/linux/qed/roce_common.h`](srctree/include/linux/qed/roce_common.h)
 
-use crate::srq::SrqId;
-use kernel::{prelude::*, sync::Arc};
+use crate::{srq::SrqId, trace};
+use kernel::{
+    device::Device,
+    prelude::*,
+    sync::{aref::ARef, Arc},
+};
 
 /// What happened to a QP.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -58,7 +62,7 @@ kernel::sync::global_lock! {
     /// qed goes on delivering events after it has been stopped, so the context that it is given
     /// is only ever looked up here.
     // SAFETY: `init` is called before any adapter is added.
-    unsafe(uninit) static LISTENERS: SpinLockIrq<KVec<Arc<dyn Listener>>> = KVec::new();
+    unsafe(uninit) static LISTENERS: SpinLockIrq<KVec<Arc<Subscriber>>> = KVec::new();
 }
 
 /// # Safety
@@ -69,17 +73,28 @@ pub(crate) unsafe fn init() {
     unsafe { LISTENERS.init() };
 }
 
-fn context_of(listener: &Arc<dyn Listener>) -> *mut c_void {
-    Arc::as_ptr(listener).cast_mut().cast()
+struct Subscriber {
+    listener: Arc<dyn Listener>,
+    device: ARef<Device>,
+}
+
+fn context_of(subscriber: &Arc<Subscriber>) -> *mut c_void {
+    Arc::as_ptr(subscriber).cast_mut().cast()
 }
 
 /// Lets a listener receive events until it is dropped.
-pub(crate) struct Subscription(Arc<dyn Listener>);
+pub(crate) struct Subscription(Arc<Subscriber>);
 
 impl Subscription {
-    pub(crate) fn new(listener: Arc<dyn Listener>) -> Result<Self> {
-        LISTENERS.lock().push(listener.clone(), GFP_ATOMIC)?;
-        Ok(Self(listener))
+    pub(crate) fn new(device: &Device, listener: Arc<dyn Listener>) -> Result<Self> {
+        let device = device.into();
+        let subscriber = Arc::new(Subscriber { listener, device }, GFP_KERNEL)?;
+        LISTENERS.lock().push(subscriber.clone(), GFP_ATOMIC)?;
+        Ok(Self(subscriber))
+    }
+
+    pub(crate) fn device(&self) -> &Device {
+        &self.0.device
     }
 
     /// The callbacks to give to qed.
@@ -107,8 +122,9 @@ impl Drop for Subscription {
 
 fn deliver(context: *mut c_void, event: Event) {
     let listeners = LISTENERS.lock();
-    if let Some(listener) = listeners.iter().find(|it| context_of(it) == context) {
-        listener.event(event);
+    if let Some(subscriber) = listeners.iter().find(|it| context_of(it) == context) {
+        trace::event(&subscriber.device, event);
+        subscriber.listener.event(event);
     }
 }
 

@@ -2,12 +2,18 @@
 
 //! The handle to an adapter whose RDMA firmware runs.
 
-use crate::{ops::Qed, qp::Numbers, supply::Supplies, taint::Tainted, Adapter, Listener};
+use crate::{ops::Qed, qp::Numbers, supply::Supplies, taint::Tainted, trace, Adapter, Listener};
 use core::ptr;
 use kernel::{
-    device, pci,
+    device,
+    error::to_result,
+    pci,
     prelude::*,
-    sync::{aref::ARef, new_mutex, Arc, Mutex},
+    sync::{
+        aref::ARef,
+        atomic::{Atomic, Relaxed},
+        new_mutex, Arc, Mutex,
+    },
 };
 use kernel_ext::{net, rundown::Hold};
 
@@ -61,6 +67,7 @@ struct Shared {
     limits: Limits,
     listener: Arc<dyn Listener>,
     tainted: Tainted,
+    failed_commands: Atomic<u64>,
     #[pin]
     supplies: Supplies,
     #[pin]
@@ -130,6 +137,7 @@ impl Function {
             limits,
             listener,
             tainted,
+            failed_commands: Atomic::new(0),
             supplies <- Supplies::new(),
             numbers <- new_mutex!(Numbers::new()),
             port <- new_mutex!(()),
@@ -159,6 +167,18 @@ impl Function {
 
     pub(crate) fn numbers(&self) -> &Mutex<Numbers> {
         &self.0.numbers
+    }
+
+    /// Traces a call of qed's that sends a `command` about `object`, and counts it if it failed.
+    #[inline]
+    pub(crate) fn record(&self, command: &CStr, object: impl Into<u32>, status: c_int) -> Result {
+        trace::command(self.device(), command, object.into(), status);
+        to_result(status).inspect_err(|_| self.0.failed_commands.add(1, Relaxed))
+    }
+
+    /// How many commands have failed or timed out, or were refused by qed.
+    pub fn failed_commands(&self) -> u64 {
+        self.0.failed_commands.load(Relaxed)
     }
 
     /// The PCI function.

@@ -68,6 +68,7 @@ mod ring;
 pub mod srq;
 mod supply;
 mod taint;
+mod trace;
 
 pub use adapter::Adapter;
 pub use cq::{Cq, CqId, CqParams};

@@ -159,7 +159,9 @@ impl<H: Handler> Connection<H> {
         };
         // SAFETY: As above, and the connection is acquired.
         let status = unsafe { call!(rdma, ll2_establish_connection(context, handle)) };
-        connection.handler.after_command(to_result(status))?;
+        connection
+            .handler
+            .after_command(function.record(c"start_qp1", handle, status))?;
         Ok(connection)
     }
 
@@ -259,7 +261,11 @@ impl<H: Handler> Drop for Connection<H> {
         for _ in ["send", "receive"] {
             // SAFETY: The connection is ours by the type invariant.
             let status = unsafe { call!(rdma, ll2_terminate_connection(context, self.handle)) };
-            self.handler.after_destroy(to_result(status));
+            let result = self
+                .handler
+                .function()
+                .record(c"stop_qp1", self.handle, status);
+            self.handler.after_destroy(result);
             if status == 0 {
                 break;
             }

@@ -144,7 +144,8 @@ impl<M> Mr<M> {
 
         // SAFETY: As above.
         let status = unsafe { call!(qed.rdma, rdma_register_tid(qed.context, &mut params)) };
-        mr.memory.after_command(to_result(status))?;
+        mr.memory
+            .after_command(function.record(c"register_mr", mr.task, status))?;
         mr.registered = true;
         Ok(mr)
     }
@@ -161,7 +162,10 @@ impl<M> Mr<M> {
         if self.registered {
             let qed = self.memory.function().qed();
             // SAFETY: `memory` keeps `qed` valid.
-            to_result(unsafe { call!(qed.rdma, rdma_deregister_tid(qed.context, self.task)) })?;
+            let status = unsafe { call!(qed.rdma, rdma_deregister_tid(qed.context, self.task)) };
+            self.memory
+                .function()
+                .record(c"deregister_mr", self.task, status)?;
             self.registered = false;
         }
         Ok(())

@@ -14,7 +14,7 @@ pub(crate) use numbers::Numbers;
 pub use settings::{Path, RemoteAccess, Settings, State};
 
 use crate::{
-    lent::Lent, ops, srq::SrqId, taint::Base, CqId, Function, PageList, PdId, Window, XrcdId,
+    lent::Lent, ops, srq::SrqId, taint::Base, trace, CqId, Function, PageList, PdId, Window, XrcdId,
 };
 use kernel::prelude::*;
 use object::Object;
@@ -223,7 +223,7 @@ impl<M> Qp<M> {
             self.offload(state, &settings)?;
         }
 
-        self.state = state;
+        self.enter(state);
         self.settings = settings;
         if state == State::Reset {
             self.settings = Settings::default();
@@ -232,6 +232,22 @@ impl<M> Qp<M> {
             }
         }
         Ok(())
+    }
+
+    fn enter(&mut self, state: State) {
+        let before = core::mem::replace(&mut self.state, state);
+        if before != state {
+            trace::qp_state(self.rings.function().device(), self.number, before, state);
+        }
+    }
+
+    /// Records a `command`, and passes on its `result`.
+    fn record<T>(&self, command: &CStr, result: Result<T>) -> Result<T> {
+        let status = result.as_ref().map_or_else(|error| error.to_errno(), |_| 0);
+        self.rings
+            .function()
+            .record(command, self.number, status)
+            .and(result)
     }
 
     fn offload(&mut self, state: State, settings: &Settings) -> Result {
@@ -257,18 +273,21 @@ impl<M> Qp<M> {
     }
 
     fn command(&mut self, state: State, changes: &Settings) -> Result {
-        let object = self.object.as_mut().ok_or(EIO)?;
-        let result = self.rings.after_command(object.modify(state, changes));
+        let result = self.send_modify(state, changes);
         if state == State::Reset {
             self.half_reset = result.is_err();
         }
         if result.is_err() {
             // qed takes the new state for granted, and firmware may have done half of it.
-            self.state = State::Error;
-            let failed = object.modify(State::Error, &Settings::default());
-            self.rings.after_command(failed).ok();
+            self.enter(State::Error);
+            self.send_modify(State::Error, &Settings::default()).ok();
         }
         result
+    }
+
+    fn send_modify(&mut self, state: State, changes: &Settings) -> Result {
+        let result = self.object.as_mut().ok_or(EIO)?.modify(state, changes);
+        self.rings.after_command(self.record(c"modify_qp", result))
     }
 
     /// Asks firmware. If the QP has failed by itself, [`Self::state`] says so from then on.
@@ -282,9 +301,10 @@ impl<M> Qp<M> {
                 draining: false,
             });
         };
-        let answer = object.query()?;
+        let answer = object.query();
+        let answer = self.record(c"query_qp", answer)?;
         if answer.state == raw::QED_ROCE_QP_STATE_ERR {
-            self.state = State::Error;
+            self.enter(State::Error);
         }
         Ok(Progress {
             receive_psn: answer.rq_psn,
@@ -297,7 +317,11 @@ impl<M> Qp<M> {
 impl<M> Drop for Qp<M> {
     fn drop(&mut self) {
         if let Some(object) = self.object.take() {
-            self.rings.after_destroy(object.destroy());
+            let mut result = object.destroy();
+            if self.offloaded {
+                result = self.record(c"destroy_qp", result);
+            }
+            self.rings.after_destroy(result);
         }
         self.rings.function().numbers().lock().release(self.icid);
     }

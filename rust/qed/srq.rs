@@ -3,7 +3,7 @@
 //! Shared receive queues.
 
 use crate::{lent::Lent, CqId, Function, PageList, PdId, XrcdId, PAGE_SIZE};
-use kernel::{dma::DmaAddress, error::to_result, prelude::*};
+use kernel::{dma::DmaAddress, prelude::*};
 
 /// The number by which events, QPs and XRC senders name an SRQ.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -64,6 +64,7 @@ impl<M: AsRef<PageList>> Srq<M> {
                     rdma_create_srq(qed.context, &mut params, &mut answer)
                 )
             };
+            function.record(c"create_srq", answer.srq_id, status).ok();
             (status, answer.srq_id)
         }))?;
         Ok(Self {
@@ -89,7 +90,10 @@ impl<M> Srq<M> {
             is_xrc: self.is_xrc,
         };
         // SAFETY: `memory` keeps `qed` valid.
-        to_result(unsafe { call!(qed.rdma, rdma_modify_srq(qed.context, &mut params)) })
+        let status = unsafe { call!(qed.rdma, rdma_modify_srq(qed.context, &mut params)) };
+        self.memory
+            .function()
+            .record(c"modify_srq", self.id.0, status)
     }
 }
 
@@ -105,13 +109,17 @@ impl<M> Drop for Srq<M> {
         };
         // SAFETY: `memory` keeps `qed` valid.
         let status = unsafe { call!(qed.rdma, rdma_destroy_srq(qed.context, &mut params)) };
-        if status == 0 {
+        let result = self
+            .memory
+            .function()
+            .record(c"destroy_srq", self.id.0, status);
+        if result.is_ok() {
             self.memory
                 .function()
                 .supplies()
                 .srqs(self.is_xrc)
                 .give_back();
         }
-        self.memory.after_destroy(to_result(status));
+        self.memory.after_destroy(result);
     }
 }

@@ -3,10 +3,11 @@
 //! Completion queues.
 
 use crate::{
+    details,
     handle::{self, Anchor, Anchored},
     object::Object,
     wc::Completions,
-    Caller, Device, Driver,
+    Caller, Details, Device, Driver,
 };
 use core::mem::ManuallyDrop;
 use kernel::{error::from_result, prelude::*};
@@ -83,6 +84,11 @@ pub trait Operations<T: Driver>: Send + Sync + Sized {
 
     /// Asks for a notification for a kernel client. Returns whether an entry is waiting already.
     fn arm(&self, arm: Arm) -> Result<bool>;
+
+    /// Gives what only the driver knows of it.
+    fn describe(&self, _details: &mut Details) -> Result {
+        Ok(())
+    }
 }
 
 type RawCq<T> = Object<raw::ib_cq, Anchored<raw::ib_cq, <T as Driver>::Cq>>;
@@ -101,6 +107,7 @@ pub(crate) unsafe fn data<'a, T: Driver>(cq: *mut raw::ib_cq) -> Result<&'a T::C
 
 pub(crate) const fn install<T: Driver>(ops: &mut raw::ib_device_ops) {
     ops.size_ib_cq = RawCq::<T>::SIZE;
+    ops.fill_res_cq_entry = Some(describe::<T>);
     ops.create_cq = Some(create::<T>);
     ops.destroy_cq = Some(RawCq::<T>::destroy_callback);
     ops.pre_destroy_cq = Some(silence::<T>);
@@ -204,4 +211,14 @@ unsafe extern "C" fn arm<T: Driver>(cq: *mut raw::ib_cq, flags: raw::ib_cq_notif
         })?;
         Ok((waiting && flags & raw::IB_CQ_REPORT_MISSED_EVENTS != 0).into())
     })
+}
+
+/// # Safety
+///
+/// Only the core may call this, as `T`'s `fill_res_cq_entry`.
+unsafe extern "C" fn describe<T: Driver>(message: *mut raw::sk_buff, cq: *mut raw::ib_cq) -> c_int {
+    // SAFETY: The core lists an object after its creation, and waits for us before it destroys it.
+    let data = &unsafe { RawCq::<T>::data(cq) }.data;
+    // SAFETY: This is that callback.
+    unsafe { details::fill(message, |details| data.describe(details)) }
 }

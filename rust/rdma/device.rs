@@ -2,7 +2,7 @@
 
 //! RDMA devices.
 
-use crate::{ah, cq, mmap, mr, mw, object::Object, pd, port, qp, srq, ucontext, xrcd};
+use crate::{ah, cq, mmap, mr, mw, object::Object, pd, port, qp, srq, ucontext, xrcd, Counter};
 use core::{marker::PhantomData, ops::Deref, ptr};
 use kernel::{device, fmt::Display, module::ModuleMetadata, pci, prelude::*, types::Opaque};
 
@@ -28,6 +28,8 @@ pub trait Driver: Send + Sync + Sized + 'static {
     const NAME: &'static str;
     /// The node description.
     const DESCRIPTION: &'static str;
+    /// The port's counters, up to 64.
+    const COUNTERS: &'static [Counter<Self>] = &[];
 
     /// A program's context.
     type Context: ucontext::Operations<Self>;
@@ -162,11 +164,18 @@ impl<T> Device<T> {
         self.0.get()
     }
 
+    /// The parent, unless the device is all software.
+    pub(crate) fn dma_device(&self) -> Option<&device::Device> {
+        // SAFETY: The device is live by the type invariant, and this field no longer changes.
+        let parent = unsafe { (*self.as_raw()).dma_device };
+        // SAFETY: The parent is live by the type invariant.
+        (!parent.is_null()).then(|| unsafe { <device::Device>::from_raw(parent) })
+    }
+
     /// Whether the parent is a PCI function with a memory BAR that holds these addresses.
     pub(crate) fn has_io_memory(&self, start: u64, size: u64) -> bool {
-        // SAFETY: The device and its parent are live by the type invariant.
-        let parent = unsafe { <device::Device>::from_raw((*self.as_raw()).dma_device) };
-        let (Ok(pci), Some(last)) = (<&pci::Device>::try_from(parent), size.checked_sub(1)) else {
+        let pci = self.dma_device().map(<&pci::Device>::try_from);
+        let (Some(Ok(pci)), Some(last)) = (pci, size.checked_sub(1)) else {
             return false;
         };
         let pci = ptr::from_ref(pci).cast::<raw::pci_dev>();

@@ -35,6 +35,8 @@
 //!
 //! # Examples
 //!
+//! `samples/rdma_null` is a whole driver without hardware.
+//!
 //! A protection domain that needs nothing from the hardware:
 //!
 //! ```
@@ -59,7 +61,9 @@
 
 mod access;
 pub mod ah;
+mod counter;
 pub mod cq;
+mod details;
 pub mod device;
 mod handle;
 pub mod mmap;
@@ -75,12 +79,16 @@ mod sysfs;
 pub mod ucontext;
 mod udata;
 pub mod umem;
+mod unsupported;
 pub mod wc;
 pub mod wr;
 pub mod xrcd;
 
 pub use access::{Access, Permission};
+pub use counter::Counter;
+pub use details::Details;
 pub use device::{Device, Driver};
 pub use handle::Handle;
 pub use registration::Registration;
 pub use udata::{Caller, Udata};
+pub use unsupported::Unsupported;

@@ -2,7 +2,7 @@
 
 //! Memory regions.
 
-use crate::{object::Object, pd, umem::Source, Access, Device, Driver};
+use crate::{details, object::Object, pd, umem::Source, Access, Details, Device, Driver};
 use core::cell::UnsafeCell;
 use kernel::{dma::DmaAddress, prelude::*};
 
@@ -40,6 +40,11 @@ pub trait Operations<T: Driver>: Send + Sync + Sized {
     /// Runs before it is dropped, and keeps it alive by failing. Only a program can cope with that,
     /// and only if it can remove the cause.
     fn prepare_to_drop(&mut self) -> Result;
+
+    /// Gives what only the driver knows of it.
+    fn describe(&self, _details: &mut Details) -> Result {
+        Ok(())
+    }
 }
 
 pub(crate) struct Region<T: Driver> {
@@ -56,6 +61,7 @@ pub(crate) const fn install<T: Driver>(ops: &mut raw::ib_device_ops) {
     ops.get_dma_mr = Some(for_dma::<T>);
     ops.alloc_mr = Some(for_fast_registration::<T>);
     ops.map_mr_sg = Some(map::<T>);
+    ops.fill_res_mr_entry = Some(describe::<T>);
     ops.dereg_mr = Some(destroy::<T>);
 }
 
@@ -191,4 +197,14 @@ unsafe extern "C" fn destroy<T: Driver>(mr: *mut raw::ib_mr, _udata: *mut raw::i
     // SAFETY: As above, and after a success the core does not touch it again.
     unsafe { RawMr::<T>::free(mr) };
     0
+}
+
+/// # Safety
+///
+/// Only the core may call this, as `T`'s `fill_res_mr_entry`.
+unsafe extern "C" fn describe<T: Driver>(message: *mut raw::sk_buff, mr: *mut raw::ib_mr) -> c_int {
+    // SAFETY: The core lists an object after its creation, and waits for us before it destroys it.
+    let data = &unsafe { RawMr::<T>::data(mr) }.data;
+    // SAFETY: This is that callback.
+    unsafe { details::fill(message, |details| data.describe(details)) }
 }

@@ -9,10 +9,11 @@ pub use attributes::{Attributes, Modify, Report, State};
 pub use init::{Capacity, Init, Kind};
 
 use crate::{
+    details,
     handle::{self, Anchor, Anchored},
     object::Object,
     wr::{self, Lone, ReceiveList, SendList},
-    Caller, Device, Driver,
+    Caller, Details, Device, Driver,
 };
 use core::mem::ManuallyDrop;
 use kernel::{error::from_result, prelude::*};
@@ -85,12 +86,18 @@ pub trait Operations<T: Driver>: Send + Sync + Sized {
 
     /// May post a receive by a shorter way than [`Self::post_receive`].
     fn post_lone_receive(&self, _request: &mut Lone<'_, ()>) {}
+
+    /// Gives what only the driver knows of it.
+    fn describe(&self, _details: &mut Details) -> Result {
+        Ok(())
+    }
 }
 
 type RawQp<T> = Object<raw::ib_qp, Anchored<raw::ib_qp, <T as Driver>::Qp>>;
 
 pub(crate) const fn install<T: Driver>(ops: &mut raw::ib_device_ops) {
     ops.size_ib_qp = RawQp::<T>::SIZE;
+    ops.fill_res_qp_entry = Some(describe::<T>);
     ops.create_qp = Some(create::<T>);
     ops.destroy_qp = Some(RawQp::<T>::destroy_callback);
     ops.modify_qp = Some(modify::<T>);
@@ -254,4 +261,14 @@ unsafe fn post_receive_list<T: Driver>(
         let result = RawQp::<T>::data(qp).data.post_receive(&mut requests);
         requests.finish(result, refused)
     }
+}
+
+/// # Safety
+///
+/// Only the core may call this, as `T`'s `fill_res_qp_entry`.
+unsafe extern "C" fn describe<T: Driver>(message: *mut raw::sk_buff, qp: *mut raw::ib_qp) -> c_int {
+    // SAFETY: The core lists an object after its creation, and waits for us before it destroys it.
+    let data = &unsafe { RawQp::<T>::data(qp) }.data;
+    // SAFETY: This is that callback.
+    unsafe { details::fill(message, |details| data.describe(details)) }
 }

@@ -3,7 +3,7 @@
 //! Adding a device to the RDMA core, and removing it.
 
 use crate::{
-    ah, cq,
+    ah, counter, cq,
     device::{self, RawDevice},
     mmap, mr, mw, pd, port, qp, srq, sysfs, ucontext, xrcd, Driver,
 };
@@ -29,6 +29,7 @@ impl<T: Driver> Vtable<T> {
         device::install::<T>(&mut ops);
         sysfs::install::<T>(&mut ops);
         port::install::<T>(&mut ops);
+        counter::install::<T>(&mut ops);
         ucontext::install::<T>(&mut ops);
         mmap::install::<T>(&mut ops);
         pd::install::<T>(&mut ops);
@@ -76,6 +77,23 @@ impl<T: Driver> Registration<T> {
     ///
     /// Clients start using it before this returns.
     pub fn new(parent: &Device<Bound>, netdev: &net::Device, data: Arc<T>) -> Result<Self> {
+        Self::register(parent, true, netdev, data)
+    }
+
+    /// As [`Self::new`], for a device that does no DMA. Clients give it virtual addresses.
+    pub fn in_software(parent: &Device<Bound>, netdev: &net::Device, data: Arc<T>) -> Result<Self> {
+        if !cfg!(CONFIG_INFINIBAND_VIRT_DMA) {
+            return Err(EOPNOTSUPP);
+        }
+        Self::register(parent, false, netdev, data)
+    }
+
+    fn register(
+        parent: &Device<Bound>,
+        does_dma: bool,
+        netdev: &net::Device,
+        data: Arc<T>,
+    ) -> Result<Self> {
         let attributes = data.attributes();
         if T::NAME.contains('%') || attributes.completion_vectors == 0 {
             return Err(EINVAL);
@@ -105,12 +123,12 @@ impl<T: Driver> Registration<T> {
             (*raw::qedr_rs_ib_device_dev(device)).parent = raw_parent;
             raw::ib_set_device_ops(device, Vtable::<T>::OPS);
             to_result(raw::ib_device_set_netdev(device, netdev.as_raw(), PORT))?;
-            raw::dma_set_max_seg_size(raw_parent, u32::MAX);
-            to_result(raw::ib_register_device(
-                device,
-                name.as_char_ptr(),
-                raw_parent,
-            ))?;
+            let mut dma = ptr::null_mut();
+            if does_dma {
+                raw::dma_set_max_seg_size(raw_parent, u32::MAX);
+                dma = raw_parent;
+            }
+            to_result(raw::ib_register_device(device, name.as_char_ptr(), dma))?;
         }
         // INVARIANT: Registered just now.
         Ok(Self {

@@ -3,13 +3,13 @@
 //! Shared receive queues.
 
 use crate::{
-    cq,
+    cq, details,
     handle::{self, Anchor, Anchored},
     object::Object,
     pd,
     wr::ReceiveList,
     xrcd::RawXrcd,
-    Caller, Device, Driver,
+    Caller, Details, Device, Driver,
 };
 use core::mem::ManuallyDrop;
 use kernel::{error::from_result, prelude::*};
@@ -82,6 +82,11 @@ pub trait Operations<T: Driver>: Send + Sync + Sized {
 
     /// Posts a kernel client's requests.
     fn post(&self, requests: &mut ReceiveList<'_>) -> Result;
+
+    /// Gives what only the driver knows of it.
+    fn describe(&self, _details: &mut Details) -> Result {
+        Ok(())
+    }
 }
 
 type RawSrq<T> = Object<raw::ib_srq, Anchored<raw::ib_srq, <T as Driver>::Srq>>;
@@ -96,6 +101,7 @@ pub(crate) unsafe fn data<'a, T: Driver>(srq: *mut raw::ib_srq) -> Option<&'a T:
 
 pub(crate) const fn install<T: Driver>(ops: &mut raw::ib_device_ops) {
     ops.size_ib_srq = RawSrq::<T>::SIZE;
+    ops.fill_res_srq_entry = Some(describe::<T>);
     ops.create_srq = Some(create::<T>);
     ops.destroy_srq = Some(RawSrq::<T>::destroy_callback);
     ops.modify_srq = Some(modify::<T>);
@@ -209,4 +215,17 @@ unsafe extern "C" fn post<T: Driver>(
         let result = RawSrq::<T>::data(srq).data.post(&mut requests);
         requests.finish(result, refused)
     }
+}
+
+/// # Safety
+///
+/// Only the core may call this, as `T`'s `fill_res_srq_entry`.
+unsafe extern "C" fn describe<T: Driver>(
+    message: *mut raw::sk_buff,
+    srq: *mut raw::ib_srq,
+) -> c_int {
+    // SAFETY: The core lists an object after its creation, and waits for us before it destroys it.
+    let data = &unsafe { RawSrq::<T>::data(srq) }.data;
+    // SAFETY: This is that callback.
+    unsafe { details::fill(message, |details| data.describe(details)) }
 }

@@ -37,13 +37,14 @@ pub enum Source {
 /// memory.
 pub struct Umem {
     umem: NonNull<raw::ib_umem>,
-    _device: [ARef<device::Device>; 2],
+    _device: (ARef<device::Device>, Option<ARef<device::Device>>),
 }
 
 impl Umem {
     /// Pins `length` bytes. Memory of a process counts against its locked-memory limit, and passing
     /// that gives `ENOMEM`.
     pub fn pin<T>(device: &Device<T>, source: Source, length: u64, access: Access) -> Result<Self> {
+        let parent = device.dma_device().map(ARef::from);
         let (device, access) = (device.as_raw(), access.to_raw());
         let length = usize::try_from(length)?;
         // The core takes it for granted that the caller has an address space.
@@ -55,21 +56,19 @@ impl Umem {
             Source::Process(address) => unsafe {
                 raw::ib_umem_get_attr_or_va(device, ptr::null(), 0, address, length, access)
             },
+            Source::DmaBuf { .. } if parent.is_none() => return Err(EOPNOTSUPP),
             // SAFETY: The device is live. The result starts with an `ib_umem`.
             Source::DmaBuf { fd, offset } => unsafe {
                 raw::ib_umem_dmabuf_get_pinned(device, offset.try_into()?, length, fd, access)
                     .cast()
             },
         })?;
-        // SAFETY: The device and its parent are live.
-        let devices = unsafe {
-            [raw::qedr_rs_ib_device_dev(device), (*device).dma_device]
-                .map(|device| device::Device::get_device(device))
-        };
+        // SAFETY: The device is live.
+        let own = unsafe { device::Device::get_device(raw::qedr_rs_ib_device_dev(device)) };
         // INVARIANT: It is new.
         Ok(Self {
             umem: NonNull::new(umem).ok_or(ENOMEM)?,
-            _device: devices,
+            _device: (own, parent),
         })
     }
 

@@ -148,7 +148,9 @@ static void free_end(void *object)
 	struct end *end = object;
 
 	destroy_qp(end);
-	if (end->bytes)
+	if (ib_uses_virt_dma(device))
+		kfree(end->bytes);
+	else if (end->bytes)
 		dma_free_coherent(device->dma_device, BUFFER_SIZE, end->bytes, end->dma);
 	kfree(end);
 }
@@ -173,7 +175,12 @@ struct end *new_end(struct ib_qp_init_attr attributes)
 	end = own(kzalloc_obj(*end), free_end);
 	if (IS_ERR(end))
 		return end;
-	end->bytes = dma_alloc_coherent(device->dma_device, BUFFER_SIZE, &end->dma, GFP_KERNEL);
+	if (ib_uses_virt_dma(device)) {
+		end->bytes = kzalloc(BUFFER_SIZE, GFP_KERNEL);
+		end->dma = (uintptr_t)end->bytes;
+	} else {
+		end->bytes = dma_alloc_coherent(device->dma_device, BUFFER_SIZE, &end->dma, GFP_KERNEL);
+	}
 	end->qp = end->bytes ? ib_create_qp(pd, &attributes) : ERR_PTR(-ENOMEM);
 	return ERR_PTR(PTR_ERR_OR_ZERO(end->qp) ?: move_to(end, IB_QPS_INIT)) ?: end;
 }

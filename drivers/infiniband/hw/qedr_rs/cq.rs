@@ -29,18 +29,22 @@ use rdma::{
 pub(crate) struct Cq {
     pub(crate) shared: Arc<Shared>,
     capacity: u32,
+    vector: u8,
+    window: u16,
+    ring_bytes: u32,
     recovery: Recovery,
     subscription: Subscription,
 }
 
 impl Cq {
     /// Creates the CQ in firmware, on a `ring` of so many `slots`.
-    fn start(&self, window: &qed::Window, vector: u8, slots: u32, ring: Ring) -> Result<qed::CqId> {
+    fn start(&mut self, window: &qed::Window, slots: u32, ring: Ring) -> Result<qed::CqId> {
         let params = qed::CqParams {
             handle: self.subscription.handle(),
             slots,
-            vector,
+            vector: self.vector,
         };
+        (self.window, self.ring_bytes) = (window.index(), ring.bytes());
         let hardware = qed::Cq::new(window, params, ring)?;
         let id = hardware.id();
         self.shared.members.lock().hardware = Some(hardware);
@@ -60,7 +64,7 @@ impl Cq {
         let slots = (usize::try_from(bytes)? / CQE_BYTES).try_into()?;
 
         self.capacity = shape.capacity();
-        let id = self.start(&caller.context.window, init.vector, slots, ring)?;
+        let id = self.start(&caller.context.window, slots, ring)?;
         self.recovery = Recovery::new::<u64>(&caller, CQ_OFFSET)?;
         caller.udata.respond(abi::CqResponse {
             db_offset: CQ_OFFSET,
@@ -81,7 +85,7 @@ impl Cq {
         }
         let ring = KernelRing::new(device, shape.ring_bytes())?;
         let lent = Ring::Kernel(ring.clone());
-        let id = self.start(&device.window, init.vector, shape.entries(), lent)?;
+        let id = self.start(&device.window, shape.entries(), lent)?;
         let consumer = poller::Consumer::new(&device.window, id, ring, init.ignore_overrun)?;
         self.shared.poller.lock().attach(consumer);
         Ok(())
@@ -95,6 +99,9 @@ impl rdma::cq::Operations<Qedr> for Cq {
             subscription: Subscription::cq(&device.events, init.vector, &shared)?,
             shared,
             capacity: 0,
+            vector: init.vector,
+            window: 0,
+            ring_bytes: 0,
             recovery: Recovery::default(),
         };
         match caller {
@@ -116,6 +123,25 @@ impl rdma::cq::Operations<Qedr> for Cq {
 
     fn arm(&self, arm: Arm) -> Result<bool> {
         Ok(self.shared.poller.lock().arm(arm))
+    }
+
+    fn describe(&self, details: &mut rdma::Details) -> Result {
+        // QP1's are the driver's alone.
+        let Some(id) = self
+            .shared
+            .members
+            .lock()
+            .hardware
+            .as_ref()
+            .map(qed::Cq::id)
+        else {
+            return Ok(());
+        };
+        details.number(c"icid", u16::from(id).into())?;
+        details.number(c"doorbell_window", self.window.into())?;
+        details.number(c"vector", self.vector.into())?;
+        details.number(c"ring_bytes", self.ring_bytes)?;
+        self.subscription.describe(details)
     }
 }
 

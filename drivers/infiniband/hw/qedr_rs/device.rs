@@ -2,7 +2,9 @@
 
 //! The RDMA device, and the limits that it advertises.
 
-use crate::{ah, context, cq, domain, events::Events, module_parameters, mr, mw, qp, srq};
+use crate::{
+    ah, context, counters, cq, domain, events::Events, module_parameters, mr, mw, qp, srq,
+};
 use kernel::{fmt, page::PAGE_SIZE, prelude::*, sync::Arc};
 use rdma::{
     device::{Attributes, DriverId},
@@ -16,6 +18,7 @@ pub(crate) struct Qedr {
     pub(crate) events: Arc<Events>,
     /// The doorbells of kernel clients.
     pub(crate) window: Arc<qed::Window>,
+    pub(crate) xrcds: domain::XrcdNumbers,
     pub(crate) function: qed::Function,
 }
 
@@ -24,6 +27,7 @@ impl Qedr {
         Ok(Self {
             events,
             window: Arc::new(qed::Window::new(function)?, GFP_KERNEL)?,
+            xrcds: domain::XrcdNumbers::new()?,
             function: function.clone(),
         })
     }
@@ -55,6 +59,7 @@ impl rdma::Driver for Qedr {
     const ABI_VERSION: u32 = hsi::abi::VERSION;
     const NAME: &'static str = "qedr";
     const DESCRIPTION: &'static str = "QLogic 579xx RoCE HCA";
+    const COUNTERS: &'static [rdma::Counter<Self>] = counters::ALL;
 
     type Context = context::Context;
     type Mapping = context::Mapping;

@@ -6,7 +6,7 @@
 //! An object handles its event under the table's lock, so once it has been withdrawn no handler is
 //! running or can start.
 
-use crate::{cq, gsi, qp, srq, table, table::Table};
+use crate::{counters::Counters, cq, gsi, qp, srq, table, table::Table};
 use hsi::Key;
 use kernel::{
     device,
@@ -14,7 +14,7 @@ use kernel::{
     rbtree::{RBTree, RBTreeNode},
     sync::{
         aref::ARef,
-        atomic::{Atomic, AtomicFlag, Relaxed},
+        atomic::{AtomicFlag, Relaxed},
         new_spinlock_irq, Arc, SpinLockIrq,
     },
 };
@@ -51,7 +51,7 @@ pub(crate) struct Events {
     srqs: SpinLockIrq<RBTree<SrqId, Arc<srq::Shared>>>,
     #[pin]
     datagram_qps: SpinLockIrq<Table<Arc<gsi::Shared>>>,
-    strays: Atomic<u64>,
+    pub(crate) counters: Counters,
     firmware_is_late: AtomicFlag,
     /// For what an event or a verb leads to and cannot do itself. The adapter holds the last
     /// reference to `self`, because all that is queued here holds up the adapter's removal.
@@ -72,7 +72,7 @@ impl Events {
             qps <- new_spinlock_irq!(Table::default()),
             srqs <- new_spinlock_irq!(RBTree::new()),
             datagram_qps <- new_spinlock_irq!(Table::default()),
-            strays: Atomic::new(0),
+            counters: Counters::new(),
             firmware_is_late: AtomicFlag::new(false),
             work,
             device: device.into(),
@@ -82,11 +82,6 @@ impl Events {
 
     pub(crate) fn vectors(&self) -> u8 {
         self.cqs.len() as u8
-    }
-
-    /// Counts something that firmware should not have sent, and gives the count.
-    pub(crate) fn count_stray(&self) -> u64 {
-        self.strays.fetch_add(1, Relaxed).wrapping_add(1)
     }
 
     /// Has the driver complete what kernel clients are waiting for: see [`crate::removal`].
@@ -127,7 +122,7 @@ impl Events {
 impl qed::Listener for Events {
     fn completion(&self, vector: u8, handle: u64) {
         if self.with_cq(handle, |cq| cq.notify()).is_none() {
-            let count = self.count_stray();
+            let count = self.counters.stale_events.raise();
             complain!(
                 self.device,
                 STRAY_EVENT,
@@ -138,7 +133,7 @@ impl qed::Listener for Events {
 
     fn event(&self, event: Event) {
         if self.route(event).is_none() {
-            let count = self.count_stray();
+            let count = self.counters.stale_events.raise();
             complain!(
                 self.device,
                 STRAY_EVENT,
@@ -148,6 +143,7 @@ impl qed::Listener for Events {
     }
 
     fn unconfirmed(&self, object: &'static str, error: Error) {
+        self.counters.abandoned_objects.raise();
         complain!(
             self.device,
             DESTROY_UNCONFIRMED,
@@ -205,6 +201,11 @@ impl Subscription {
             Place::Slot(name) => (u64::from(name.table) << 32) | u64::from(u32::from(name.key)),
             Place::Srq(_) | Place::Datagrams(_) => 0,
         }
+    }
+
+    /// Gives the low half of that handle, by which a traced event is matched with its object.
+    pub(crate) fn describe(&self, details: &mut rdma::Details) -> Result {
+        details.hex(c"event_handle", self.handle() as u32)
     }
 }
 

@@ -65,6 +65,11 @@ impl Ring {
         let allocate = |pages| PageList::for_ring(device.function.device(), pages);
         Pinned::new(umem, PAGE.trailing_zeros(), allocate).map(Self::User)
     }
+
+    /// Its size. It has at most [`PageList::MAX_RING_PAGES`] pages, so that fits.
+    pub(crate) fn bytes(&self) -> u32 {
+        self.as_ref().pages().wrapping_mul(qed::PAGE_SIZE) as u32
+    }
 }
 
 impl AsRef<PageList> for Ring {

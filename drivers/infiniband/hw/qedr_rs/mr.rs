@@ -22,6 +22,7 @@ pub(crate) const MAX_BYTES: u64 = (PageList::MAX_REGION_PAGES * qed::PAGE_SIZE) 
 pub(crate) enum Mr {
     User {
         key: qed::mr::Mr<Pinned>,
+        page_shift: u32,
         /// Those of its domain, if they may be bound to it.
         windows: Option<mw::Count>,
     },
@@ -79,6 +80,7 @@ impl Mr {
         let access = firmware_access(access);
         Ok(Self::User {
             key: qed::mr::Mr::new(&device.function, pd.id(), extent, access, memory)?,
+            page_shift,
             windows: access.bind_windows.then(|| pd.windows.clone()),
         })
     }
@@ -133,6 +135,13 @@ impl rdma::mr::Operations<Qedr> for Mr {
         self.fast_list()?.set(index, address)
     }
 
+    fn describe(&self, details: &mut rdma::Details) -> Result {
+        match self {
+            Self::User { page_shift, .. } => details.number(c"page_shift", *page_shift),
+            Self::Dma(_) | Self::Fast(..) => Ok(()),
+        }
+    }
+
     /// A program can unbind its windows and try again. After any other failure, dropping the key
     /// keeps its memory out of use.
     fn prepare_to_drop(&mut self) -> Result {
@@ -140,6 +149,7 @@ impl rdma::mr::Operations<Qedr> for Mr {
             Self::User {
                 key,
                 windows: Some(windows),
+                ..
             } if !windows.is_zero() => match key.revoke() {
                 Err(error) if error == EINVAL => Err(EBUSY),
                 _ => Ok(()),

@@ -26,6 +26,7 @@ mod log;
 mod adapter;
 mod ah;
 mod context;
+mod counters;
 mod cq;
 mod device;
 mod domain;

@@ -4,6 +4,7 @@
 
 mod connected;
 mod kernel_queues;
+mod layout;
 mod plan;
 mod post;
 mod shared;
@@ -81,6 +82,13 @@ impl rdma::qp::Operations<Qedr> for Qp {
         match &self.transport {
             Transport::Connected(qp) => Shared::query(&qp.shared),
             Transport::Gsi(qp) => qp.query(),
+        }
+    }
+
+    fn describe(&self, details: &mut rdma::Details) -> Result {
+        match &self.transport {
+            Transport::Connected(qp) => qp.describe(details),
+            Transport::Gsi(_) => Ok(()),
         }
     }
 

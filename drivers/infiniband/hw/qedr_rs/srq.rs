@@ -141,6 +141,7 @@ pub(crate) struct Srq {
     producer: Option<Producer>,
     shared: Arc<Shared>,
     capacity: Capacity,
+    ring_bytes: u32,
 }
 
 impl Srq {
@@ -172,7 +173,7 @@ impl rdma::srq::Operations<Qedr> for Srq {
             pd: init.pd.id(),
             producers: memory.counts_address()?,
             xrc: match init.xrc {
-                Some((domain, cq)) => Some((domain.0.id(), cq.shared.id()?)),
+                Some((domain, cq)) => Some((domain.id, cq.shared.id()?)),
                 None => None,
             },
         };
@@ -181,6 +182,7 @@ impl rdma::srq::Operations<Qedr> for Srq {
             limit: Atomic::new(0),
         };
         let shared = Arc::new(shared, GFP_KERNEL)?;
+        let ring_bytes = memory.ring.bytes();
         let hardware = qed::srq::Srq::new(&device.function, params, memory)?;
         let srq = Self {
             _subscription: Subscription::srq(&device.events, hardware.id(), &shared)?,
@@ -191,6 +193,7 @@ impl rdma::srq::Operations<Qedr> for Srq {
                 requests: shape.depth(),
                 sges,
             },
+            ring_bytes,
         };
         if let Some(caller) = caller {
             let srq_id = srq.id().into();
@@ -224,5 +227,10 @@ impl rdma::srq::Operations<Qedr> for Srq {
 
     fn post(&self, requests: &mut ReceiveList<'_>) -> Result {
         self.producer.as_ref().ok_or(EINVAL)?.post(requests)
+    }
+
+    fn describe(&self, details: &mut rdma::Details) -> Result {
+        details.number(c"srq_id", u16::from(self.id()).into())?;
+        details.number(c"ring_bytes", self.ring_bytes)
     }
 }

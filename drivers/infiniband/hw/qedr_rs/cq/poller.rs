@@ -42,7 +42,7 @@ struct Surroundings {
 impl Surroundings {
     #[cold]
     fn stray(&self, what: &dyn core::fmt::Debug) {
-        let count = self.events.count_stray();
+        let count = self.events.counters.stale_completions.raise();
         complain!(
             self.events.device,
             STRAY_COMPLETION,

@@ -83,10 +83,15 @@ impl Shared {
         if this.failed.xchg(true, Full) {
             return;
         }
-        let device = &this.events.device;
-        match overrun {
-            true => complain!(device, CQ_OVERRUN, "a CQ has overrun, which fails its QPs"),
-            false => complain!(device, CQ_FAILED, "a CQ has failed, which fails its QPs"),
+        let Events {
+            device, counters, ..
+        } = &*this.events;
+        if overrun {
+            counters.cq_overruns.raise();
+            complain!(device, CQ_OVERRUN, "a CQ has overrun, which fails its QPs");
+        } else {
+            counters.cq_failures.raise();
+            complain!(device, CQ_FAILED, "a CQ has failed, which fails its QPs");
         }
         this.client.fail();
         this.events.work.enqueue::<_, FAIL_QPS>(this.clone());

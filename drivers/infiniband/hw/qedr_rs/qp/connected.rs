@@ -4,6 +4,7 @@
 
 use super::{
     kernel_queues::{KernelQueues, Preparation},
+    layout::Layout,
     plan::{self, Plan, Queues, Receives},
     state::Machine,
     Shared,
@@ -28,6 +29,7 @@ use rdma::qp::{Capacity, Init};
 pub(crate) struct Connected {
     pub(super) number: u32,
     pub(super) capacity: Capacity,
+    layout: Layout,
     pub(super) shared: Arc<Shared>,
     recovery: [Recovery; 2],
     pub(super) queues: Option<Arc<KernelQueues>>,
@@ -57,6 +59,7 @@ impl Connected {
         let mut qp = Self {
             number: 0,
             capacity,
+            layout: Layout::default(),
             subscription: Subscription::qp(&device.events, &shared)?,
             shared,
             recovery: Default::default(),
@@ -66,7 +69,7 @@ impl Connected {
 
         let machine = match (plan, caller) {
             (Plan::XrcTarget(domain), _) => {
-                let hardware = qp.hardware(device, Kind::XrcTarget(domain.0.id()))?;
+                let hardware = qp.hardware(device, Kind::XrcTarget(domain.id))?;
                 Machine::new(hardware, init.signal_all, None, None)
             }
             (Plan::Queues(queues), Some(caller)) => {
@@ -78,9 +81,16 @@ impl Connected {
         Ok(qp)
     }
 
+    pub(super) fn describe(&self, details: &mut rdma::Details) -> Result {
+        self.layout.describe(details)?;
+        self.subscription.describe(details)
+    }
+
     fn hardware(&mut self, device: &Device, kind: Kind<'_, Ring>) -> Result<qed::qp::Qp<Ring>> {
         let hardware = qed::qp::Qp::new(&device.function, self.subscription.handle(), kind)?;
         self.number = hardware.number();
+        self.layout.requester_icid = hardware.requester_icid();
+        self.layout.responder_icid = hardware.responder_icid();
         Ok(hardware)
     }
 
@@ -92,6 +102,9 @@ impl Connected {
         queues: &Queues<'_>,
         owner: Owner<'_>,
     ) -> Result<qed::qp::Qp<Ring>> {
+        self.layout.window = Some(owner.window.index());
+        self.layout.send_bytes = Some(owner.send_ring.bytes());
+        self.layout.receive_bytes = owner.receive_ring.as_ref().map(Ring::bytes);
         let [send_seat, receive_seat] = &mut self.seats;
         let (shape, cq) = queues.send;
         let seat = send_seat.insert(Seat::new(&cq.shared, &self.shared, plan::demand(shape))?);

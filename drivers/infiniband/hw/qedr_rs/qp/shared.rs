@@ -31,6 +31,7 @@ pub(crate) struct Shared {
     // Each is raised once between resets, whether firmware or the driver notices first.
     raised_fatal: AtomicFlag,
     raised_last_wqe: AtomicFlag,
+    counted_failure: AtomicFlag,
     #[pin]
     raise_last_wqe: Work<Self, RAISE_LAST_WQE>,
     #[pin]
@@ -48,6 +49,7 @@ impl Shared {
             uses_srq: matches!(init.kind, Kind::Rc { srq: Some(_), .. } | Kind::XrcTarget(_)),
             raised_fatal: AtomicFlag::new(false),
             raised_last_wqe: AtomicFlag::new(false),
+            counted_failure: AtomicFlag::new(false),
             raise_last_wqe <- new_work!("qedr_rs::qp::raise_last_wqe"),
             review <- new_work!("qedr_rs::qp::review"),
             events: device.events.clone(),
@@ -71,9 +73,12 @@ impl Shared {
         *self.machine.lock() = None;
     }
 
-    fn raise_fatal(&self) {
-        if !self.raised_fatal.xchg(true, Full) {
-            self.client.raise(Event::Fatal);
+    fn raise_failure(&self, event: Event) {
+        if !self.counted_failure.xchg(true, Full) {
+            self.events.counters.qp_failures.raise();
+        }
+        if event != Event::Fatal || !self.raised_fatal.xchg(true, Full) {
+            self.client.raise(event);
         }
     }
 
@@ -90,9 +95,9 @@ impl Shared {
         match event {
             QpEvent::Established => return this.client.raise(Event::Established),
             QpEvent::Drained => return this.client.raise(Event::Drained),
-            QpEvent::InvalidRequest => this.client.raise(Event::InvalidRequest),
-            QpEvent::AccessError => this.client.raise(Event::AccessError),
-            QpEvent::Catastrophic => this.raise_fatal(),
+            QpEvent::InvalidRequest => this.raise_failure(Event::InvalidRequest),
+            QpEvent::AccessError => this.raise_failure(Event::AccessError),
+            QpEvent::Catastrophic => this.raise_failure(Event::Fatal),
             QpEvent::LastWqe => {}
         }
         Self::has_failed(this);
@@ -102,7 +107,7 @@ impl Shared {
     pub(crate) fn fail_with_cq(this: &Arc<Self>) {
         if let Some(machine) = &mut *this.machine.lock() {
             machine.fail(&this.events.device);
-            this.raise_fatal();
+            this.raise_failure(Event::Fatal);
             Self::has_failed(this);
         }
     }
@@ -122,6 +127,7 @@ impl Shared {
             State::Reset => {
                 this.raised_fatal.store(false, Release);
                 this.raised_last_wqe.store(false, Release);
+                this.counted_failure.store(false, Release);
             }
             _ => {}
         }
