@@ -4,23 +4,28 @@
 MAKEFLAGS += --no-print-directory
 BUILD := $(CURDIR)/build
 
-.PHONY: all help clean module module-clippy provider qedsim guest guest-tests messages fmt run test test-long fuzz panics soak bench
+.PHONY: all help clean module module-clippy sample provider provider-65 qedrctl qedsim guest guest-tests messages fmt run test test-long fuzz panics soak bench
+.PHONY: stage deb install uninstall test-install
 
 ifdef KDIR
 all: module
 else
-all: module provider qedsim
+all: module provider qedrctl qedsim
 endif
 
 help:
 	@echo 'make run            boot a guest and show the stack at work'
 	@echo 'make test           lints and all tests; ONLY=NAME,NAME selects suites, LIST=1 lists them'
+	@echo 'make deb            four Debian packages, in build/deb'
+	@echo 'make install        the same without packages; DESTDIR stages it, and make uninstall undoes it'
+	@echo 'make test-install   install and remove the packages in a guest, with reboots'
 	@echo 'make test-long      the tests that take too long for CI'
 	@echo 'make fuzz           10 minutes for each fuzz target, and a million generated uverbs commands'
 	@echo 'make panics         look for ways to a panic in the built module and provider'
 	@echo 'make soak           30 minutes of traffic under faults; SOAK_SECONDS, SOAK_QPS and SOAK_SEED change it'
 	@echo 'make bench          instructions per verb, the C stack and ours'
-	@echo 'make                the module, the provider and qedsim, for the guest'
+	@echo 'make                the module, the provider, qedrctl and qedsim, for the guest'
+	@echo 'make sample         the sample driver'
 	@echo 'make KDIR=TREE      the module, for a prepared Linux 7.3 tree, with the tools of this machine'
 	@echo 'make fmt            format all Rust'
 	@echo 'make messages       publish new message ids'
@@ -29,14 +34,27 @@ help:
 clean:
 	rm -rf build
 
+# These work on the host. Under sudo, the build stays the user's.
+install:
+	@$(if $(SUDO_USER),runuser -u $(SUDO_USER) --) $(MAKE) stage
+	@packaging/install
+
+uninstall:
+	@packaging/install --remove
+
+test-install:
+	@$(MAKE) deb
+	@tests/install/run
+
 ifeq ($(QEDR_IN_ROOT)$(KDIR),)
 
 # On the host, every other goal is made in the build root.
-ROOT_GOALS := $(filter-out all help clean,$(MAKECMDGOALS))
+HOST_GOALS := help clean install uninstall test-install
+ROOT_GOALS := $(filter-out all $(HOST_GOALS),$(MAKECMDGOALS))
 .PHONY: $(ROOT_GOALS) in-root
-$(sort $(ROOT_GOALS) module provider qedsim): in-root ; @:
+$(sort $(ROOT_GOALS) module provider qedrctl qedsim): in-root ; @:
 in-root:
-	@scripts/buildroot make $(filter-out help clean,$(MAKECMDGOALS)) $(MAKEOVERRIDES)
+	@scripts/buildroot make $(filter-out $(HOST_GOALS),$(MAKECMDGOALS)) $(MAKEOVERRIDES)
 
 else
 
@@ -48,7 +66,7 @@ KERNEL_FLAGS := LLVM=1
 RELEASE := $(KDIR)/ready
 $(RELEASE):
 	@scripts/debug-kernel/build $(KDIR)
-module: $(RELEASE)
+module sample: $(RELEASE)
 else
 OUT := $(BUILD)
 RELEASE := /etc/qedr-kernel-release
@@ -64,20 +82,35 @@ module:
 
 module-clippy:
 	@$(KBUILD) M=$(CURDIR) MO=$(BUILD)/clippy CLIPPY=1 KRUSTFLAGS=-Dwarnings qedr_rs.o doctests.lst
+	@$(KBUILD) M=$(CURDIR)/samples/rdma_null MO=$(BUILD)/clippy-sample CLIPPY=1 KRUSTFLAGS=-Dwarnings rust_rdma_null.o
+
+sample:
+	@$(KBUILD) M=$(CURDIR)/samples/rdma_null MO=$(OUT)/sample modules
 
 provider:
 	@cargo build --release --locked -p libqedr-rs
 	@install -CD $(BUILD)/cargo/release/libqedr_rs.so $(BUILD)/lib/libqedr_rs-rdmav34.so
 
-qedsim:
-	@cargo build --release --locked -p qedsim
-	@install -CD $(BUILD)/cargo/release/qedsim $(BUILD)/bin/qedsim
+provider-65:
+	@RDMA_CORE_SRC=/opt/rdma-core-65/src RDMA_CORE_LIB=/opt/rdma-core-65/root/usr/lib/x86_64-linux-gnu \
+		cargo build --release --locked -p libqedr-rs --target-dir $(BUILD)/cargo-65
+	@install -CD $(BUILD)/cargo-65/release/libqedr_rs.so $(BUILD)/lib/libqedr_rs-rdmav65.so
+
+qedrctl qedsim:
+	@cargo build --release --locked -p $@
+	@install -CD $(BUILD)/cargo/release/$@ $(BUILD)/bin/$@
+
+stage: provider $(if $(wildcard /opt/rdma-core-65),provider-65) qedrctl qedsim
+	@packaging/stage
+
+deb: stage
+	@packaging/make-debs
 
 guest: $(OUT)/initramfs.cpio guest-tests
 
 $(OUT)/initramfs.cpio: scripts/guest/make-initramfs scripts/guest/initramfs-init $(RELEASE)
 	@install -D -m 644 $(RELEASE) $(OUT)/release
-	@scripts/guest/make-initramfs "$$(cat $(RELEASE))" $@
+	@scripts/guest/make-initramfs "$$(cat $(RELEASE))" $@ scripts/guest/initramfs-init 9pnet_virtio 9p overlay
 
 guest-tests: $(OUT)/tests/kernel/kverbs.ko
 	@$(MAKE) -C tests O=$(BUILD)/tests
@@ -121,6 +154,6 @@ messages:
 	@cargo run --quiet -p qedr-messages --example publish
 
 fmt:
-	@find drivers fuzz/targets messages rust tests userspace -name '*.rs' -exec rustfmt --edition 2021 {} +
+	@find drivers fuzz/targets messages rust samples tests userspace -name '*.rs' -exec rustfmt --edition 2021 {} +
 
 endif

@@ -87,6 +87,7 @@ macro_rules! catalogue {
 
 pub mod driver;
 pub mod provider;
+pub mod qedrctl;
 pub mod qedsim;
 pub mod scripts;
 
@@ -95,6 +96,7 @@ pub const COMPONENTS: &[Component] = &[
     driver::COMPONENT,
     provider::COMPONENT,
     qedsim::COMPONENT,
+    qedrctl::COMPONENT,
     scripts::COMPONENT,
 ];
 

@@ -50,8 +50,24 @@ catalogue! {
         remedy: "Read the lines that start with `peer:`.",
     }
     911 KERNEL_TREE_UNFIT {
-        meaning: "`KDIR` is not a prepared Linux 7.3 tree with Rust metadata, the RDMA core and \
-                  qed's RDMA support.",
-        remedy: "Prepare a tree as docs/building.md shows.",
+        meaning: "The tree is not Linux 7.3. As `KDIR` it also needs Rust metadata, the RDMA core \
+                  and qed's RDMA support.",
+        remedy: "Prepare a tree as docs/contributing.md says.",
+    }
+    912 KERNEL_UNSUPPORTED {
+        meaning: "The module is not built for this kernel, which keeps the C driver. It needs Linux \
+                  7.3 with Rust, qed's RDMA support, user verbs, and its headers.",
+        remedy: "Install Linux 7.3 and its headers from trixie-backports.",
+    }
+    913 KERNEL_SOURCE_UNFIT {
+        meaning: "The kernel's Rust metadata is made from its source, which is missing or of \
+                  another version.",
+        remedy: "Install `linux-source-7.3` in the version of the kernel's package, and run \
+                  `dkms autoinstall`.",
+    }
+    914 CANNOT_INSTALL {
+        meaning: "`make install` or `make uninstall` may not write the system, or would collide \
+                  with the packages.",
+        remedy: "Run it with `sudo`. Use either the packages or these targets.",
     }
 }

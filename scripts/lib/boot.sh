@@ -181,8 +181,26 @@ judge() {
 	fi
 }
 
+all_run() {
+	local pid
+	for pid; do kill -0 "$pid" 2>/dev/null || return; done
+}
+
+# has_stalled SECONDS TIMER_PID: whether a running guest has not reached its init in that time. On a busy host without KVM,
+# Linux now and then hangs while it starts its second CPU.
+has_stalled() {
+	local deadline=$((SECONDS + $1)) role
+	for role in "${!guest_pid[@]}"; do
+		while [[ ! -e $run/$role/booted ]] && all_run "$2" "${guest_pid[@]}"; do
+			((SECONDS < deadline)) || return 0
+			sleep 0.2
+		done
+	done
+	return 1
+}
+
 boot() {
-	local role verdict='' timer='' ended pid
+	local role verdict='' timer='' pid
 	run=$(mktemp -d /tmp/vm.XXXXXX)
 	trap stop_all EXIT
 	trap 'exit 130' INT
@@ -196,10 +214,16 @@ boot() {
 	fi
 	sleep "${timeout:-infinity}" &
 	timer=$!
+	if [[ ! ${QEDR_SECOND_BOOT-} ]] && has_stalled "$([[ $kernel == stock ]] && echo 120 || echo 400)" $timer; then
+		say 'The kernel has hung before it loaded a driver; booting once more'
+		kill -KILL "${guest_pid[@]}"
+		stop_all
+		QEDR_SECOND_BOOT=1 exec /src/scripts/vm "${forward[@]}" -- "$@"
+	fi
 
 	# A guest powers off only when both have finished, so the first to end ends the run.
-	wait -n -p ended "$timer" "${guest_pid[@]}" || true
-	if [[ $ended == "$timer" ]]; then
+	! all_run "$timer" "${guest_pid[@]}" || wait -n "$timer" "${guest_pid[@]}" || true
+	if ! all_run "$timer"; then
 		verdict=124
 		complain QEDR-0906 "time ran out after $timeout s"
 	fi

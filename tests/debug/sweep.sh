@@ -2,8 +2,6 @@
 # SPDX-License-Identifier: GPL-2.0 OR MIT
 # Sweeps a failure through the allocations and user copies of the verbs, and of taking over an adapter. It needs a
 # kernel with fault injection, in a guest of tests/host/watched. Lost memory is for kmemleak to find afterwards.
-#
-# Each step of the second sweep loads the module. QEDR_TEST_STRIDE=N takes only each Nth.
 # shellcheck source=tests/lib/stack.sh
 . "$(dirname "$0")/../lib/stack.sh"
 # shellcheck source=tests/lib/usage.sh
@@ -32,7 +30,8 @@ leaves_nothing() {
 	dmesg --clear
 	inject ignore-gfp-wait=N verbose=0 require-start=0 require-end=0xffffffffffffffff reject-start=0 reject-end=0
 	echo N >$debugfs/fail_page_alloc/ignore-gfp-highmem
-	echo 0 | tee $debugfs/fail_page_alloc/min-order $debugfs/fail_usercopy/verbose >/dev/null
+	echo 0 | tee $debugfs/fail_page_alloc/min-order $debugfs/fail_usercopy/{verbose,require-start} >/dev/null
+	echo 0xffffffffffffffff >$debugfs/fail_usercopy/require-end
 	"$@"
 	unload_driver
 	await has_dma_mappings "$mappings"
@@ -55,39 +54,30 @@ range() {
 		$3 == name { print prefix "-start=0x" $1; found = 1 }' | grep .
 }
 
-# sweep_loading WITHIN EXCEPT STEP: fails allocations under the function WITHIN, but not under EXCEPT.
-# STEP is the arithmetic that gives the next from n.
+# The core opens an XRC target after the driver has created it, and does not recover from a failure there.
+user_verbs() {
+	local settings
+	settings=$(range reject __ib_open_qp)
+	# shellcheck disable=SC2086 # One word for each.
+	inject $settings
+	"$build/tests/debug/verbs"
+}
+
+# sweep_loading WITHIN EXCEPT FACTOR: fails allocations under the function WITHIN, but not under EXCEPT.
 sweep_loading() {
-	local n faults=0 settings
+	local settings
 	settings="$(range require "$1") $(range reject "$2")"
 	# shellcheck disable=SC2086 # One word for each.
 	inject $settings
 	# A user copy has no filter of its own by default, and would use up the count.
 	echo 1 | tee $debugfs/fail_usercopy/require-{start,end} >/dev/null
-	for ((n = 1; ; n = $3)); do
-		inject times=1
-		sh -c "echo $n >/proc/self/fail-nth && exec insmod $module"
-		[[ $(ls /sys/class/infiniband) ]] || has "$(dmesg | tail -n 20)" QEDR-0004
-		rmmod qedr_rs
-		[[ $(cat $debugfs/{failslab,fail_page_alloc}/times) == *0* ]] || break
-		faults=$((faults + 1))
-		echo "qedr-rs test: fault $n under $1" >/dev/kmsg
-	done
-	echo 0 >$debugfs/fail_usercopy/require-start
-	echo 0xffffffffffffffff >$debugfs/fail_usercopy/require-end
-	echo "# $faults faults injected under $1"
-	((faults > 0))
+	"$build/tests/debug/loading" "$module" "$3"
 }
 
-# The core's part is thousands of sysfs files and MAD buffers, of which a few are enough.
-load() {
-	local step="n + ${QEDR_TEST_STRIDE:-1}"
-	sweep_loading qede_rdma_register_driver ib_register_device "$step"
-	sweep_loading ib_mad_init_device ib_mad_post_receive_mads "$step"
-	sweep_loading ib_register_device ib_mad_init_device 'n * 5'
-}
-
-add_case user_verbs leaves_nothing with_driver "$build/tests/debug/verbs"
+add_case user_verbs leaves_nothing with_driver user_verbs
 add_case kernel_verbs leaves_nothing with_driver "$tests/kernel/verbs.sh" failed_allocations
-add_case loading leaves_nothing load
+add_case probe leaves_nothing sweep_loading qede_rdma_register_driver ib_register_device 1
+add_case qp1 leaves_nothing sweep_loading ib_mad_init_device ib_mad_post_receive_mads 1
+# The core's part is thousands of sysfs files, of which a few are enough.
+add_case registration leaves_nothing sweep_loading ib_register_device ib_mad_init_device 3
 run_cases "$@"

@@ -3,32 +3,10 @@
  * Fails each allocation and each user copy of a program's create and modify verbs in turn.
  * sweep.sh sets up the kernel's fault injection, runs this, and checks that nothing is left.
  */
-#include <fcntl.h>
 #include <sys/mman.h>
 
+#include "fault.h"
 #include "harness.h"
-
-static int fail_nth;
-
-/* Setting and reading the count are copies too, and may be what fails. */
-static void arm(int count)
-{
-	char text[16];
-	int length = sprintf(text, "%d", count);
-
-	while (pwrite(fail_nth, text, length, 0) != length)
-		CHECK(errno == EFAULT || errno == ENOMEM);
-}
-
-/* Returns whether the fault had been injected. */
-static bool disarm(void)
-{
-	char text[16] = "";
-	bool injected = pread(fail_nth, text, sizeof(text) - 1, 0) > 0 && !atoi(text);
-
-	arm(0);
-	return injected;
-}
 
 /* libibverbs makes ENOENT of a device file that it cannot open. Routing says ENOBUFS, and mapping doorbells EAGAIN. */
 static bool is_expected(int error)
@@ -41,12 +19,10 @@ static bool is_expected(int error)
 	int count = 0, refused = 0, error;						\
 	bool injected;									\
 											\
-	fail_nth = open("/proc/thread-self/fail-nth", O_RDWR);				\
-	CHECK(fail_nth >= 0);								\
 	do {										\
-		arm(++count);								\
+		arm_fault(++count);							\
 		error = (attempt);							\
-		injected = disarm();							\
+		injected = disarm_fault();						\
 		if (error && !(injected && is_expected(error)))				\
 			FAIL("fault %d: %s", count, strerror(error));			\
 		refused += !!error;							\
@@ -54,7 +30,6 @@ static bool is_expected(int error)
 	} while (injected);								\
 	printf("# %d faults injected, %d refusals\n", count - 1, refused);		\
 	CHECK(refused);									\
-	close(fail_nth);								\
 } while (0)
 
 #define SWEEP_CREATE(create, destroy) do {						\

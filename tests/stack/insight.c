@@ -77,11 +77,12 @@ TEST(qp_shows_icids_window_and_rings)
 TEST(cq_shows_vector_and_ring)
 {
 	int vector = dev.context->num_comp_vectors - 1;
-	struct ibv_cq *cq = MUST(ibv_create_cq(dev.context, 1000, NULL, NULL, vector));
-	const char *text = show_own("cq");
+	const char *text;
 
+	MUST(ibv_create_cq(dev.context, 1000, NULL, NULL, vector));
+	text = show_own("cq");
 	CHECK_EQ(field(text, "vector"), vector);
-	CHECK_EQ(field(text, "ring_bytes"), (cq->cqe + 1) * 32);
+	CHECK_EQ(field(text, "ring_bytes"), 1024 * 32);
 	CHECK_THAT(field(text, "icid"), <, dev.attr.max_cq);
 	CHECK_EQ(field(text, "doorbell_window"), field(show_qp(new_end()->qp), "doorbell_window"));
 }

@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 
 //! Generates the bindings from a source tree of rdma-core, because no binary package has the
-//! provider interface. `RDMA_CORE_SRC` names the tree.
+//! provider interface. `RDMA_CORE_SRC` names the tree. If its libibverbs is not the system's,
+//! `RDMA_CORE_LIB` names the directory that has it.
 //!
 //! It runs the `bindgen` command, which a kernel build needs anyway, rather than compiling the
 //! library of that name on every cold build.
@@ -9,7 +10,7 @@
 use std::{env, error::Error, fs, os::unix::fs::symlink, path::Path, process::Command};
 
 /// The versions of the private interface that the safe layer has been checked against.
-const KNOWN_VERSIONS: &[&str] = &["34"];
+const KNOWN_VERSIONS: &[&str] = &["34", "65"];
 
 fn run(command: &mut Command) -> Result<(), Box<dyn Error>> {
     match command.status() {
@@ -55,6 +56,13 @@ fn main() -> Result<(), Box<dyn Error>> {
     }
     fs::create_dir_all(include.join("kernel-abi"))?;
     symlink(source.join("libibverbs"), include.join("infiniband"))?;
+    // rdma-core has its copies of the kernel's headers under that name too.
+    let fallback = include.join("fallback");
+    fs::create_dir(&fallback)?;
+    symlink(
+        source.join("kernel-headers/rdma"),
+        fallback.join("infiniband"),
+    )?;
     fs::write(
         include.join("config.h"),
         format!("#define IBVERBS_PABI_VERSION {version}\n"),
@@ -79,13 +87,19 @@ fn main() -> Result<(), Box<dyn Error>> {
         .arg(&bindings)
         .arg("--")
         .args(
-            [&include, &source, &source.join("kernel-headers")]
+            [&include, &fallback, &source, &source.join("kernel-headers")]
                 .map(|path| format!("-I{}", path.display())),
         ))?;
 
     // The symbol's name carries the version, so that a provider for another one fails to load.
     let alias = format!("pub use verbs_register_driver_{version} as verbs_register_driver;\n");
     fs::write(Path::new(&out).join("version.rs"), alias)?;
+    println!("cargo::rustc-check-cfg=cfg(interface, values(any()))");
+    println!("cargo::rustc-cfg=interface=\"{version}\"");
+    println!("cargo::rerun-if-env-changed=RDMA_CORE_LIB");
+    if let Ok(directory) = env::var("RDMA_CORE_LIB") {
+        println!("cargo::rustc-link-search=native={directory}");
+    }
     println!("cargo::rustc-link-lib=ibverbs");
     Ok(())
 }

@@ -48,7 +48,13 @@ fn the_emulator_shares_no_formats_with_the_product() {
 #[test]
 fn policy_and_formats_have_no_unsafe() {
     forbid(
-        rust_in(&["drivers/", "rust/hsi/", "messages/"]),
+        rust_in(&[
+            "drivers/",
+            "rust/hsi/",
+            "messages/",
+            "samples/",
+            "userspace/qedrctl/",
+        ]),
         uses_any(&["unsafe"]),
     );
 }
@@ -92,4 +98,12 @@ fn hsi_needs_only_core() {
                 .any(|path| line.contains(path))
         })
     });
+}
+
+#[test]
+fn the_sample_stands_on_the_rdma_abstraction_alone() {
+    forbid(
+        rust_in(&["samples/"]),
+        uses_any(&["qed", "hsi", "raw", "bindings"]),
+    );
 }

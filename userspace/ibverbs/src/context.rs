@@ -29,7 +29,7 @@ impl Open {
     ) -> Result<R> {
         // SAFETY: The header is initialized, and `execute` passes buffers of the sizes that it says.
         self.creation.execute(request, |a, b, c, d| unsafe {
-            sys::ibv_cmd_get_context(self.header, a, b, c, d)
+            sys::get_context(self.header, a, b, c, d)
         })
     }
 

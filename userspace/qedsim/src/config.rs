@@ -13,6 +13,8 @@ pub struct Config {
     pub atomics: bool,
     /// Report the iWARP personality. No iWARP connection can be made.
     pub iwarp: bool,
+    /// Report that RDMA is off, whatever `iwarp` says.
+    pub no_rdma: bool,
     /// Start with the cable unplugged.
     pub link_down: bool,
     /// Send `LAST_WQE_REACHED` when a QP on an SRQ fails.

@@ -85,6 +85,9 @@ impl Management {
                 (FW_MSG_CODE_DRV_UNLOAD_FUNCTION, 0)
             }
             DRV_MSG_CODE_UNLOAD_DONE => (FW_MSG_CODE_DRV_UNLOAD_DONE, 0),
+            DRV_MSG_CODE_GET_PF_RDMA_PROTOCOL if bus.config.no_rdma => {
+                (FW_MSG_CODE_OK, FW_MB_PARAM_GET_PF_RDMA_NONE)
+            }
             DRV_MSG_CODE_GET_PF_RDMA_PROTOCOL if bus.config.iwarp => {
                 (FW_MSG_CODE_OK, FW_MB_PARAM_GET_PF_RDMA_IWARP)
             }

@@ -17,6 +17,7 @@ The adapter:
   --mac MAC                 the Ethernet address, such as 02:00:00:00:02:01
   --atomics                 start with PCIe AtomicOps allowed
   --iwarp                   report the iWARP personality (no iWARP connection can be made)
+  --no-rdma                 report that RDMA is off
   --link-down               start with the cable unplugged
 
 The wire, a Unix socket with the framing of QEMU's -netdev stream:
@@ -44,7 +45,7 @@ Watching and steering:
   --stats FILE              counters, at exit and on the order `stats`
   --control FILE            obey the lines that are appended to FILE:
       link up | link down | loss PERCENT | stats | mark TEXT
-      command fail NAME | command lose NAME | command late NAME MILLISECONDS
+      command fail NAME | command lose NAME | command spare NAME | command late NAME MILLISECONDS
       event CODE HANDLE | event CODE qp NUMBER | event repeat | event late MILLISECONDS
       notification repeat | notification late MILLISECONDS
       cqe status N | cqe type N | doorbells drop | crash
@@ -99,6 +100,7 @@ impl Options {
                 Long("mac") => config.mac = args.value()?.parse_with(mac)?,
                 Long("atomics") => config.atomics = true,
                 Long("iwarp") => config.iwarp = true,
+                Long("no-rdma") => config.no_rdma = true,
                 Long("link-down") => config.link_down = true,
                 Long("wire-listen" | "wire-connect") if this.wire != Attachment::None => {
                     return Err("the adapter has only one wire".into());

@@ -1,0 +1,44 @@
+# SPDX-License-Identifier: GPL-2.0 OR MIT
+# shellcheck shell=bash
+# Building Rust modules for a Debian kernel. Its headers package lacks the Rust metadata, but the same source,
+# configuration and rustc give the same metadata and the same symbol names. It is sourced after common.sh.
+
+kernel_source=/usr/src/linux-source-7.3.tar.xz
+
+# setting HEADERS NAME: its value in that kernel's configuration.
+setting() { sed -n "s/^CONFIG_$2=\"\?\([^\"]*\).*/\1/p" "$1/.config"; }
+
+has_metadata() { [[ -e $1/rust/libkernel.rmeta ]]; }
+
+# check_kernel RELEASE HEADERS: ends the script unless the module can be built for that kernel.
+check_kernel() {
+	local name wanted found
+	[[ $1 == 7.3.* ]] || die QEDR-0912 "Linux $1 is not supported: the driver needs 7.3"
+	[[ -e $2/.config ]] || die QEDR-0912 "the headers of Linux $1 are missing: install linux-headers-$1"
+	for name in RUST QED_RDMA INFINIBAND_USER_MEM; do
+		[[ $(setting "$2" $name) ]] || die QEDR-0912 "Linux $1 is not supported: it was built without CONFIG_$name"
+	done
+	# The kernel has no symbol versions, so nothing else would notice another compiler.
+	wanted=$(setting "$2" RUSTC_VERSION_TEXT) found=$(rustc --version 2>/dev/null) || found=none
+	[[ $found == "$wanted" ]] || die QEDR-0903 "Linux $1 was built with $wanted, but the compiler here is $found"
+	has_metadata "$2" || [[ -e $kernel_source ]] || die QEDR-0913 "$kernel_source is missing"
+}
+
+# kernel_flags RELEASE HEADERS: the arguments that make needs in a tree from prepare_tree.
+kernel_flags() { echo "CC=$(setting "$2" CC_VERSION_TEXT | cut -d ' ' -f 1) KERNELRELEASE=$1"; }
+
+# prepare_tree RELEASE HEADERS DIRECTORY [TAR_OPTION]...: makes DIRECTORY/obj, which builds modules, from DIRECTORY/src.
+prepare_tree() {
+	local version
+	mkdir -p "$3"/{src,obj}
+	say "Unpacking the source of Linux $1"
+	xz -T0 -dc $kernel_source | tar -x --no-same-owner -C "$3/src" --strip-components=1 "${@:4}"
+	version=$(make -s -C "$3/src" kernelversion)
+	[[ $1 == "$version" || $1 == "$version"[!0-9]* ]] || die QEDR-0913 "the source is of Linux $version, and the kernel is $1"
+
+	say "Building the kernel's Rust metadata (about 2 minutes)"
+	cp "$2/.config" "$3/obj"
+	# shellcheck disable=SC2046 # One word for each.
+	quietly "$3/prepare.log" make -j"$(nproc)" -C "$3/src" O="$3/obj" $(kernel_flags "$1" "$2") olddefconfig modules_prepare
+	cp "$2/Module.symvers" "$3/obj"
+}

@@ -1,0 +1,55 @@
+#!/bin/bash
+# SPDX-License-Identifier: GPL-2.0 OR MIT
+# Runs one of its functions, as a service of the guest. It sets no variable that libibverbs reads.
+set -eEuxo pipefail
+trap 'cat /var/lib/dkms/qedr-rs/*/build/make.log || true' ERR
+cd /root
+
+await() {
+	local deadline=$((SECONDS + 180))
+	until "$@" &>/dev/null; do ((SECONDS < deadline)) && sleep 1; done
+}
+
+is_listening() { [[ $(rdma resource show cm_id) == *LISTEN* ]]; }
+
+# runs_on MODULE: udev has loaded that module and not the other, and rping works.
+runs_on() {
+	local netdev
+	await test -e /sys/class/infiniband/qedr0 -a -e /dev/infiniband/rdma_cm
+	udevadm settle
+	[[ $(cd /sys/module && echo qedr*) == "$1" ]]
+	netdev=$(ls /sys/class/infiniband/qedr0/device/net)
+	ip address add 192.0.2.1/24 dev "$netdev"
+	ip link set "$netdev" up
+	await grep ACTIVE /sys/class/infiniband/qedr0/ports/1/state
+	timeout 120 rping -s -V -a 192.0.2.1 -C 10 &
+	await is_listening
+	[[ $(timeout 120 rping -c -V -v -a 192.0.2.1 -C 10 | grep -c '^ping data') == 10 ]]
+	wait $!
+}
+
+ours() { find /etc /usr /var/lib/dkms -name '*qedr?rs*' -o -name 'qedrctl*' -o -name 'qedsim*' -o -name 'qedr.driver*' | sort; }
+
+install_the_packages() {
+	runs_on qedr
+	ours >before
+	DEBIAN_FRONTEND=noninteractive apt-get -y --no-install-recommends install ./*.deb
+}
+
+use_and_remove_them() {
+	runs_on qedr_rs
+	# It fails unless programs get our provider.
+	(ulimit -l unlimited && qedrctl doctor)
+	apt-get -y remove qedr-rs-dkms libqedr-rs qedrctl qedsim
+}
+
+use_the_c_stack_again() {
+	runs_on qedr
+	ours | diff before -
+	[[ ! $(dpkg-divert --list '*qedr*') ]]
+	dpkg --verify ibverbs-providers | diff /dev/null -
+}
+
+"$1"
+set +x
+echo "$1 has passed"

@@ -1,0 +1,52 @@
+#!/bin/bash
+# SPDX-License-Identifier: GPL-2.0 OR MIT
+# `qedrctl qualify` finds out how the emulated adapter is set up. QEDR_TEST_SWITCHES has the options that it was given.
+# shellcheck source=tests/lib/stack.sh
+. "$(dirname "$0")/../lib/stack.sh"
+
+# rows VERDICT REPORT: their numbers.
+rows() { awk -v verdict="$1" '$2 == verdict { print $1 }' <<<"$2" | xargs; }
+
+tells_the_switches() {
+	local report switches="${QEDR_TEST_SWITCHES-} " expected=0 name
+	[[ ! $switches =~ --cq-overflow-slack\ ([0-9]+) ]] || expected=${BASH_REMATCH[1]}
+	for name in cq-overflow-{write,repeat,recover,fails-qps} last-wqe comm-est merge-flushes; do
+		[[ $switches == *"--$name "* ]] && expected+=' yes' || expected+=' no'
+	done
+	report=$(qedrctl qualify --yes) || fail "$report"
+	is "$(awk '$2 == "answered" { print $NF }' <<<"$report" | xargs)" "$expected"
+	is "$(rows holds "$report")" "$(echo {1..15} 28 29 32 35 36)"
+	is "$(ls /sys/kernel/tracing/instances)" ''
+}
+
+overruns() { cat "$port/hw_counters/cq_overruns"; }
+
+asks_before_it_disturbs() {
+	local before report
+	find_port
+	before=$(overruns)
+	report=$(qedrctl qualify 2>"$scratch/question" </dev/null)
+	has "$(<"$scratch/question")" "on $device\\? \\[y/N\\]"
+	is "$(rows skipped "$report")" '1 5 17 18 19 20 21 22 23 24 27'
+	is "$(overruns)" "$before"
+	qedrctl qualify --json <<<y >"$scratch/json"
+	python3 -c 'import json, sys; assert json.load(sys.stdin)["assumptions"][19]["detail"] == 0' <"$scratch/json"
+	(($(overruns) > before))
+}
+
+reports_what_does_not_hold() {
+	local report status=0
+	order cqe status 5
+	report=$(qedrctl qualify --no) || status=$?
+	is "$status $(rows broken "$report")" '1 2'
+}
+
+tests_the_features_that_are_on() {
+	has " $(rows holds "$(qedrctl qualify --yes)") " ' 17 18 19 '
+}
+
+add_case tells_the_switches
+add_case asks_before_it_disturbs
+add_case reports_what_does_not_hold
+add_case tests_the_features_that_are_on
+run_cases "$@"

@@ -1,0 +1,121 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! The rows of `docs/firmware-assumptions.md`, each with its probe.
+
+use super::{
+    failures, keys, open_questions as open, queues,
+    rig::{Outcome, Rig},
+};
+use serde_json::Value;
+use Group::*;
+use Test::{Ask, Check};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Group {
+    Relied,
+    OptIn,
+    Open,
+    Tests,
+}
+
+impl Group {
+    pub(super) fn heading(self) -> &'static str {
+        match self {
+            Relied => "The driver or the provider relies on these",
+            OptIn => "Features that are off by default",
+            Open => "Either answer is handled",
+            Tests => "Only the project's tests rely on these",
+        }
+    }
+}
+
+pub(super) enum Test {
+    Check(fn(&Rig) -> Outcome),
+    Ask(fn(&Rig) -> Outcome<Value>),
+    None(&'static str),
+}
+
+pub(super) struct Assumption {
+    pub(super) number: u8,
+    pub(super) group: Group,
+    pub(super) title: &'static str,
+    pub(super) test: Test,
+    /// Whether it may overflow a CQ, or send firmware what the C driver never does.
+    pub(super) disturbs: bool,
+}
+
+const fn safe(number: u8, group: Group, title: &'static str, test: Test) -> Assumption {
+    Assumption {
+        number,
+        group,
+        title,
+        test,
+        disturbs: false,
+    }
+}
+
+const fn risky(number: u8, group: Group, title: &'static str, test: Test) -> Assumption {
+    Assumption {
+        disturbs: true,
+        ..safe(number, group, title, test)
+    }
+}
+
+#[rustfmt::skip]
+pub(super) const ALL: &[Assumption] = &[
+    risky(1, Relied, "A request yields at most one entry", Check(queues::one_entry_each)),
+    safe(2, Relied, "Valid entries are left alone", Check(queues::entries_survive_closing_up)),
+    safe(3, Relied, "No entry follows a reset", Check(failures::no_entry_after_reset)),
+    safe(4, Relied, "A failed QP leaves its buffers alone", Check(failures::buffers_rest_after_failure)),
+    risky(5, Relied, "A CQ holds what it reports, lap after lap", Check(queues::cq_holds_its_size)),
+    safe(6, Relied, "Arming a CQ that has entries notifies", Check(queues::arming_sees_old_entries)),
+    safe(7, Relied, "Polling does not disarm", Check(queues::polling_leaves_it_armed)),
+    safe(8, Relied, "A work ring can be filled", Check(queues::rings_fill_up)),
+    safe(9, Relied, "One doorbell announces many receives", Check(queues::one_doorbell_for_a_list)),
+    safe(10, Relied, "Unused fields of a request may be zero", Check(keys::every_operation)),
+    safe(11, Relied, "An SRQ's requests are fetched in order", Check(queues::srq_slots_are_reused)),
+    safe(12, Relied, "A failed QP's last SRQ entry comes first", Check(failures::last_srq_entry_comes_first)),
+    safe(13, Relied, "A connection id can be used again", Check(failures::reconnects)),
+    safe(14, Relied, "Events name their objects", Check(failures::events_name_their_objects)),
+    safe(15, Relied, "Requests to a failed QP are flushed", Check(failures::late_requests_are_flushed)),
+    safe(16, Relied, "The layout of QP1's packets", Test::None("it needs another vendor's card")),
+    risky(17, Relied, "A program can invalidate a key", Check(keys::local_invalidate)),
+    risky(18, OptIn, "A region can have large pages", Check(keys::large_pages)),
+    risky(19, OptIn, "Memory windows work", Check(keys::windows)),
+    risky(20, Open, "Entries by which a CQ overflows early", Ask(open::overflow_slack)),
+    risky(21, Open, "The overflowing entry is written", Ask(open::overflow_is_written)),
+    risky(22, Open, "The overflow event repeats", Ask(open::overflow_repeats)),
+    risky(23, Open, "A CQ works after an overflow", Ask(open::overflow_recovers)),
+    risky(24, Open, "Firmware fails the QPs of such a CQ", Ask(open::overflow_fails_qps)),
+    safe(25, Open, "LAST_WQE_REACHED is sent", Ask(open::last_wqe_is_sent)),
+    safe(26, Open, "COMM_EST is sent", Ask(open::established_is_sent)),
+    risky(27, Open, "One entry flushes many requests", Ask(open::flushes_are_merged)),
+    safe(28, Tests, "Errors have the usual statuses", Check(failures::usual_statuses)),
+    safe(29, Tests, "Both halves of a QP fail together", Check(failures::halves_fail_together)),
+    safe(30, Tests, "Stray doorbells are dropped", Test::None("it needs a changed provider")),
+    safe(31, Tests, "An interrupted push is a doorbell", Test::None("it cannot be brought about at will")),
+    safe(32, Tests, "Any change ends the draining state", Check(failures::any_change_ends_draining)),
+    safe(33, Tests, "The rules of fast registration", Test::None("it needs a kernel client")),
+    safe(34, Tests, "Read depths are not enforced", Test::None("firmware might assert")),
+    safe(35, Tests, "An empty SRQ only refuses the sender", Check(failures::empty_srq_is_not_ready)),
+    safe(36, Tests, "The timeout is not shorter than asked", Check(failures::timeout_is_kept)),
+    safe(37, Tests, "Malformed requests are errors", Test::None("firmware might assert")),
+];
+
+#[test]
+fn the_manual_has_the_same_rows() {
+    let (mut heading, mut rows) = (0, Vec::new());
+    for line in include_str!("../../../../docs/firmware-assumptions.md").lines() {
+        heading += usize::from(line.starts_with("## "));
+        let number = line
+            .split('|')
+            .nth(1)
+            .and_then(|cell| cell.trim().parse::<u8>().ok());
+        rows.extend(number.map(|number| (number, heading)));
+    }
+    let own: Vec<_> = ALL
+        .iter()
+        .map(|it| (it.number, it.group as usize + 1))
+        .collect();
+    assert_eq!(rows, own);
+}
