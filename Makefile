@@ -34,9 +34,9 @@ help:
 clean:
 	rm -rf build
 
-# These work on the host. Under sudo, the build stays the user's.
+# These work on the host. Under sudo, the user's checkout is built as the user.
 install:
-	@$(if $(SUDO_USER),runuser -u $(SUDO_USER) --) $(MAKE) stage
+	@$(if $(filter 0:$(SUDO_UID),$(shell id -u):$(shell stat -c %u .)),runuser -u $(SUDO_USER) --) $(MAKE) stage
 	@packaging/install
 
 uninstall:

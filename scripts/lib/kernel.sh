@@ -21,7 +21,9 @@ check_kernel() {
 	# The kernel has no symbol versions, so nothing else would notice another compiler.
 	wanted=$(setting "$2" RUSTC_VERSION_TEXT) found=$(rustc --version 2>/dev/null) || found=none
 	[[ $found == "$wanted" ]] || die QEDR-0903 "Linux $1 was built with $wanted, but the compiler here is $found"
-	has_metadata "$2" || [[ -e $kernel_source ]] || die QEDR-0913 "$kernel_source is missing"
+	! has_metadata "$2" || return 0
+	found=$(dpkg-query -Wf "\${Version}" linux-source-7.3 2>/dev/null) && [[ -e $kernel_source ]] || found=none
+	[[ $1 == "${found%%-*}"[!0-9]* ]] || die QEDR-0913 "Linux $1 needs its own source, but linux-source-7.3 is: $found"
 }
 
 # kernel_flags RELEASE HEADERS: the arguments that make needs in a tree from prepare_tree.
@@ -29,16 +31,13 @@ kernel_flags() { echo "CC=$(setting "$2" CC_VERSION_TEXT | cut -d ' ' -f 1) KERN
 
 # prepare_tree RELEASE HEADERS DIRECTORY [TAR_OPTION]...: makes DIRECTORY/obj, which builds modules, from DIRECTORY/src.
 prepare_tree() {
-	local version
 	mkdir -p "$3"/{src,obj}
 	say "Unpacking the source of Linux $1"
 	xz -T0 -dc $kernel_source | tar -x --no-same-owner -C "$3/src" --strip-components=1 "${@:4}"
-	version=$(make -s -C "$3/src" kernelversion)
-	[[ $1 == "$version" || $1 == "$version"[!0-9]* ]] || die QEDR-0913 "the source is of Linux $version, and the kernel is $1"
 
 	say "Building the kernel's Rust metadata (about 2 minutes)"
 	cp "$2/.config" "$3/obj"
 	# shellcheck disable=SC2046 # One word for each.
-	quietly "$3/prepare.log" make -j"$(nproc)" -C "$3/src" O="$3/obj" $(kernel_flags "$1" "$2") olddefconfig modules_prepare
+	quietly "${prepare_log:-$3/prepare.log}" make -j"$(nproc)" -C "$3/src" O="$3/obj" $(kernel_flags "$1" "$2") olddefconfig modules_prepare
 	cp "$2/Module.symvers" "$3/obj"
 }

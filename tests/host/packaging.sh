@@ -51,5 +51,6 @@ add_case packages_hold_the_same_files
 add_case man_page_is_well_formed
 add_case another_series_is_refused refuses 'QEDR-0912.*6.12.0 is not supported' 6.12.0 ''
 add_case kernel_without_rust_is_refused refuses 'QEDR-0912.*without CONFIG_RUST$' "$release" /^CONFIG_RUST=/d
+add_case another_source_is_refused refuses 'QEDR-0913.*7.3.999' 7.3.999+deb13-amd64 ''
 add_case another_rustc_is_refused refuses 'QEDR-0903.*with rustc 9.*here is rustc 1' "$release" 's/="rustc 1/="rustc 9/'
 run_cases "$@"

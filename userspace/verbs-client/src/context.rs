@@ -62,7 +62,8 @@ pub struct Event {
 pub struct Context(Rc<Open>);
 
 impl Context {
-    /// Opens a device. The error is `NotFound` if libibverbs does not list it.
+    /// Opens a device. The error is `NotFound` if libibverbs does not list it, and `Unsupported` if
+    /// it is not one of qedr's: other providers may follow a request's addresses without its key.
     pub fn open(name: &str) -> io::Result<Self> {
         let mut count = 0;
         // SAFETY: The list has `count` live devices until it is freed. An open one outlives it.
@@ -83,7 +84,14 @@ impl Context {
         };
         // SAFETY: The context is open.
         open.pd = made(unsafe { sys::ibv_alloc_pd(raw) })?;
-        Ok(Self(Rc::new(open)))
+        let context = Self(Rc::new(open));
+        let library = context.provider()?;
+        let is_qedr = library
+            .file_name()
+            .is_some_and(|name| name.as_bytes().starts_with(b"libqedr"));
+        is_qedr
+            .then_some(context)
+            .ok_or(io::ErrorKind::Unsupported.into())
     }
 
     pub(crate) fn raw(&self) -> *mut sys::ibv_context {
