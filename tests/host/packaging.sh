@@ -38,9 +38,9 @@ man_page_is_well_formed() {
 
 # refuses MESSAGE RELEASE SED_SCRIPT: DKMS's build says so, for a kernel whose configuration was changed by the script.
 refuses() {
-	local output
+	local output source=("$build"/stage/qedr-rs-dkms/usr/src/*)
 	sed "$3" "/usr/src/linux-headers-$release/.config" >"$scratch/.config"
-	if output=$("$build"/stage/qedr-rs-dkms/usr/src/*/dkms-build "$2" "$scratch" 2>&1); then fail 'it has built'; fi
+	if output=$("${source[0]}/dkms-build" "$2" "$scratch" 2>&1); then fail 'it has built'; fi
 	has "$output" "$1"
 }
 
