@@ -89,14 +89,7 @@ impl Health {
     /// The header must have its calls, and stay allocated until the result is dropped.
     pub(crate) unsafe fn list(&self, object: Extended) -> Result<Listing> {
         let mut state = self.state();
-        let key = state.objects.insert(object).or_else(|object| {
-            let count = state.objects.capacity() * 2 + 4;
-            let mut storage = Vec::new();
-            storage.try_reserve_exact(count)?;
-            storage.resize_with(count, Entry::default);
-            state.objects.grow(storage);
-            state.objects.insert(object).map_err(|_| Errno::NO_MEMORY)
-        })?;
+        let key = crate::insert_growing(&mut state.objects, object)?;
         if state.failed {
             // SAFETY: The caller's promise.
             unsafe { object.fail() };

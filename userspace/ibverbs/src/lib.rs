@@ -36,6 +36,7 @@ mod poll;
 mod post;
 mod qp;
 mod srq;
+mod storage;
 mod sync;
 
 pub use context::{DeviceAttributes, Open};
@@ -54,6 +55,7 @@ pub use poll::{CompletionQueue, WorkCompletion};
 pub use post::{ReceiveQueue, SendQueue, SendRing};
 pub use qp::{Capacities, CreateQp, Modification, Qp, QpKind, QpParts, QpState};
 pub use srq::{CreateSrq, Srq};
+pub use storage::{defaults, insert_growing};
 
 /// The `DRIVER_ID` of the kernel's qedr driver.
 pub const DRIVER_QEDR: u32 = sys::RDMA_DRIVER_QEDR;

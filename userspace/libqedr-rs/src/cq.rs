@@ -2,7 +2,7 @@
 
 //! Completion queues.
 
-use core::sync::atomic::Ordering::Relaxed;
+use core::{ffi::CStr, sync::atomic::Ordering::Relaxed};
 
 use hsi::abi::{CqRequest, CqResponse};
 use hsi::doorbell::{Arm, Merge};
@@ -14,7 +14,12 @@ use crate::members::{Member, Members};
 use crate::ring::{allocate, Resource, Ring};
 
 /// The environment variable that says how many entries a CQ that ignores overruns can promise.
-pub(crate) const OVERRUN_SETTING: &str = "QEDR_OVERRUN_CQE";
+const OVERRUN_SETTING: &CStr = c"QEDR_OVERRUN_CQE";
+
+/// Its name, for a message.
+pub(crate) fn overrun_setting() -> &'static str {
+    OVERRUN_SETTING.to_str().unwrap_or_default()
+}
 
 pub(crate) struct Queue {
     ring: CompletionQueue<Ring>,
@@ -23,12 +28,13 @@ pub(crate) struct Queue {
 
 /// The real ring of a CQ that ignores overruns, and its accounts.
 fn plan_overrun(cqe: u32) -> Result<(CqShape, Reservations)> {
-    ibverbs::setting(c"QEDR_OVERRUN_CQE", hsi::DEFAULT_OVERRUN_CQE)
+    ibverbs::setting(OVERRUN_SETTING, hsi::DEFAULT_OVERRUN_CQE)
         .and_then(|setting| Reservations::plan(cqe, setting, page_bytes()))
         .ok_or_else(|| {
+            let setting = overrun_setting();
             log!(
                 BAD_OVERRUN_SETTING,
-                "{OVERRUN_SETTING} is not a number, or it or cqe {cqe} is too large for a ring"
+                "{setting} is not a number, or it or cqe {cqe} is too large for a ring"
             );
             Errno::INVALID
         })

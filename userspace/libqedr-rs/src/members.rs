@@ -7,9 +7,9 @@ use core::sync::atomic::{compiler_fence, AtomicU32, Ordering::Acquire};
 use hsi::{
     Entry, Fault, Key, Ledger, Owner, Owners, Reservations, Shape, SharedLedger, Slot, Table,
 };
-use ibverbs::{Errno, Result, Shared};
+use ibverbs::{defaults, insert_growing, Errno, Result, Shared};
 
-use crate::ring::{defaults, Doorbell};
+use crate::ring::Doorbell;
 
 /// An SRQ, as the CQs of its QPs see it.
 pub(crate) struct SharedAccount {
@@ -119,7 +119,7 @@ impl Members {
             }
         };
         if !reservations.reserve(depth) {
-            let (free, setting) = (reservations.free(), crate::cq::OVERRUN_SETTING);
+            let (free, setting) = (reservations.free(), crate::cq::overrun_setting());
             log!(OVERRUN_RING_FULL, "a queue of {depth} does not fit in the {free} entries that its CQ has left; raise {setting}");
             return Err(Errno::NO_MEMORY);
         }
@@ -149,11 +149,7 @@ impl Members {
     /// Adds one queue of a QP.
     pub(crate) fn add(&mut self, member: &Shared<Member>, demand: &Demand) -> Result<Key> {
         self.reserve(demand)?;
-        let inserted = self.table.insert(member.clone()).or_else(|member| {
-            self.table
-                .grow(defaults((self.table.capacity() * 2).max(4))?);
-            self.table.insert(member).map_err(|_| Errno::NO_MEMORY)
-        });
+        let inserted = insert_growing(&mut self.table, member.clone());
         let key = inserted.inspect_err(|_| self.release(demand))?;
         if self.first.0 == Key::default() {
             self.first = (key, member.clone());

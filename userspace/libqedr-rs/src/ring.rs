@@ -25,14 +25,6 @@ pub(crate) fn allocate<const N: usize>(
     )
 }
 
-/// Allocates `count` default values.
-pub(crate) fn defaults<T: Default>(count: usize) -> Result<Vec<T>> {
-    let mut values = Vec::new();
-    values.try_reserve_exact(count)?;
-    values.resize_with(count, T::default);
-    Ok(values)
-}
-
 /// The ring of a CQ.
 pub(crate) struct Ring(pub(crate) Buffer<4>);
 
