@@ -37,7 +37,9 @@ prepare_tree() {
 
 	say "Building the kernel's Rust metadata (about 2 minutes)"
 	cp "$2/.config" "$3/obj"
+	# Without vmlinux a module gets no BTF, so the tool for that, which needs Python, is left out. The headers do not change.
 	# shellcheck disable=SC2046 # One word for each.
-	quietly "${prepare_log:-$3/prepare.log}" make -j"$(nproc)" -C "$3/src" O="$3/obj" $(kernel_flags "$1" "$2") olddefconfig modules_prepare
+	quietly "${prepare_log:-$3/prepare.log}" make -j"$(nproc)" -C "$3/src" O="$3/obj" $(kernel_flags "$1" "$2") \
+		CONFIG_DEBUG_INFO_BTF= olddefconfig modules_prepare
 	cp "$2/Module.symvers" "$3/obj"
 }

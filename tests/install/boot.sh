@@ -40,5 +40,5 @@ step() {
 
 trap 'rm -f "$logs/disk"' EXIT
 add_case prepare
-for name in install_the_packages use_and_remove_them use_the_c_stack_again; do add_case $name step $name; done
+for name in install_the_packages use_them use_and_remove_them use_the_c_stack_again; do add_case $name step $name; done
 run_cases

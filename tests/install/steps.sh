@@ -4,6 +4,8 @@
 set -eEuxo pipefail
 trap 'cat /var/lib/dkms/qedr-rs/*/build/make.log || true' ERR
 cd /root
+# rdma-core's udev rule renames qedr0 after its place on the bus, under either driver.
+renamed=rocep1s0
 
 await() {
 	local deadline=$((SECONDS + 180))
@@ -12,16 +14,16 @@ await() {
 
 is_listening() { [[ $(rdma resource show cm_id) == *LISTEN* ]]; }
 
-# runs_on MODULE: udev has loaded that module and not the other, and rping works.
+# runs_on MODULE NAME: that module is loaded and not the other, its device has that name, and rping works.
 runs_on() {
-	local netdev
-	await test -e /sys/class/infiniband/qedr0 -a -e /dev/infiniband/rdma_cm
+	local netdev device=/sys/class/infiniband/$2
+	await test -e "$device" -a -e /dev/infiniband/rdma_cm
 	udevadm settle
 	[[ $(cd /sys/module && echo qedr*) == "$1" ]]
-	netdev=$(ls /sys/class/infiniband/qedr0/device/net)
-	ip address add 192.0.2.1/24 dev "$netdev"
+	netdev=$(ls "$device/device/net")
+	ip address replace 192.0.2.1/24 dev "$netdev"
 	ip link set "$netdev" up
-	await grep ACTIVE /sys/class/infiniband/qedr0/ports/1/state
+	await grep ACTIVE "$device/ports/1/state"
 	timeout 120 rping -s -V -a 192.0.2.1 -C 10 &
 	await is_listening
 	[[ $(timeout 120 rping -c -V -v -a 192.0.2.1 -C 10 | grep -c '^ping data') == 10 ]]
@@ -31,20 +33,26 @@ runs_on() {
 ours() { find /etc /usr /var/lib/dkms -name '*qedr?rs*' -o -name 'qedrctl*' -o -name 'qedsim*' -o -name 'qedr.driver*' | sort; }
 
 install_the_packages() {
-	runs_on qedr
+	runs_on qedr $renamed
 	ours >before
 	DEBIAN_FRONTEND=noninteractive apt-get -y --no-install-recommends install ./*.deb
 }
 
-use_and_remove_them() {
-	runs_on qedr_rs
+use_them() {
+	runs_on qedr_rs $renamed
 	# It fails unless programs get our provider.
+	(ulimit -l unlimited && qedrctl doctor)
+	ln -s /dev/null /etc/udev/rules.d/60-rdma-persistent-naming.rules
+}
+
+use_and_remove_them() {
+	runs_on qedr_rs qedr0
 	(ulimit -l unlimited && qedrctl doctor)
 	apt-get -y remove qedr-rs-dkms libqedr-rs qedrctl qedsim
 }
 
 use_the_c_stack_again() {
-	runs_on qedr
+	runs_on qedr qedr0
 	ours | diff before -
 	[[ ! $(dpkg-divert --list '*qedr*') ]]
 	dpkg --verify ibverbs-providers | diff /dev/null -
