@@ -136,7 +136,7 @@ qemu_noise="TCG doesn't support requested feature|warning: hub|is not connected 
 stop_all() {
 	local pids
 	mapfile -t pids < <(jobs -pr)
-	((${#pids[@]} == 0)) || kill "${pids[@]}" 2>/dev/null || true
+	((${#pids[@]} == 0)) || { kill -KILL "${pids[@]}"; wait "${pids[@]}"; } 2>/dev/null || true
 	[[ ! $console ]] || cat "$run"/*/console >"$console" || true
 	rm -rf "$run"
 }
@@ -216,7 +216,6 @@ boot() {
 	timer=$!
 	if [[ ! ${QEDR_SECOND_BOOT-} ]] && has_stalled "$([[ $kernel == stock ]] && echo 120 || echo 400)" $timer; then
 		say 'The kernel has hung before it loaded a driver; booting once more'
-		kill -KILL "${guest_pid[@]}"
 		stop_all
 		QEDR_SECOND_BOOT=1 exec /src/scripts/vm "${forward[@]}" -- "$@"
 	fi
