@@ -21,7 +21,7 @@ runs_on() {
 	udevadm settle
 	[[ $(cd /sys/module && echo qedr*) == "$1" ]]
 	netdev=$(ls "$device/device/net")
-	ip address replace 192.0.2.1/24 dev "$netdev"
+	ip address add 192.0.2.1/24 dev "$netdev"
 	ip link set "$netdev" up
 	await grep ACTIVE "$device/ports/1/state"
 	timeout 120 rping -s -V -a 192.0.2.1 -C 10 &
@@ -29,6 +29,9 @@ runs_on() {
 	[[ $(timeout 120 rping -c -V -v -a 192.0.2.1 -C 10 | grep -c '^ping data') == 10 ]]
 	wait $!
 }
+
+# It fails unless programs get our provider.
+is_ready() (ulimit -l unlimited && qedrctl doctor)
 
 ours() { find /etc /usr /var/lib/dkms -name '*qedr?rs*' -o -name 'qedrctl*' -o -name 'qedsim*' -o -name 'qedr.driver*' | sort; }
 
@@ -40,14 +43,13 @@ install_the_packages() {
 
 use_them() {
 	runs_on qedr_rs $renamed
-	# It fails unless programs get our provider.
-	(ulimit -l unlimited && qedrctl doctor)
+	is_ready
 	ln -s /dev/null /etc/udev/rules.d/60-rdma-persistent-naming.rules
 }
 
 use_and_remove_them() {
 	runs_on qedr_rs qedr0
-	(ulimit -l unlimited && qedrctl doctor)
+	is_ready
 	apt-get -y remove qedr-rs-dkms libqedr-rs qedrctl qedsim
 }
 
