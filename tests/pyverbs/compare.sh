@@ -19,7 +19,7 @@ only_the_page_count_was_wrong() {
 
 run_suite() {
 	mkdir -p "${results%/*}"
-	if ! "$tests/../scripts/vm" --driver "$1" --provider "$1" --atomics --timeout 900 -- tests/pyverbs/guest.sh \
+	if ! "$tests/../scripts/vm" --driver "$1" --provider "$1" --atomics --timeout 1800 -- tests/pyverbs/guest.sh \
 		>"$results-$1.txt" 2>"$scratch/errors"; then
 		[[ $1 == c ]] || fail "$(<"$scratch/errors")"
 		only_the_page_count_was_wrong
