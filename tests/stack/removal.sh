@@ -15,7 +15,7 @@ qede=/sys/bus/pci/drivers/qede
 
 unbind() { echo "$function" >$qede/unbind; }
 remove() { echo 1 >"/sys/bus/pci/devices/$function/remove"; }
-crash() { order crash && await_recovery; }
+crash() { order crash && await has_no_device; }
 
 # slot_power 0|1
 slot_power() {
@@ -34,6 +34,8 @@ bind() { echo "$function" >$qede/bind && configure; }
 rescan() { echo 1 >/sys/bus/pci/rescan && configure; }
 plug() { slot_power 1 && configure; }
 rebind() { unbind && bind; }
+# After the removal qed loads firmware again, which is no part of the time limit.
+once_recovered() { await_recovery && "$1"; }
 
 is_stopped() { [[ $(<"/proc/$1/stat") == *') T '* ]]; }
 
@@ -93,7 +95,7 @@ add_case unbind under_load unbind bind
 add_case pci_remove under_load remove rescan
 add_case rmmod_under_nvme under_nvme unload_driver reload_driver
 add_case hot_unplug under_load unplug plug
-add_case crash_and_reload under_load crash reload_driver
-add_case crash_and_rebind under_load crash rebind
-add_case crash_under_nvme under_nvme crash reload_driver
+add_case crash_and_reload under_load crash 'once_recovered reload_driver'
+add_case crash_and_rebind under_load crash 'once_recovered rebind'
+add_case crash_under_nvme under_nvme crash 'once_recovered reload_driver'
 run_cases "$@"
