@@ -20,19 +20,18 @@ lays_it_in_once() {
 	is "$(cat /opt/linux/src/{drivers/infiniband/{Kconfig,hw/Makefile},tools/testing/selftests/Makefile} | grep -c qedr_rs)" 3
 }
 
-# Without vmlinux, modpost cannot check the symbols. Loading does.
+# Without vmlinux, modpost cannot check the symbols. Loading does. KBUILD_BUILTIN would ask for vmlinux, to make BTF.
 modules_build() {
 	local modules=(drivers/infiniband/hw/qedr_rs/qedr_rs.ko samples/rust/rdma_null/rust_rdma_null.ko)
 	/opt/linux/src/scripts/config --file /opt/linux/obj/.config -m INFINIBAND_QEDR_RS -e SAMPLES -e SAMPLES_RUST \
 		-m SAMPLE_RUST_RDMA_NULL -d MODULE_SIG_ALL
 	kbuild olddefconfig
-	kbuild KBUILD_MODPOST_WARN=1 "${modules[@]}" 2>&1 | sed '/modpost:/d'
+	kbuild KBUILD_BUILTIN= KBUILD_MODPOST_WARN=1 "${modules[@]}" 2>&1 | sed '/modpost:/d'
 	cp "${modules[@]/#//opt/linux/obj/}" "$out"
 }
 
 selftests_build() {
-	make -s -j"$(nproc)" -C /opt/linux/src/tools/testing/selftests/drivers/qedr_rs
-	cp /opt/linux/src/tools/testing/selftests/drivers/qedr_rs/{verbs_transfer,abi_client_2016} "$out"
+	MAKEFLAGS='' make -s -j"$(nproc)" -C /opt/linux/src/tools/testing/selftests/drivers/qedr_rs OUTPUT="$out"
 }
 
 they_work() {
