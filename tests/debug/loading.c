@@ -4,7 +4,10 @@
  * none left to fail. sweep.sh chooses which allocations count. A shell would take longer for each
  * step than the kernel does.
  *
- * usage: loading MODULE FACTOR    the next fault is at FACTOR times this one's number, plus one
+ * usage: loading MODULE FACTOR [MESSAGE]
+ *
+ * The next fault is at FACTOR times this one's number, plus one. A load that logs MESSAGE is the
+ * last.
  */
 #include <fcntl.h>
 #include <glob.h>
@@ -18,7 +21,7 @@ int main(int argc, char **argv)
 	int module, faults = 0, refusals = 0;
 	bool injected;
 
-	CHECK_EQ(argc, 3);
+	CHECK(argc == 3 || argc == 4);
 	CHECK((module = open(argv[1], O_RDONLY)) >= 0);
 	for (int nth = 1;; nth = nth * atoi(argv[2]) + 1) {
 		glob_t devices;
@@ -37,6 +40,8 @@ int main(int argc, char **argv)
 		if (!injected)
 			break;
 		faults++;
+		if (argc == 4 && times_logged(argv[3]))
+			break;
 	}
 	printf("# %d faults injected, %d refusals\n", faults, refusals);
 	CHECK(faults);

@@ -8,11 +8,12 @@
 . "$tests/lib/usage.sh"
 debugfs=/sys/kernel/debug
 
-# inject NAME=VALUE...: sets attributes of both allocators' fault injection.
+# inject ALLOCATOR NAME=VALUE...: sets attributes of the fault injection of failslab, fail_page_alloc or both.
 inject() {
-	local setting
-	for setting; do
-		tee $debugfs/{failslab,fail_page_alloc}/"${setting%=*}" <<<"${setting#*=}" >/dev/null
+	local allocators=("$1") allocator setting
+	[[ $1 != both ]] || allocators=(failslab fail_page_alloc)
+	for setting in "${@:2}"; do
+		for allocator in "${allocators[@]}"; do echo "${setting#*=}" >"$debugfs/$allocator/${setting%=*}"; done
 	done
 }
 
@@ -28,7 +29,7 @@ leaves_nothing() {
 	local mappings
 	mappings=$(dma_mappings)
 	dmesg --clear
-	inject ignore-gfp-wait=N verbose=0 require-start=0 require-end=0xffffffffffffffff reject-start=0 reject-end=0
+	inject both ignore-gfp-wait=N verbose=0 require-start=0 require-end=0xffffffffffffffff reject-start=0 reject-end=0
 	echo N >$debugfs/fail_page_alloc/ignore-gfp-highmem
 	echo 0 | tee $debugfs/fail_page_alloc/min-order $debugfs/fail_usercopy/{verbose,require-start} >/dev/null
 	echo 0xffffffffffffffff >$debugfs/fail_usercopy/require-end
@@ -47,37 +48,40 @@ with_driver() {
 	"$@" | sed -E 's/^(not )?ok /# &/'
 }
 
-# range PREFIX FUNCTION: the settings for the function's addresses.
-range() {
-	sort /proc/kallsyms | awk -v prefix="$1" -v name="$2" '
+# filter ALLOCATOR require|reject FUNCTION: fails only the allocations under FUNCTION, or none of them.
+filter() {
+	local settings
+	settings=$(sort /proc/kallsyms | awk -v prefix="$2" -v name="$3" '
 		found { print prefix "-end=0x" $1; found = 0 }
-		$3 == name { print prefix "-start=0x" $1; found = 1 }' | grep .
+		$3 == name { print prefix "-start=0x" $1; found = 1 }' | grep .)
+	# shellcheck disable=SC2086 # One word for each.
+	inject "$1" $settings
 }
 
 # The core opens an XRC target after the driver has created it, and does not recover from a failure there.
 user_verbs() {
-	local settings
-	settings=$(range reject __ib_open_qp)
-	# shellcheck disable=SC2086 # One word for each.
-	inject $settings
+	filter both reject __ib_open_qp
 	"$build/tests/debug/verbs"
 }
 
-# sweep_loading WITHIN EXCEPT FACTOR: fails allocations under the function WITHIN, but not under EXCEPT.
+# sweep_loading FUNCTION FACTOR [MESSAGE]: fails the allocations under FUNCTION. See loading.c for the rest.
 sweep_loading() {
-	local settings
-	settings="$(range require "$1") $(range reject "$2")"
-	# shellcheck disable=SC2086 # One word for each.
-	inject $settings
+	filter both require "$1"
+	# The DMA API allocates about eight times for each page of a ring, and the driver cannot tell which of them failed.
+	# Only the page itself fails here.
+	filter failslab reject dma_alloc_attrs
+	filter fail_page_alloc reject dma_common_pages_remap
 	# A user copy has no filter of its own by default, and would use up the count.
 	echo 1 | tee $debugfs/fail_usercopy/require-{start,end} >/dev/null
-	"$build/tests/debug/loading" "$module" "$3"
+	cp "$module" "$scratch/module"
+	"$build/tests/debug/loading" "$scratch/module" "${@:2}"
 }
 
 add_case user_verbs leaves_nothing with_driver user_verbs
 add_case kernel_verbs leaves_nothing with_driver "$tests/kernel/verbs.sh" failed_allocations
-add_case probe leaves_nothing sweep_loading qede_rdma_register_driver ib_register_device 1
-add_case qp1 leaves_nothing sweep_loading ib_mad_init_device ib_mad_post_receive_mads 1
+# These two end at the core's first message after the driver's last allocation.
+add_case probe leaves_nothing sweep_loading qede_rdma_register_driver 1 'P_Key/GID cache'
+add_case qp1 leaves_nothing sweep_loading ib_mad_init_device 1 'post receive WRs'
 # The core's part is thousands of sysfs files, of which a few are enough.
-add_case registration leaves_nothing sweep_loading ib_register_device ib_mad_init_device 3
+add_case registration leaves_nothing sweep_loading ib_register_device 3
 run_cases "$@"
