@@ -1,13 +1,28 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0 OR MIT
-# Boots a copy of /mnt/pristine once for each function of steps.sh. The adapter is the packaged qedsim, started as its
+# Boots a copy of /mnt/pristine once for each step in steps.sh. The adapter is the packaged qedsim, started as its
 # manual says. The consoles stay in build/logs/install.
+#
+# On an emulated CPU the compilers need hours. So without KVM the packages are first installed natively in a copy of that
+# root, and the guest's DKMS takes the module from there.
 # shellcheck source=tests/lib/ktap.sh
 . "$(dirname "$0")/../lib/ktap.sh"
 # shellcheck source=scripts/lib/boot.sh
 . "$tests/../scripts/lib/boot.sh"
 logs=$build/logs/install release=$(</etc/qedr-kernel-release)
 kernel=/lib/modules/$release/vmlinuz
+
+compile_natively() {
+	local root=$scratch/root
+	mount -t tmpfs tmpfs "$scratch"
+	mkdir "$scratch"/{upper,work,root}
+	mount -t overlay -o "lowerdir=/mnt/pristine,upperdir=$scratch/upper,workdir=$scratch/work" overlay "$root"
+	mount --rbind /dev "$root/dev"
+	mount --rbind /proc "$root/proc"
+	mount --bind /mnt/pristine/root "$root/root"
+	env -i PATH=/usr/sbin:/usr/bin chroot "$root" /root/steps.sh compile_the_module
+	umount --lazy "$scratch"
+}
 
 prepare() {
 	rm -rf "$logs"
@@ -16,6 +31,7 @@ prepare() {
 	"$tests/../scripts/guest/make-initramfs" "$release" /tmp/initramfs "$tests/install/initramfs-init" virtio_blk ext4
 	mount -t tmpfs tmpfs /mnt/pristine/root
 	cp "$build"/deb/*.deb "$tests/install/steps.sh" /mnt/pristine/root
+	kvm_works "$kernel" || compile_natively
 	mke2fs -q -t ext4 -O ^has_journal -d /mnt/pristine "$logs/disk" 8G
 }
 
@@ -25,7 +41,7 @@ step() {
 	cd "$scratch"
 	/tmp/qedsim/usr/bin/qedsim --socket adapter.sock --mac 02:00:00:00:02:01 &
 	await test -S adapter.sock
-	timeout 14400 qemu-system-x86_64 "${machine[@]}" -smp 2 -nodefaults -display none -no-reboot -serial "file:$console" \
+	timeout 3600 qemu-system-x86_64 "${machine[@]}" -smp 2 -nodefaults -display none -no-reboot -serial "file:$console" \
 		-M q35,memory-backend=ram -object memory-backend-memfd,id=ram,size=6G,share=on \
 		-device pcie-root-port,id=rp,chassis=1 \
 		-device '{"driver":"vfio-user-pci","bus":"rp","x-no-posted-writes":true,"socket":{"type":"unix","path":"adapter.sock"}}' \

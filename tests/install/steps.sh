@@ -35,10 +35,20 @@ is_ready() (ulimit -l unlimited && qedrctl doctor)
 
 ours() { find /etc /usr /var/lib/dkms -name '*qedr?rs*' -o -name 'qedrctl*' -o -name 'qedsim*' -o -name 'qedr.driver*' | sort; }
 
+apt_install() { DEBIAN_FRONTEND=noninteractive apt-get -y --no-install-recommends install ./*.deb; }
+
+# This one runs outside the guest: see boot.sh.
+compile_the_module() {
+	apt_install
+	xz -dcf /lib/modules/*/updates/dkms/qedr_rs.ko* >compiled
+}
+
 install_the_packages() {
 	runs_on qedr $renamed
 	ours >before
-	DEBIAN_FRONTEND=noninteractive apt-get -y --no-install-recommends install ./*.deb
+	[[ ! -e compiled ]] || echo 'MAKE[0]="cp /root/compiled qedr_rs.ko"' >/etc/dkms/qedr-rs.conf
+	apt_install
+	rm -f /etc/dkms/qedr-rs.conf
 }
 
 use_them() {
