@@ -15,7 +15,7 @@ soak := $(patsubst %.c,$(O)/%.o,$(wildcard soak/*.c))
 
 compound := $(O)/storage/transport $(O)/fuzz/generator $(O)/soak/load
 
-all: $(programs) $(compound)
+all: $(programs) $(compound) $(O)/wire/listen_at_bind.so
 
 $(O)/fuzz/generator: $(generator) $(O)/libtest.a
 $(O)/soak/load: $(soak) $(O)/libtest.a
@@ -28,6 +28,10 @@ $(programs): %: %.o $(O)/libtest.a
 
 $(O)/libtest.a: $(library)
 	rm -f $@ && $(AR) rcs $@ $^
+
+$(O)/%.so: %.c
+	@mkdir -p $(@D)
+	$(CC) $(CFLAGS) -shared -fPIC -o $@ $< -ldl
 
 $(O)/%.o: %.c
 	@mkdir -p $(@D)

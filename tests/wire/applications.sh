@@ -18,7 +18,7 @@ fabric() {
 # The server serves any number of tests, until the test `quit`.
 qperf_tests() {
 	if serving; then
-		serve is_listening 19765 qperf
+		serve is_listening 19765 env LD_PRELOAD="$build/tests/wire/listen_at_bind.so" qperf
 	else
 		connect qperf "$remote" --use_cm 1 --time 1 --timeout 60 --msg_size 4096 "$@" quit | tee "$scratch/out"
 		is "$(grep -cE '^ +(bw|latency|msg_rate) += +[0-9.]*[1-9]' "$scratch/out")" $#
