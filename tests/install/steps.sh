@@ -9,7 +9,10 @@ renamed=rocep1s0
 
 await() {
 	local deadline=$((SECONDS + 180))
-	until "$@" &>/dev/null; do ((SECONDS < deadline)) && sleep 1; done
+	until "$@" &>/dev/null; do
+		((SECONDS < deadline)) || return
+		sleep 1
+	done
 }
 
 is_listening() { [[ $(rdma resource show cm_id) == *LISTEN* ]]; }
