@@ -67,21 +67,31 @@ user_verbs() {
 # sweep_loading FUNCTION FACTOR [MESSAGE]: fails the allocations under FUNCTION. See loading.c for the rest.
 sweep_loading() {
 	filter both require "$1"
-	# The DMA API allocates about eight times for each page of a ring, and the driver cannot tell which of them failed.
-	# Only the page itself fails here.
-	filter failslab reject dma_alloc_attrs
-	filter fail_page_alloc reject dma_common_pages_remap
 	# A user copy has no filter of its own by default, and would use up the count.
 	echo 1 | tee $debugfs/fail_usercopy/require-{start,end} >/dev/null
 	cp "$module" "$scratch/module"
 	"$build/tests/debug/loading" "$scratch/module" "${@:2}"
 }
 
+probe() {
+	# The DMA API allocates about eight times for each page of a ring, and the driver cannot tell which of them failed.
+	# Only the page itself fails here.
+	filter failslab reject dma_alloc_attrs
+	filter fail_page_alloc reject dma_common_pages_remap
+	# It ends at the core's first message after the driver's last allocation.
+	sweep_loading qede_rdma_register_driver 1 'P_Key/GID cache'
+}
+
+# qed's own set-up of QP1's queues is left out. The driver only passes its result on.
+around_qp1() {
+	filter both reject qed_ll2_acquire_connection
+	sweep_loading "$@"
+}
+
 add_case user_verbs leaves_nothing with_driver user_verbs
 add_case kernel_verbs leaves_nothing with_driver "$tests/kernel/verbs.sh" failed_allocations
-# These two end at the core's first message after the driver's last allocation.
-add_case probe leaves_nothing sweep_loading qede_rdma_register_driver 1 'P_Key/GID cache'
-add_case qp1 leaves_nothing sweep_loading ib_mad_init_device 1 'post receive WRs'
+add_case probe leaves_nothing probe
+add_case qp1 leaves_nothing around_qp1 ib_create_qp_kernel 1
 # The core's part is thousands of sysfs files, of which a few are enough.
-add_case registration leaves_nothing sweep_loading ib_register_device 3
+add_case registration leaves_nothing around_qp1 ib_register_device 3
 run_cases "$@"
