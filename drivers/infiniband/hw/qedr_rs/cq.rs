@@ -2,15 +2,17 @@
 
 //! Completion queues.
 
+mod datagrams;
 mod members;
 mod poller;
 mod shared;
 mod source;
 
+pub(crate) use datagrams::Datagrams;
 pub(crate) use members::{Demand, Seat};
 pub(crate) use poller::Berth;
 pub(crate) use shared::Shared;
-pub(crate) use source::{Datagrams, Ledger, Source, WorkQueue};
+pub(crate) use source::{Ledger, Source, WorkQueue};
 
 use crate::{
     context::Recovery,

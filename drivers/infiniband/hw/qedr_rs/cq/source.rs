@@ -2,11 +2,11 @@
 
 //! The queues that a kernel client's CQ makes completions of. All is under the poller's lock.
 
+use super::datagrams::Datagrams;
 use crate::srq;
 use core::cell::Cell;
 use hsi::Slot;
 use kernel::{prelude::*, sync::Arc};
-use qed::ll2::Arrival;
 use rdma::{
     wc::{self, Completion, Completions, Extra, Status},
     wr::{Pending, Posting, Receiver, Ticket},
@@ -38,58 +38,6 @@ impl WorkQueue {
             pending,
             flushing: Cell::new(false),
             received: Cell::new(0),
-        }
-    }
-}
-
-/// A queue of QP1, whose requests qed finishes in order.
-pub(crate) struct Datagrams {
-    pending: Pending,
-    /// The requests up to this have finished.
-    finished: Cell<Ticket>,
-    /// The request that was unfinished when the queue was last checked.
-    suspect: Cell<Option<Ticket>>,
-    /// Whether qed has been given up on, so that the driver flushes the rest.
-    flushing: Cell<bool>,
-    /// For receives, what each has brought. The length is the queue's depth.
-    arrivals: KVVec<Cell<Arrival>>,
-}
-
-impl Datagrams {
-    /// The length of a GRH, which a receive's byte count includes.
-    const GRH: u32 = 40;
-
-    /// `receives` is the depth of a receive queue, and 0 for a send queue.
-    pub(crate) fn new(pending: Pending, receives: usize) -> Result<Self> {
-        Ok(Self {
-            pending,
-            finished: Cell::new(0),
-            suspect: Cell::new(None),
-            flushing: Cell::new(false),
-            arrivals: KVVec::from_elem(Cell::default(), receives, GFP_KERNEL)?,
-        })
-    }
-
-    fn arrival(&self, ticket: Ticket) -> Option<&Cell<Arrival>> {
-        let index = (ticket as usize).checked_rem(self.arrivals.len())?;
-        self.arrivals.get(index)
-    }
-
-    fn completion(&self, ticket: Ticket) -> Completion {
-        let Some(arrival) = self.arrival(ticket).map(Cell::get) else {
-            return Completion::bare(Status::SUCCESS, wc::SEND);
-        };
-        if arrival.truncated {
-            return Completion::bare(Status::TOO_LONG, wc::RECEIVE);
-        }
-        Completion {
-            length: Self::GRH.wrapping_add(arrival.length.into()),
-            extra: Extra::Datagram {
-                mac: arrival.source,
-                qp: arrival.source_qp,
-                vlan_tag: arrival.vlan_tag,
-            },
-            ..Completion::bare(Status::SUCCESS, wc::RECEIVE)
         }
     }
 }
@@ -138,15 +86,7 @@ impl Source {
             Self::Send(queue) => (queue, wc::SEND),
             Self::Receive(queue) => (queue, wc::RECEIVE),
             Self::Shared(..) => return None,
-            Self::Datagrams(queue) => {
-                let ticket = queue.pending.oldest()?;
-                let completion = match ticket <= queue.finished.get() {
-                    true => queue.completion(ticket),
-                    false if queue.flushing.get() => Completion::bare(Status::FLUSHED, wc::SEND),
-                    false => return None,
-                };
-                return Some((&queue.pending, ticket, completion));
-            }
+            Self::Datagrams(queue) => return queue.due(),
         };
         let ticket = queue.pending.oldest().filter(|_| queue.flushing.get())?;
         let flushed = Completion::bare(Status::FLUSHED, opcode);
@@ -166,30 +106,6 @@ impl Source {
             queue.flushing.set(false);
             queue.received.set(0);
             posting.restart(&queue.pending);
-        }
-    }
-
-    /// Starts flushing QP1's sends if the oldest was unfinished at the last call too. Returns
-    /// whether they are being flushed.
-    pub(crate) fn flush_if_stuck(&self) -> bool {
-        let Self::Datagrams(queue) = self else {
-            return false;
-        };
-        let unfinished = queue
-            .pending
-            .oldest()
-            .filter(|&it| it > queue.finished.get());
-        if queue.suspect.replace(unfinished) == unfinished && unfinished.is_some() {
-            queue.flushing.set(true);
-        }
-        queue.flushing.get()
-    }
-
-    /// qed has finished QP1's oldest unfinished request.
-    pub(crate) fn finish_datagram(&self, arrival: Arrival) {
-        if let Self::Datagrams(queue) = self {
-            let slot = queue.arrival(advance(&queue.finished));
-            slot.inspect(|slot| slot.set(arrival));
         }
     }
 }
