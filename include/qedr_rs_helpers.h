@@ -8,9 +8,6 @@
 #include <rdma/ib_verbs.h>
 
 struct workqueue_struct *qedr_rs_alloc_workqueue(const char *name);
-unsigned long qedr_rs_spin_lock_irqsave(spinlock_t *lock);
-bool qedr_rs_spin_trylock_irqsave(spinlock_t *lock, unsigned long *flags);
-void qedr_rs_spin_unlock_irqrestore(spinlock_t *lock, unsigned long flags);
 void qedr_rs_kmemleak_not_leak(const void *object);
 bool qedr_rs_ratelimit(void);
 unsigned int qedr_rs_netdev_mtu(const struct net_device *ndev);

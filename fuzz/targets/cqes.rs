@@ -13,7 +13,7 @@ mod common;
 mod model;
 
 use common::{Books, Cq, Qp, Surroundings};
-use hsi::{Completion, Departed, Fault, Key, Owners, SEND_SIGNALED};
+use hsi::{Completion, Direction, Fault, Key, Owners, SEND_SIGNALED};
 use libfuzzer_sys::{
     arbitrary::{Result, Unstructured},
     fuzz_target,
@@ -56,8 +56,12 @@ struct Scene {
 }
 
 impl Scene {
-    fn new(reserved: bool) -> Self {
-        let mut cq = Cq::new(hsi::CqShape::new(100, common::PAGE).unwrap(), reserved);
+    fn new(extended: bool) -> Self {
+        let shape = match extended {
+            true => hsi::CqShape::for_extended_polling(10, common::PAGE),
+            false => hsi::CqShape::new(100, common::PAGE),
+        };
+        let mut cq = Cq::new(shape.unwrap());
         let (qps, mut model) = ([(); QPS].map(|()| cq.qp(DEPTH)), Model::default());
         model.qps.resize_with(QPS, Default::default);
         (0..QPS).for_each(|index| model.replace(index, qps[index].handle));
@@ -138,7 +142,7 @@ impl Scene {
                 let quick = match way {
                     1 => queue.poll_sent(&owners, &mut take).is_some(),
                     _ => {
-                        queue.next_sent::<_, true>(&owners, &mut take)
+                        queue.next_sent(&owners, &mut take)
                             || queue.next_received(&owners, &mut take)
                     }
                 };
@@ -160,9 +164,10 @@ impl Scene {
             WithXrc(&self.cq.around, &self.qps[0].books),
             self.qps[index].handle.send,
         );
-        self.cq.queue.scrub(&owners, Departed::Queue(key));
-        if index == 0 {
-            self.cq.queue.scrub(&owners, Departed::XrcSrq(XRC_SRQ));
+        for direction in [Direction::Send, Direction::Receive] {
+            self.cq
+                .queue
+                .scrub(&owners, &self.qps[index].books, direction, drop);
         }
         self.cq.around.table.remove(key).unwrap();
         (self.qps[index], self.counts[index]) = (self.cq.qp(DEPTH), [0; 2]);

@@ -40,8 +40,9 @@ catalogue! {
         remedy: "Create the CQ and its QPs again. Report it if it repeats.",
     }
     8 CQ_RESERVATION_REFUSED {
-        meaning: "A kernel client's CQ that ignores overruns cannot cover one more work queue.",
-        remedy: "Raise the module parameter `overrun_cqe`.",
+        meaning: "A CQ that ignores overruns cannot cover one more work queue.",
+        remedy: "For a kernel client, raise the module parameter `overrun_cqe`. A program that passes \
+                  the flag to the kernel must bring a longer ring.",
     }
     9 DESTROY_UNCONFIRMED {
         meaning: "Firmware did not confirm a command, and may still use an object's memory. That \
@@ -71,5 +72,10 @@ catalogue! {
     14 QP_COMMAND_FAILED {
         meaning: "A QP could not be changed. It is as it was, or in the error state.",
         remedy: "Look for a message from qed just before. Destroy the QP and create another.",
+    }
+    15 BEYOND_LIMITS {
+        meaning: "A program or a kernel client passed a value that is beyond the adapter's limits, \
+                  and got `EINVAL`.",
+        remedy: "Keep to the limit that the message names. `ibv_devinfo -v` shows most of them.",
     }
 }

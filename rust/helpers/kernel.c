@@ -4,7 +4,6 @@
 #include <linux/kmemleak.h>
 #include <linux/mm.h>
 #include <linux/ratelimit.h>
-#include <linux/spinlock.h>
 #include <linux/workqueue.h>
 
 #include "qedr_rs_helpers.h"
@@ -12,24 +11,6 @@
 struct workqueue_struct *qedr_rs_alloc_workqueue(const char *name)
 {
 	return alloc_workqueue("%s", WQ_UNBOUND | WQ_MEM_RECLAIM, 0, name);
-}
-
-unsigned long qedr_rs_spin_lock_irqsave(spinlock_t *lock)
-{
-	unsigned long flags;
-
-	spin_lock_irqsave(lock, flags);
-	return flags;
-}
-
-bool qedr_rs_spin_trylock_irqsave(spinlock_t *lock, unsigned long *flags)
-{
-	return spin_trylock_irqsave(lock, *flags);
-}
-
-void qedr_rs_spin_unlock_irqrestore(spinlock_t *lock, unsigned long flags)
-{
-	spin_unlock_irqrestore(lock, flags);
 }
 
 void qedr_rs_kmemleak_not_leak(const void *object)

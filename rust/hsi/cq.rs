@@ -3,6 +3,7 @@
 //! The consumer of a completion queue: its place in the ring, its doorbell and arming.
 
 mod poll;
+mod scan;
 mod scrub;
 mod simple;
 
@@ -10,11 +11,20 @@ use core::ops::Deref;
 
 use crate::cqe::{Tail, Toggle, TAIL_WORD};
 use crate::doorbell::{Arm, CqDoorbell, Merge};
-use crate::overrun::REPORT_INTERVAL;
 
-use crate::{CqRing, Key, Ledger, SharedLedger, Slot};
+use crate::{CqRing, CqShape, Key, Ledger, SharedLedger, Slot};
 
-pub use scrub::Departed;
+pub use scan::{ErrorScan, FailedQueue};
+pub use scrub::NewestEntry;
+
+/// One of the two work queues of a QP. An SRQ is on the receiving side.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Direction {
+    /// The send queue.
+    Send,
+    /// The receive queue, or the SRQ in its place.
+    Receive,
+}
 
 /// A QP or an XRC SRQ, as a completion queue sees it.
 pub trait Owner {
@@ -30,8 +40,8 @@ pub trait Owner {
     /// The ledger of the SRQ that it uses, or is.
     fn shared(&self) -> Option<&SharedLedger>;
 
-    /// Hears that the completion of that SRQ's request `id` has been scrubbed.
-    fn discard_shared(&self, _id: u64) {}
+    /// Where the CQ notes the newest entry of that queue, if it has one on that side.
+    fn newest_entry(&self, direction: Direction) -> Option<&NewestEntry>;
 }
 
 /// What a completion queue needs from its surroundings, under its lock.
@@ -50,6 +60,10 @@ pub trait Owners {
 
     /// Writes the CQ's doorbell register and its recovery record.
     fn ring(&self, doorbell: u64);
+
+    /// Hears of the error with which `owner` has failed, just before it is reported.
+    #[inline]
+    fn failed(&self, _owner: &Self::Owner) {}
 
     /// Hears of an entry that was dropped because it makes no sense.
     fn fault(&self, fault: Fault, entry: [u64; 4]);
@@ -76,13 +90,18 @@ pub struct CompletionQueue<R> {
     lap: CqDoorbell,
     /// The toggle of a valid entry on this lap.
     toggle: Toggle,
-    reserved: bool,
+    shape: CqShape,
+    /// The entries before this index are linked to their queues. Past the ring's end, it counts on
+    /// into the next lap.
+    linked: u32,
+    /// How many of those have been discarded.
+    discarded: u32,
 }
 
 impl<R: CqRing> CompletionQueue<R> {
-    /// An empty queue. `reserved` says that it keeps [`Reservations`](crate::Reservations).
+    /// An empty queue, on a ring of that shape.
     #[inline]
-    pub fn new(ring: R, icid: u16, merge: Merge, reserved: bool) -> Self {
+    pub fn new(ring: R, shape: CqShape, icid: u16, merge: Merge) -> Self {
         let lap = CqDoorbell::new(icid, merge);
         let mut queue = Self {
             ring,
@@ -90,7 +109,9 @@ impl<R: CqRing> CompletionQueue<R> {
             stop: 0,
             lap,
             toggle: Toggle::FIRST,
-            reserved,
+            shape,
+            linked: 0,
+            discarded: 0,
         };
         queue.set_stop();
         queue
@@ -98,11 +119,7 @@ impl<R: CqRing> CompletionQueue<R> {
 
     #[inline]
     fn set_stop(&mut self) {
-        let distance = if self.reserved {
-            REPORT_INTERVAL
-        } else {
-            u32::MAX
-        };
+        let distance = self.shape.report_interval().unwrap_or(u32::MAX);
         self.stop = self
             .index
             .saturating_add(distance)
@@ -142,13 +159,27 @@ impl<R: CqRing> CompletionQueue<R> {
     #[inline(never)]
     fn pass_stop(&mut self, owners: &impl Owners) {
         if self.index as usize == self.ring.entries() {
+            self.linked = self.linked.saturating_sub(self.index);
             (self.lap, self.index, self.toggle) =
                 (self.lap.after(self.index), 0, self.toggle.inverted());
         }
-        if self.reserved {
+        if self.shape.report_interval().is_some() {
             self.report(owners);
         }
         self.set_stop();
+    }
+
+    /// Its shape.
+    #[inline]
+    pub fn shape(&self) -> CqShape {
+        self.shape
+    }
+
+    /// Takes the shape that [`CqShape::resized`] has made of its own.
+    pub fn resize(&mut self, owners: &impl Owners, shape: CqShape) {
+        self.shape = shape;
+        self.remove_discarded(owners);
+        self.pass_stop(owners);
     }
 
     /// The doorbell value for the entries that have been consumed, and for the arming in force.
@@ -175,6 +206,12 @@ impl<R: CqRing> CompletionQueue<R> {
     #[inline]
     pub fn notified(&mut self) {
         self.lap = self.lap.armed(None);
+    }
+
+    /// Whether an event has been asked for and has not come yet.
+    #[inline]
+    pub fn is_armed(&self) -> bool {
+        self.lap.0 != self.lap.armed(None).0
     }
 
     /// Whether an entry is waiting, for `IB_CQ_REPORT_MISSED_EVENTS`.

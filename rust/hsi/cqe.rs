@@ -9,7 +9,7 @@
 //! | 2 | | immediate or key, length |
 //! | 3 | flags and status in the top 16 bits | the same, after a count or an SRQ's id |
 
-use crate::ring::high;
+use crate::ring::{high, pair};
 use crate::{Completion, Opcode, Status, WC_WITH_IMMEDIATE, WC_WITH_INVALIDATE};
 
 pub(crate) const FIRST_WORD: usize = 0;
@@ -78,6 +78,17 @@ impl Tail {
     #[inline]
     pub(crate) fn with_toggle(self, toggle: Toggle) -> Self {
         Self(self.0 & !(u64::from(TOGGLE) << 48) | (u64::from(toggle.0) << 48))
+    }
+
+    /// The lower half, in which firmware says nothing, holds a link of the host's.
+    #[inline]
+    pub(crate) fn link(self) -> u32 {
+        self.0 as u32
+    }
+
+    #[inline]
+    pub(crate) fn with_link(self, link: u32) -> Self {
+        Self(pair(link, high(self.0)))
     }
 
     #[inline(always)]

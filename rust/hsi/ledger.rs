@@ -7,7 +7,7 @@ use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use crate::atomic::{AtomicU32, AtomicU64};
 use crate::wqe::{Control, COMPLETION};
-use crate::{Completion, Opcode};
+use crate::{Completion, Direction, Opcode, Status};
 
 /// What is remembered of one request.
 #[derive(Debug, Default)]
@@ -74,6 +74,19 @@ impl<S: Deref<Target = [Slot]>> Ledger<S> {
     pub fn outstanding(&self) -> u32 {
         let retired = self.retired();
         self.posted().wrapping_sub(retired)
+    }
+
+    /// Retires the oldest request as flushed, for a queue that firmware does not serve. Like a poll,
+    /// it needs the CQ's lock.
+    #[inline]
+    pub fn flush_oldest(&self, direction: Direction) -> Option<Completion> {
+        let (slot, retired) = self.oldest()?;
+        let completion = match direction {
+            Direction::Send => slot.sent(),
+            Direction::Receive => Completion::new(slot.id.load(Relaxed), Opcode::RECEIVE, 0),
+        };
+        self.set_retired(retired);
+        Some(completion.failed(Status::Flushed, 0))
     }
 
     #[inline(always)]

@@ -81,10 +81,12 @@ use loom::sync::atomic;
 
 pub use completion::{Completion, Opcode, Status, WC_WITH_IMMEDIATE, WC_WITH_INVALIDATE};
 pub use counted::{CountedQueue, RingWriter};
-pub use cq::{CompletionQueue, Departed, Fault, Owner, Owners};
+pub use cq::{
+    CompletionQueue, Direction, ErrorScan, FailedQueue, Fault, NewestEntry, Owner, Owners,
+};
 pub use cqe::TOGGLE_BYTE;
 pub use ledger::{Ledger, Slot};
-pub use overrun::{Reservations, DEFAULT_OVERRUN_CQE};
+pub use overrun::{max_overrun_cqe, Reservations, DEFAULT_OVERRUN_CQE};
 pub use producer::PostError;
 pub use push::{PushPolicy, PushWindow};
 pub use receive::ReceiveQueue;

@@ -6,7 +6,7 @@
 //! work queue is freed only by polling, so a ring that covers the depth of every queue that
 //! completes into it cannot fill.
 
-use crate::CqShape;
+use crate::{limits, CqShape};
 
 /// The entries that such a CQ can promise, unless the user sets another number.
 pub const DEFAULT_OVERRUN_CQE: u32 = 65536;
@@ -19,6 +19,12 @@ pub(crate) const REPORT_INTERVAL: u32 = 128;
 /// doorbell that is still on its way.
 const HEADROOM: u32 = 2 * REPORT_INTERVAL;
 
+/// The most entries that such a CQ can promise, on a host with pages of `page_bytes`.
+#[inline]
+pub const fn max_overrun_cqe(page_bytes: usize) -> u32 {
+    limits::max_cqe(page_bytes).saturating_sub(HEADROOM)
+}
+
 /// What a CQ has promised to its work queues.
 ///
 /// Each send and receive queue reserves its depth. An SRQ does so once per CQ, however many of
@@ -29,15 +35,20 @@ pub struct Reservations {
 }
 
 impl Reservations {
-    /// The ring and the accounts of a CQ that is asked for `cqe` entries, where the user's setting
-    /// is `setting`. It can promise the larger of the two. `None` if the ring would be too large.
+    /// The ring and the accounts of a CQ that is to promise `entries`. `None` above
+    /// [`max_overrun_cqe`].
     #[inline]
-    pub fn plan(cqe: u32, setting: u32, page_bytes: usize) -> Option<(CqShape, Self)> {
-        let free = cqe.max(setting);
-        Some((
-            CqShape::new(free.checked_add(HEADROOM)?, page_bytes)?,
-            Self { free },
-        ))
+    pub fn plan(entries: u32, page_bytes: usize) -> Option<(CqShape, Self)> {
+        // The shape counts one of the headroom's entries in its margin.
+        let shape = CqShape::with_unreported(entries, Some(HEADROOM - 1), page_bytes)?;
+        (entries <= max_overrun_cqe(page_bytes)).then_some((shape, Self { free: entries }))
+    }
+
+    /// The accounts of a CQ of `cqe` entries whose owner has chosen a ring of `ring_entries`.
+    #[inline]
+    pub fn for_ring(ring_entries: u32, cqe: u32) -> Self {
+        let free = ring_entries.saturating_sub(HEADROOM + 1).max(cqe);
+        Self { free }
     }
 
     /// The entries that are not promised yet.

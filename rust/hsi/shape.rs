@@ -3,6 +3,7 @@
 //! The sizes of rings, from the capacities that a consumer asks for.
 
 use crate::limits::{max_cqe, MAX_DEPTH, MAX_INLINE, MAX_SGES};
+use crate::overrun::REPORT_INTERVAL;
 use crate::wqe::{ATOMIC_ELEMENTS, HEADER_ELEMENTS};
 use crate::{CQE_BYTES, ELEMENT_BYTES};
 
@@ -83,35 +84,72 @@ impl Shape {
     }
 }
 
-/// The size of a completion queue's ring.
+/// The size of a completion queue's ring, and the use of the entries that it does not promise.
+///
+/// Those hold entries that have been polled and not yet reported to firmware, and entries of reset
+/// or destroyed queues that have not been removed yet.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct CqShape {
     entries: u32,
     capacity: u32,
+    /// How many entries a poll may consume without ringing the doorbell, if that is limited.
+    unreported: Option<u32>,
 }
 
 impl CqShape {
+    /// Firmware leaves one entry free. A second stays free because the fill at which it reports an
+    /// overflow is not documented.
+    const MARGIN: u32 = 2;
+
     /// The ring that ABI 8 prescribes for `cqe`: one entry more, rounded up to a page. `None` if
     /// `cqe` is zero or above [`max_cqe`].
     #[inline]
     pub fn new(cqe: u32, page_bytes: usize) -> Option<Self> {
         let bytes = (cqe as usize).saturating_add(1).saturating_mul(CQE_BYTES);
         let entries = (whole_pages(bytes, page_bytes) / CQE_BYTES) as u32;
-        let capacity = entries.saturating_sub(2).max(cqe);
-        (1..=max_cqe(page_bytes))
-            .contains(&cqe)
-            .then_some(Self { entries, capacity })
+        (1..=max_cqe(page_bytes)).contains(&cqe).then_some(Self {
+            entries,
+            capacity: entries.saturating_sub(Self::MARGIN).max(cqe),
+            unreported: None,
+        })
     }
 
-    /// As [`new`](Self::new), for the side that allocates the ring and so may choose it. It keeps
-    /// a second entry spare, because the fill at which firmware reports an overflow is not
-    /// documented.
+    /// As [`new`](Self::new), for the side that allocates the ring and so may choose it. From 1,024
+    /// entries on it is a sixteenth larger, for the entries of reset and destroyed queues.
     #[inline]
     pub fn with_margin(cqe: u32, page_bytes: usize) -> Option<Self> {
-        let exact = Self::new(cqe, page_bytes)?;
-        let roomy = Self::new(cqe.saturating_add(1), page_bytes).unwrap_or(exact);
-        let capacity = roomy.entries.saturating_sub(2).max(cqe);
-        Some(Self { capacity, ..roomy })
+        Self::with_unreported(cqe, None, page_bytes)
+    }
+
+    /// As [`with_margin`](Self::with_margin), for a CQ whose program can post again in the middle of
+    /// a poll. To that program, an entry is free as soon as it has read it.
+    #[inline]
+    pub fn for_extended_polling(cqe: u32, page_bytes: usize) -> Option<Self> {
+        Self::with_unreported(cqe, Some(31), page_bytes)
+    }
+
+    #[inline]
+    pub(crate) fn with_unreported(
+        cqe: u32,
+        unreported: Option<u32>,
+        page_bytes: usize,
+    ) -> Option<Self> {
+        Self::new(cqe, page_bytes)?;
+        let extra = ((cqe / 1024) << 6).saturating_add(unreported.unwrap_or(0));
+        let wanted = cqe.saturating_add(extra).saturating_add(1);
+        let ring = Self::new(wanted.min(max_cqe(page_bytes)), page_bytes)?;
+        Some(Self {
+            entries: ring.entries,
+            capacity: ring.usable().saturating_sub(extra).max(cqe),
+            unreported,
+        })
+    }
+
+    /// The same ring, promising at least `cqe` entries. `None` if it does not hold so many.
+    #[inline]
+    pub fn resized(self, cqe: u32) -> Option<Self> {
+        let capacity = self.capacity.max(cqe);
+        (cqe <= self.max_capacity()).then_some(Self { capacity, ..self })
     }
 
     /// The entries of the ring. qed takes one less as `cq_size`.
@@ -130,5 +168,35 @@ impl CqShape {
     #[inline]
     pub fn capacity(self) -> u32 {
         self.capacity
+    }
+
+    /// The largest `cqe` that the ring holds. [`new`](Self::new) gives the same ring for it.
+    #[inline]
+    pub fn max_capacity(self) -> u32 {
+        self.usable().max(self.capacity)
+    }
+
+    #[inline]
+    fn usable(self) -> u32 {
+        self.entries.saturating_sub(Self::MARGIN)
+    }
+
+    #[inline]
+    fn unpromised(self) -> u32 {
+        self.usable().saturating_sub(self.capacity)
+    }
+
+    /// A poll rings the doorbell at least once in so many entries, and otherwise only at its end.
+    #[inline]
+    pub(crate) fn report_interval(self) -> Option<u32> {
+        let unreported = self.unreported?.min(self.unpromised());
+        Some(unreported.saturating_add(1).min(REPORT_INTERVAL))
+    }
+
+    /// How many discarded entries may stay in the ring.
+    #[inline]
+    pub(crate) fn max_discarded(self) -> u32 {
+        self.unpromised()
+            .saturating_sub(self.unreported.unwrap_or(0))
     }
 }

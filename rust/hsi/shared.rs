@@ -29,7 +29,7 @@ impl SharedLedger {
 
     /// Retires a request. Returns `false` if none is outstanding.
     #[inline(always)]
-    pub(crate) fn retire(&self) -> bool {
+    pub fn retire(&self) -> bool {
         let next =
             |retired: u32| (retired != self.posted.load(Acquire)).then(|| retired.wrapping_add(1));
         self.retired.fetch_update(AcqRel, Acquire, next).is_ok()

@@ -12,8 +12,9 @@ use crate::ring::{high, pair};
 pub struct Key(u32);
 
 impl Key {
+    /// Its place.
     #[inline(always)]
-    fn index(self) -> usize {
+    pub fn index(self) -> usize {
         usize::from(self.0 as u16)
     }
 }
@@ -142,6 +143,23 @@ impl<T, V: DerefMut<Target = [Entry<T>]>> Table<V> {
             .filter(|entry| entry.key == key)?
             .value
             .as_ref()
+    }
+
+    /// As [`get`](Self::get), for changing it.
+    #[inline]
+    pub fn get_mut(&mut self, key: Key) -> Option<&mut T> {
+        self.entries
+            .get_mut(key.index())
+            .filter(|entry| entry.key == key)?
+            .value
+            .as_mut()
+    }
+
+    /// The value at a place, if it has one, with its key.
+    #[inline]
+    pub fn at(&self, index: usize) -> Option<(Key, &T)> {
+        let entry = self.entries.get(index)?;
+        Some((entry.key, entry.value.as_ref()?))
     }
 
     /// Removes a value. Its key finds nothing afterwards, even when its place is used again.

@@ -8,7 +8,6 @@
 
 pub mod barrier;
 pub mod leak;
-pub mod lock;
 pub mod net;
 pub mod print;
 pub mod rundown;

@@ -82,7 +82,8 @@ pub trait Operations<T: Driver>: Send + Sync + Sized {
     /// Moves a kernel client's completions into `completions`, until that is full.
     fn poll(&self, completions: &mut Completions<'_>) -> Result;
 
-    /// Asks for a notification for a kernel client. Returns whether an entry is waiting already.
+    /// Asks for a notification, for a kernel client or for a program that sends the command for it.
+    /// Returns whether an entry is waiting already.
     fn arm(&self, arm: Arm) -> Result<bool>;
 
     /// Gives what only the driver knows of it.

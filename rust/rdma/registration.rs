@@ -116,6 +116,7 @@ impl<T: Driver> Registration<T> {
             RawDevice::<T>::init(device, Ok(Arc::as_ptr(&data)));
             (*device).node_type = raw::RDMA_NODE_IB_CA as u8;
             (*device).node_guid = u64::from_ne_bytes(attributes.guid);
+            (*device).uverbs_cmd_mask |= 1 << raw::IB_USER_VERBS_CMD_REQ_NOTIFY_CQ;
             (*device).node_desc = description;
             (*device).phys_port_cnt = PORT;
             (*device).num_comp_vectors = attributes.completion_vectors.into();

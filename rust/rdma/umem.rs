@@ -9,7 +9,7 @@ use core::{marker::PhantomData, ptr, ptr::NonNull};
 use kernel::{
     device,
     dma::DmaAddress,
-    error::from_err_ptr,
+    error::{from_err_ptr, to_result},
     page::{PAGE_SHIFT, PAGE_SIZE},
     prelude::*,
     sync::aref::ARef,
@@ -88,6 +88,19 @@ impl Umem {
             let offset = (umem.address % PAGE_SIZE) as u64;
             raw::sg_dma_address(umem.sgt_append.sgt.sgl).wrapping_add(offset)
         }
+    }
+
+    /// Copies what is at `offset` into `to`. The program or the device may be changing it meanwhile.
+    /// It sleeps.
+    pub fn read(&self, offset: usize, to: &mut [u8]) -> Result {
+        // SAFETY: It is live by the type invariant, and this field does not change.
+        if unsafe { self.umem.as_ref() }.is_dmabuf() != 0 {
+            return Err(EOPNOTSUPP);
+        }
+        let (umem, start) = (self.umem.as_ptr(), to.as_mut_ptr().cast());
+        // SAFETY: A process's memory has pinned pages. The callee checks the range, and writes no more
+        // than `to` has.
+        to_result(unsafe { raw::ib_umem_copy_from(start, umem, offset, to.len()) })
     }
 
     /// The DMA addresses of the pages of `1 << shift` bytes that hold it.

@@ -185,3 +185,47 @@ TEST(cq_flags)
 	OK(create_cq_with_flags(IB_UVERBS_CQ_FLAGS_IGNORE_OVERRUN));
 	CHECK_EQ(pinned_kib(), 16 * PAGE / KiB);
 }
+
+/* Creates a CQ that ignores overruns, with the extended command that a provider would not send. */
+static uint32_t raw_flagged_cq(struct ring ring)
+{
+	struct PACKED {
+		struct ib_uverbs_ex_create_cq_resp core;
+		struct cq_response driver;
+	} reply;
+	struct PACKED {
+		struct ib_uverbs_cmd_hdr header;
+		struct ib_uverbs_ex_cmd_hdr sizes;
+		struct ib_uverbs_ex_create_cq core;
+		struct ring driver;
+	} message = {
+		.header = { IB_USER_VERBS_CMD_FLAG_EXTENDED | IB_USER_VERBS_EX_CMD_CREATE_CQ, sizeof(message.core) / 8,
+			    sizeof(reply.core) / 8 },
+		.sizes = { (uintptr_t)&reply, sizeof(ring) / 8, sizeof(reply.driver) / 8, 0 },
+		.core = { .cqe = 16, .comp_channel = -1, .flags = IBV_CREATE_CQ_ATTR_IGNORE_OVERRUN },
+		.driver = ring,
+	};
+
+	CHECK_EQ(write(raw.fd, &message, sizeof(message)), sizeof(message));
+	return reply.core.base.cq_handle;
+}
+
+TEST(queues_that_a_flagged_cq_cannot_cover)
+{
+	struct ib_uverbs_destroy_qp_resp destroyed;
+	struct ib_uverbs_destroy_qp destroy = {};
+	struct qp_request rings;
+	uint32_t cq;
+	qp_reply qp;
+
+	raw_start();
+	/* 1,024 entries, of which 257 are never promised. */
+	cq = raw_flagged_cq(new_ring(8 * PAGE));
+	rings = (struct qp_request){ .sq = new_ring(8 * PAGE), .rq = new_ring(8 * PAGE) };
+	OK(raw_create_qp(cq, 383, rings, &qp));
+	destroy.qp_handle = qp.core.qp_handle;
+	CHECK_EQ(raw_create_qp(cq, 1, rings, &qp), ENOMEM);
+	OK(raw_command(IB_USER_VERBS_CMD_DESTROY_QP, BYTES(destroy), NO_BYTES, BYTES(destroyed)));
+	CHECK_EQ(raw_create_qp(cq, 384, rings, &qp), ENOMEM);
+	OK(raw_create_qp(cq, 383, rings, &qp));
+}

@@ -14,16 +14,19 @@ static bool has_failed(struct end *end)
 	return !ib_query_qp(end->qp, &attributes, IB_QP_STATE, &init) && attributes.qp_state == IB_QPS_ERR;
 }
 
-static int overrun_fails_the_cq_and_its_qps(void)
+/* verbs.sh has firmware report an overflow of the CQ with 1,022 entries, once there is an SRQ. */
+static int failed_cq(void)
 {
-	struct ib_cq *cq = CQ(.cqe = 4);
+	struct ib_cq *cq = CQ(.cqe = 1000);
 	struct end *a = MUST(new_pair(QP(.send_cq = cq, .cap.max_send_wr = DEPTH), QP()));
 	struct end *idle = MUST(new_pair(QP(.recv_cq = cq), QP())), *other = MUST(new_pair(QP(), QP()));
+	struct end *later;
 	struct ib_wc wc;
 
-	CHECK(cq->cqe < DEPTH / 2);
+	/* Those from the send on wait for a receive. */
 	for (int id = 0; id < DEPTH; id++)
-		OK(post(a, id, IB_WR_RDMA_WRITE, 8));
+		OK(post(a, id, id == DEPTH / 2 ? IB_WR_SEND : IB_WR_RDMA_WRITE, 8));
+	MUST(new_srq(1));
 	AWAIT(EVENTS(a->qp->qp_context, IB_EVENT_QP_FATAL) && EVENTS(idle->qp->qp_context, IB_EVENT_QP_FATAL));
 	CHECK(has_failed(a) && has_failed(idle) && !has_failed(other));
 
@@ -31,7 +34,7 @@ static int overrun_fails_the_cq_and_its_qps(void)
 	for (int id = 0; id < DEPTH; id++) {
 		OK(next_completion(cq, &wc));
 		EQUAL(wc.wr_id, id);
-		CHECK(wc.status == IB_WC_SUCCESS || (id >= cq->cqe && wc.status == IB_WC_WR_FLUSH_ERR));
+		EQUAL(wc.status, id < DEPTH / 2 ? IB_WC_SUCCESS : IB_WC_WR_FLUSH_ERR);
 	}
 	OK(ib_poll_cq(cq, 1, &wc));
 
@@ -40,7 +43,16 @@ static int overrun_fails_the_cq_and_its_qps(void)
 	EQUAL(EVENTS(cq->cq_context, IB_EVENT_CQ_ERR), 1);
 	EQUAL(EVENTS(a->qp->qp_context, IB_EVENT_QP_FATAL), 1);
 	EQUAL(EVENTS(idle->qp->qp_context, IB_EVENT_QP_FATAL), 1);
-	EQUAL(PTR_ERR(new_end(QP(.send_cq = cq))), -EINVAL);
+
+	/* The core's pool would hand it out again, so it must work again, beside its failed QPs and after. */
+	later = MUST(new_pair(QP(.send_cq = cq), QP()));
+	for (int id = 0; id < 2; id++) {
+		OK(post(later, id, IB_WR_RDMA_WRITE, 8));
+		OK(expect(cq, id, IB_WC_SUCCESS));
+		destroy_qp(a);
+		destroy_qp(idle);
+	}
+	CHECK(!has_failed(later));
 	return 0;
 }
 
@@ -75,6 +87,41 @@ static int cq_holds_what_it_reports(void)
 	return holds(cq, cq->cqe);
 }
 
+static int cq_holds_all_that_its_queues_can_give(void)
+{
+	return holds(CQ(.cqe = 4), DEPTH);
+}
+
+/* A client sizes its CQ for what it signals, and a failure flushes the rest too. */
+static int unsignalled_flushes_do_not_overrun(void)
+{
+	struct ib_cq *cq = CQ(.cqe = 16);
+	struct end *ends[5];
+	int next[ARRAY_SIZE(ends)] = {};
+	struct ib_wc wc;
+
+	OK(ib_req_notify_cq(cq, IB_CQ_NEXT_COMP));
+	for (int i = 0; i < ARRAY_SIZE(ends); i++)
+		ends[i] = MUST(new_pair(QP(.send_cq = cq, .cap.max_send_wr = DEPTH), QP()));
+	for (int i = ARRAY_SIZE(ends) - 1; i >= 0; i--) {
+		for (int id = 0; id < DEPTH; id++)
+			OK(ib_post_send(ends[i]->qp, &(struct ib_send_wr){ .wr_id = i * DEPTH + id, .opcode = IB_WR_SEND }, NULL));
+		OK(move_to(ends[i], IB_QPS_ERR));
+		/* The first is in a ring that was added after the arming. */
+		AWAIT(NOTIFICATIONS(cq));
+	}
+	destroy_qp(ends[2]);
+	for (int left = (ARRAY_SIZE(ends) - 1) * DEPTH; left; left--) {
+		OK(next_completion(cq, &wc));
+		EQUAL(wc.status, IB_WC_WR_FLUSH_ERR);
+		CHECK(wc.qp == ends[wc.wr_id / DEPTH]->qp);
+		EQUAL(wc.wr_id % DEPTH, next[wc.wr_id / DEPTH]++);
+	}
+	OK(ib_poll_cq(cq, 1, &wc));
+	EQUAL(EVENTS(cq->cq_context, IB_EVENT_CQ_ERR), 0);
+	return holds(cq, DEPTH);
+}
+
 static int ignored_overrun_loses_nothing(void)
 {
 	struct ib_cq *cq = CQ(.cqe = 4, .flags = IGNORE);
@@ -101,7 +148,9 @@ static int reservations_are_refused_and_returned(void)
 }
 
 const struct test_case overrun_cases[] = {
-	CASE(overrun_fails_the_cq_and_its_qps),
+	CASE(failed_cq),
+	CASE(cq_holds_all_that_its_queues_can_give),
+	CASE(unsignalled_flushes_do_not_overrun),
 	CASE(cq_holds_what_it_reports),
 	CASE(ignored_overrun_loses_nothing),
 	CASE(reservations_are_refused_and_returned),

@@ -170,7 +170,7 @@ static int reset_forgets_unpolled_entries(void)
 	return 0;
 }
 
-static int srq_recovers_the_places_of_a_destroyed_qp(void)
+static int srq_recovers_the_receives_of_a_destroyed_qp(void)
 {
 	struct ib_srq *srq = MUST(new_srq(2));
 	struct ib_cq *cq = CQ();
@@ -178,11 +178,12 @@ static int srq_recovers_the_places_of_a_destroyed_qp(void)
 	for (int round = 0; round < 6; round++) {
 		struct end *a = MUST(new_pair(QP(), QP(.srq = srq, .recv_cq = cq))), *b = a->peer;
 
-		OK(post_receive(b, 2 * round, 8) ?: post_receive(b, 2 * round + 1, 8));
+		/* The receive that the last QP left unpolled is the SRQ's again. */
+		OK((round ? 0 : post_receive(b, 0, 8)) ?: post_receive(b, round + 1, 8));
 		EQUAL(post_receive(b, 99, 8), -ENOMEM);
 		OK(post(a, 1, IB_WR_SEND, 8) ?: post(a, 2, IB_WR_SEND, 8));
 		OK(expect(a->qp->send_cq, 1, IB_WC_SUCCESS) ?: expect(a->qp->send_cq, 2, IB_WC_SUCCESS));
-		OK(expect(cq, 2 * round, IB_WC_SUCCESS));
+		OK(expect(cq, round, IB_WC_SUCCESS));
 		destroy_qp(b);
 	}
 	return 0;
@@ -212,7 +213,7 @@ const struct test_case transfer_cases[] = {
 	CASE(bad_request_in_a_list),
 	CASE(every_vector_notifies),
 	CASE(reset_forgets_unpolled_entries),
-	CASE(srq_recovers_the_places_of_a_destroyed_qp),
+	CASE(srq_recovers_the_receives_of_a_destroyed_qp),
 	CASE(address_handle_with_interrupts_off),
 	{}
 };

@@ -4,6 +4,7 @@
 #
 # usage: verbs.sh [CASE...]    `bench` is not a test: it prints rows for `make bench`
 #                              `failed_allocations` runs only when debug/sweep.sh names it
+#                              `failed_cq` runs only when named, and needs QEDR_TEST_CONTROL
 # shellcheck source=tests/lib/stack.sh
 . "$(dirname "$0")/../lib/stack.sh"
 parameters=/sys/module/kverbs/parameters
@@ -15,6 +16,18 @@ in_kernel() {
 	return $status
 }
 
+has_srq() { rdma resource show srq | grep -q .; }
+
+# Has firmware report an overflow of the case's CQ.
+failed_cq() {
+	local handle
+	in_kernel failed_cq &
+	await has_srq
+	handle=$(rdma -dd resource show cq | tr '\n' ' ' | grep -oP ' cqe 1022 .*?event_handle \K\w+')
+	order event 10 "$handle"
+	wait $!
+}
+
 await find_port
 insmod "$build/tests/kernel/kverbs.ko" device="$device" gid_index="$gid_index" || exit
 trap 'rmmod kverbs' EXIT
@@ -23,7 +36,12 @@ if [[ $* == bench ]]; then
 	in_kernel bench
 else
 	while read -r name; do
-		[[ $name == bench || ($name == failed_allocations && $* != "$name") ]] || add_case "$name" in_kernel "$name"
+		case $name in
+		bench) ;;
+		failed_allocations) [[ $* != "$name" ]] || add_case "$name" in_kernel "$name" ;;
+		failed_cq) [[ $* != "$name" ]] || add_case "$name" failed_cq ;;
+		*) add_case "$name" in_kernel "$name" ;;
+		esac
 	done <$parameters/cases
 	run_cases "$@"
 fi

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 /*
  * A helper of removal.sh and kills.sh: holds one object of each kind, and keeps a connection busy until the
- * device goes. Then the data path must refuse, and each object can be destroyed.
+ * device goes. Then posts must be refused, every request must complete, and each object can be destroyed.
  */
 #include "cm.h"
 
@@ -36,22 +36,28 @@ int main(void)
 	struct request request;
 	struct ibv_srq *srq;
 	struct ibv_wc wc;
-	struct end *a;
+	struct end *a, *idle;
+	int outstanding = 0;
 
 	setenv("RDMAV_ALLOW_DISASSOC_DESTROY", "1", 1);
 	open_device();
 	a = connected_pair(&srq);
 	check_traffic(a);
 	/* This waits for a receive for ever. */
-	post(a->peer, .opcode = IBV_WR_SEND);
+	post(a->peer, .id = 1);
+	post(a->peer, .id = 2, .opcode = IBV_WR_SEND, .length = 8, .unsignalled = true);
+	idle = new_end();
+	bring_to(idle->qp, IBV_QPS_INIT, path_to(0));
+	post_receive(idle, 3, 0, 8);
+	settle();
 	printf("running\n");
 	fflush(stdout);
 
 	build(&request, a, .length = 4 * KiB);
 	do {
 		/* Any of these may fail once the removal has begun. None may crash. */
-		try_send(a, &request);
-		ibv_poll_cq(a->send_cq, 1, &wc);
+		outstanding += !try_send(a, &request);
+		outstanding -= ibv_poll_cq(a->send_cq, 1, &wc);
 		ibv_req_notify_cq(a->send_cq, 0);
 	} while (!is_readable(dev.context->async_fd, 10) || next_event().event_type != IBV_EVENT_DEVICE_FATAL);
 
@@ -59,8 +65,17 @@ int main(void)
 	CHECK_THAT(try_send(a->peer, &request), >, 0);
 	CHECK_THAT(try_receive(a, 0, 0, 8), >, 0);
 	CHECK_THAT(try_receive(a->peer, 0, 0, 8), >, 0);
-	CHECK_THAT(ibv_poll_cq(a->send_cq, 1, &wc), <, 0);
+	while (outstanding--)
+		CHECK_EQ(ibv_poll_cq(a->send_cq, 1, &wc), 1);
+	expect_empty(a->send_cq);
+	expect(a->peer->send_cq, 1);
+	wc = next_completion(a->peer->send_cq);
+	CHECK(wc.wr_id == 2 && wc.status != IBV_WC_SUCCESS);
+	expect_empty(a->peer->send_cq);
+	expect_status(idle->recv_cq, 3, IBV_WC_WR_FLUSH_ERR);
+	expect_empty(idle->recv_cq);
 
+	destroy(idle);
 	destroy(a->peer);
 	destroy(a);
 	OK(ibv_destroy_srq(srq));

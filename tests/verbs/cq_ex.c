@@ -63,6 +63,28 @@ TEST(one_flush_entry_yields_every_request)
 	}
 }
 
+/* With never more than cqe unread, whatever the size and however long the poll goes on. */
+TEST(posting_within_one_poll_does_not_overrun)
+{
+	for (int resized = 0; resized < 2; resized++) {
+		struct ibv_cq_ex *cq = MUST(try_cq_ex(64, 0, 0));
+		struct end *a = join(new_end(.depth = 256), new_end(.recv_cq = ibv_cq_ex_to_cq(cq), .depth = 256));
+
+		while (resized && !ibv_resize_cq(a->peer->recv_cq, cq->cqe + 1))
+			;
+		deliver(a, 0, cq->cqe);
+		OK(ibv_start_poll(cq, &no_attributes));
+		for (int id = 0; id < 3 * cq->cqe; id++) {
+			CHECK_EQ(cq->wr_id, id);
+			CHECK_EQ(cq->status, IBV_WC_SUCCESS);
+			deliver(a, id + cq->cqe, 1);
+			OK(ibv_next_poll(cq));
+		}
+		ibv_end_poll(cq);
+		expect_no_event();
+	}
+}
+
 TEST(what_the_adapter_lacks_is_refused)
 {
 	MUST(try_cq_ex(64, IBV_WC_STANDARD_FLAGS, 0));

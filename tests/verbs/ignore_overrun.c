@@ -142,3 +142,24 @@ TEST(an_srq_reserves_once)
 	MUST(try_qp(cq, ((struct ibv_qp_cap){ depth, depth, 1, 1, 0 })));
 	REFUSED(try_qp(cq, ((struct ibv_qp_cap){ depth, depth, 1, 1, 0 })), ENOMEM);
 }
+
+static const struct ibv_qp_cap usual_qp = { 256, 256, 1, 1, 0 };
+
+TEST(many_fit_into_the_usual_locked_memory)
+{
+	drop_privileges(8 * MiB);
+	for (int i = 0; i < 16; i++)
+		MUST(try_qp(flagged_cq(), usual_qp));
+	new_mr(2 * MiB, ALL_ACCESS);
+}
+
+TEST(a_lone_one_has_its_whole_ring_in_the_usual_locked_memory)
+{
+	struct ibv_cq *cq;
+
+	drop_privileges(8 * MiB);
+	OK(ibv_destroy_cq(flagged_cq()));
+	cq = flagged_cq();
+	for (int i = 0; i < 128; i++)
+		MUST(try_qp(cq, usual_qp));
+}

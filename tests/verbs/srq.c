@@ -154,18 +154,73 @@ TEST(last_wqe_event_after_an_error_completion)
 	expect_no_event();
 }
 
-TEST(destroying_a_qp_gives_its_unpolled_receives_back)
+static void check_last_wqe_after_a_refused_write(bool polls)
+{
+	struct end *a = pair_on(new_srq(8, 1), NULL), *b = a->peer;
+	struct ibv_async_event event;
+
+	post(b, .id = 1, .length = 8, .remote = MiB);
+	if (polls)
+		expect_status(b->send_cq, 1, IBV_WC_REM_ACCESS_ERR);
+	do
+		event = next_event();
+	while (event.element.qp == a->qp);
+	CHECK(event.event_type == IBV_EVENT_QP_LAST_WQE_REACHED && event.element.qp == b->qp);
+	OK(set_state(b->qp, IBV_QPS_ERR));
+	settle();
+	while (is_readable(dev.context->async_fd, 0))
+		CHECK(next_event().element.qp == a->qp);
+}
+
+TEST(last_wqe_event_when_a_send_fails)
+{
+	check_last_wqe_after_a_refused_write(true);
+}
+
+TEST(last_wqe_event_when_nobody_polls)
+{
+	check_last_wqe_after_a_refused_write(false);
+}
+
+/* The SRQ never runs dry, though no QP is polled before it goes. */
+static void check_receives_outlive_their_qp(struct ibv_cq *cq)
 {
 	struct ibv_srq *srq = new_srq(8, 1);
-	struct ibv_cq *cq = new_cq(256);
-	struct end *a;
+	struct end *other = join(new_end(), new_end(.recv_cq = cq));
 
-	for (int round = 0; round < 20; round++) {
-		a = pair_on(srq, cq);
-		deliver(a, 0, 8);
+	for (int round = 0; round < 12; round++) {
+		struct end *a = pair_on(srq, cq);
+		uint32_t number = a->peer->qp->qp_num;
+
+		deliver(a, 0, 4);
+		deliver(other, 100, 1);
+		deliver(a, 4, 4);
+		OK(set_state(a->peer->qp, IBV_QPS_ERR));
+		OK(round % 2 ? set_state(a->peer->qp, IBV_QPS_RESET) : 0);
+		expect_event(IBV_EVENT_QP_LAST_WQE_REACHED, a->peer->qp);
 		CHECK_EQ(ibv_destroy_srq(srq), EBUSY);
-		OK(ibv_destroy_qp(a->peer->qp));
+		OK(round % 4 != 1 ? ibv_destroy_qp(a->peer->qp) : 0);
+		/* This one may get the old number and the old place in the CQ. */
+		OK(ibv_destroy_qp(new_end(.srq = srq, .recv_cq = cq)->qp));
+
+		for (int id = 0; id < 8; id++) {
+			if (id == 4)
+				expect(cq, 100);
+			CHECK_EQ(expect(cq, id).qp_num, number);
+		}
+		OK(round % 4 == 1 ? ibv_destroy_qp(a->peer->qp) : 0);
 	}
 	OK(ibv_destroy_srq(srq));
 	expect_empty(cq);
+}
+
+TEST(receives_outlive_their_qp)
+{
+	check_receives_outlive_their_qp(new_cq(64));
+}
+
+TEST(receives_outlive_their_qp_on_a_cq_with_reservations)
+{
+	OK(setenv("QEDR_OVERRUN_CQE", "72", 1));
+	check_receives_outlive_their_qp(ibv_cq_ex_to_cq(MUST(try_cq_ex(16, 0, IBV_CREATE_CQ_ATTR_IGNORE_OVERRUN))));
 }

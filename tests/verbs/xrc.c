@@ -200,3 +200,21 @@ TEST(senders_that_never_connect_are_not_used_up)
 	connect_xrc();
 	check_send(MUST(try_xrc_srq(cq, 8)), cq, 1, 0);
 }
+
+TEST(last_wqe_event_when_the_target_fails_with_a_completion)
+{
+	struct ibv_recv_wr *bad, wr = { .wr_id = 1 };
+	struct ibv_async_event event;
+	struct ibv_srq *srq;
+
+	connect_xrc();
+	srq = MUST(try_xrc_srq(receiver->recv_cq, 4));
+	OK(ibv_post_srq_recv(srq, &wr, &bad));
+	post_to(srq, (struct work){ .opcode = IBV_WR_SEND, .length = 64 });
+	expect_status(receiver->recv_cq, 1, IBV_WC_LOC_LEN_ERR);
+	do
+		event = next_event();
+	while (event.event_type != IBV_EVENT_QP_LAST_WQE_REACHED);
+	CHECK(event.element.qp == receiver->qp);
+	expect_no_event();
+}

@@ -163,7 +163,12 @@ impl Model {
     /// Forgets a QP's entries, and puts a new QP in its place.
     pub fn replace(&mut self, index: usize, handle: Handle) {
         let mut entries = std::mem::take(&mut self.entries);
-        entries.retain(|&entry| self.owner(entry) != Some(index));
+        // Those of no QP are found on the way.
+        self.faults += entries
+            .iter()
+            .filter(|&&it| self.owner(it).is_none())
+            .count();
+        entries.retain(|&entry| self.owner(entry).is_some_and(|owner| owner != index));
         self.entries = entries;
         self.pending.retain(|it| it.0 != index);
         self.qps[index] = Qp {

@@ -120,13 +120,18 @@ impl<R: CqRing> CompletionQueue<R> {
                 Kind::Shared | Kind::Xrc => self.shared(owners, tail),
             };
             let step = step.unwrap_or_else(|fault| {
-                owners.fault(fault, self.entry(self.index as usize));
+                if !self.pass_discarded() {
+                    owners.fault(fault, self.entry(self.index as usize));
+                }
                 Step::NOTHING
             });
             if step.exhausted {
                 self.consume(owners);
             }
-            if step.completion.is_some() {
+            if let Some((owner, completion)) = &step.completion {
+                if !matches!(completion.status, Status::Success | Status::Flushed) {
+                    owners.failed(owner);
+                }
                 return step.completion;
             }
         }
@@ -200,7 +205,7 @@ impl<R: CqRing> CompletionQueue<R> {
         tail: Tail,
     ) -> Result<Step<'a, O::Owner>, Fault> {
         let handle = self.word(HANDLE_WORD);
-        let owner = shared_owner(owners, tail, handle.into()).ok_or(Fault::UnknownQueue)?;
+        let owner = owner_of(owners, tail, handle.into()).ok_or(Fault::UnknownQueue)?;
         if !owner.shared().ok_or(Fault::UnknownQueue)?.retire() {
             return Err(Fault::UnknownRequest);
         }
@@ -217,12 +222,12 @@ impl<R: CqRing> CompletionQueue<R> {
     }
 }
 
-/// The owner of an entry for an SRQ of either kind.
+/// The owner of the queue that an entry is for.
 #[inline(always)]
-pub(super) fn shared_owner<O: Owners>(owners: &O, tail: Tail, handle: Handle) -> Option<&O::Owner> {
+pub(super) fn owner_of<O: Owners>(owners: &O, tail: Tail, handle: Handle) -> Option<&O::Owner> {
     match tail.kind() {
-        Kind::Shared => owners.find(handle.receive),
+        Kind::Send => owners.find(handle.send),
+        Kind::Receive | Kind::Shared => owners.find(handle.receive),
         Kind::Xrc => owners.find_xrc(tail.count_or_srq()),
-        Kind::Send | Kind::Receive => None,
     }
 }

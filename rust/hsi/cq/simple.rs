@@ -72,15 +72,14 @@ impl<R: CqRing> CompletionQueue<R> {
     }
 
     /// As [`next`](Self::next), if that is the success of one send and is not before a stop.
-    /// Otherwise it does nothing. Only a queue that keeps reservations needs `RESERVED`, since any
-    /// other stops only at the ring's end.
+    /// Otherwise it does nothing.
     #[inline(always)]
-    pub fn next_sent<'a, O: Owners, const RESERVED: bool>(
+    pub fn next_sent<'a, O: Owners>(
         &mut self,
         owners: &'a O,
         sink: impl FnOnce(&'a O::Owner, Completion),
     ) -> bool {
-        (!RESERVED || self.is_before_stop()) && self.take_simple(owners, false, sink).is_some()
+        self.is_before_stop() && self.take_simple(owners, false, sink).is_some()
     }
 
     /// As [`next_sent`](Self::next_sent), for a plain receive.

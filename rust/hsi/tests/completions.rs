@@ -131,17 +131,101 @@ fn doorbells_repeat_the_arming_until_the_event() {
 }
 
 #[test]
-fn scrubbing_gives_an_srq_its_places_back() {
+fn scrubbing_names_the_receives_that_an_srq_loses() {
     let mut cq = Cq::small();
     let mut qp = cq.qp(2);
     (0..2).for_each(|id| _ = qp.post_shared(id).unwrap());
-    assert_eq!(qp.post_shared(2), Err(PostError::Full));
     cq.write(qp.received_shared(1));
-    cq.queue
-        .scrub(&cq.around, Departed::Queue(qp.handle.receive));
-    assert_eq!(qp.post_shared(2), Ok(0x3_0000_0006));
-    assert_eq!(qp.post_shared(3), Err(PostError::Full));
+    assert!(cq
+        .queue
+        .has_entries_of(&cq.around, &qp.books, Direction::Receive));
+    assert!(!cq
+        .queue
+        .has_entries_of(&cq.around, &qp.books, Direction::Send));
+    assert_eq!(cq.scrub(&qp, Direction::Receive), [1]);
+    assert!(!cq
+        .queue
+        .has_entries_of(&cq.around, &qp.books, Direction::Receive));
     assert_eq!(cq.drain(), []);
+}
+
+/// The reads of the ring that it takes to scrub so many QPs, with a poll after each.
+fn cost_of_scrubbing(count: usize, order: fn(usize, usize) -> usize) -> usize {
+    const DEPTH: usize = 64;
+    let mut cq = Cq::new(CqShape::with_margin((count * DEPTH) as u32, PAGE).unwrap());
+    let mut qps: Vec<_> = (0..count).map(|_| cq.qp(DEPTH as u32)).collect();
+    for id in 0..DEPTH {
+        for qp in &mut qps {
+            qp.post_receive(id as u64).unwrap();
+            cq.write(qp.received(id + 1, RECEIVE_FLUSHED));
+        }
+    }
+    let (before, spare) = (
+        CQ_READS.get(),
+        cq.queue.shape().capacity() as usize - count * DEPTH,
+    );
+    for done in 0..count {
+        cq.scrub(&qps[order(done, count)], Direction::Receive);
+        assert!(
+            cq.room() >= spare + (done + 1) * DEPTH,
+            "the promised room is back"
+        );
+        cq.poll(1);
+    }
+    assert_eq!(cq.drain(), []);
+    assert_eq!(*cq.around.faults.borrow(), []);
+    CQ_READS.get() - before
+}
+
+#[test]
+fn scrubbing_ten_times_the_qps_takes_about_ten_times_the_work() {
+    for order in [
+        |done, _| done,
+        |done, count| count - 1 - done,
+        |done, count| done * 37 % count,
+    ] {
+        let (few, many) = (
+            cost_of_scrubbing(100, order),
+            cost_of_scrubbing(1000, order),
+        );
+        assert!(many < 15 * few, "{few} and {many}");
+    }
+}
+
+#[test]
+fn a_scan_finds_each_error_once_even_after_it_has_been_lapped() {
+    let mut cq = Cq::small();
+    let (qp, mut scan) = (cq.qp(1), ErrorScan::new(128));
+    let mut xrc = qp.received(1, 2);
+    xrc[3] |= 3 << 49;
+    for unseen in [0, 100, 130, 260] {
+        for entry in std::iter::repeat_n(qp.sent(1, 0), unseen) {
+            cq.write(entry);
+            cq.drain();
+        }
+        for entry in [
+            qp.sent(1, 7),
+            qp.sent(1, SEND_FLUSHED),
+            xrc,
+            qp.received(1, RECEIVE_FLUSHED),
+        ] {
+            cq.write(entry);
+        }
+        let mut found = Vec::new();
+        for _ in 0..3 {
+            scan.advance(
+                100,
+                |index| Some(cq.ring.at(index as usize)),
+                |queue| found.push(queue),
+            );
+        }
+        assert_eq!(
+            found,
+            [FailedQueue::Qp(qp.handle.into()), FailedQueue::XrcSrq],
+            "{unseen}"
+        );
+        cq.drain();
+    }
 }
 
 #[test]
@@ -160,7 +244,8 @@ fn scrubbing_spares_a_qp_with_an_equal_handle() {
         .unwrap();
     cq.write(sender.sent(1, 0));
     cq.write(receiver.received(1, 0));
-    cq.queue.scrub(&cq.around, Departed::Queue(handle.send));
+    cq.scrub(&sender, Direction::Send);
+    cq.scrub(&sender, Direction::Receive);
     assert_eq!(cq.drain(), [(2, Success)]);
 }
 

@@ -39,7 +39,8 @@ fn a_cq_ring_has_one_entry_more_in_whole_pages() {
         assert_eq!(CqShape::new(largest.capacity(), page), Some(largest));
         assert_eq!(CqShape::new(max_cqe(page) + 1, page), None);
     }
-    assert!(Reservations::plan(1, u32::MAX, PAGE).is_none());
+    assert!(Reservations::plan(max_overrun_cqe(PAGE), PAGE).is_some());
+    assert!(Reservations::plan(max_overrun_cqe(PAGE) + 1, PAGE).is_none());
 }
 
 #[test]

@@ -19,10 +19,11 @@ struct Lane {
 
 /// Posts, completes, polls and resets at random. Every completion must come once and in order, and
 /// firmware, which here never looks for room if the CQ is `reserved`, must not overflow the ring.
-fn traffic(seed: u64, mut cq: Cq, depth: u32, reserved: bool) {
+fn traffic(seed: u64, mut cq: Cq, depths: [u32; 3], reserved: bool) {
     let mut random = Random(seed);
-    let mut lanes: Vec<_> = (0..3)
-        .map(|_| Lane {
+    let mut lanes: Vec<_> = depths
+        .into_iter()
+        .map(|depth| Lane {
             qp: cq.qp(depth),
             pending: VecDeque::new(),
             completed: 0,
@@ -32,7 +33,7 @@ fn traffic(seed: u64, mut cq: Cq, depth: u32, reserved: bool) {
     let always_signal = seed % 2 == 0;
     for _ in 0..1500 {
         let number = random.below(lanes.len());
-        let lane = &mut lanes[number];
+        let (lane, depth) = (&mut lanes[number], depths[number]);
         match random.below(40) {
             0..16 => {
                 for _ in 0..random.below(2 * depth as usize) {
@@ -75,14 +76,13 @@ fn traffic(seed: u64, mut cq: Cq, depth: u32, reserved: bool) {
                 let mut check = |_: &Books, polled: Completion| {
                     assert_eq!(polled.id, expected.pop_front().unwrap().1)
                 };
-                while cq.queue.next_sent::<_, true>(&cq.around, &mut check)
+                while cq.queue.next_sent(&cq.around, &mut check)
                     || cq.queue.next_received(&cq.around, &mut check)
                     || cq.queue.next(&cq.around, &mut check)
                 {}
             }
             _ => {
-                cq.queue
-                    .scrub(&cq.around, Departed::Queue(lane.qp.handle.send));
+                cq.scrub(&lane.qp, Direction::Send);
                 lane.qp.send.reset(&lane.qp.books.send);
                 (lane.pending, lane.completed) = (VecDeque::new(), 0);
                 expected.retain(|&(owner, _)| owner != number);
@@ -101,15 +101,24 @@ fn traffic(seed: u64, mut cq: Cq, depth: u32, reserved: bool) {
 
 #[test]
 fn completions_come_once_and_in_order_through_resets() {
-    SEEDS.for_each(|seed| traffic(seed, Cq::small(), 1 + seed as u32 * 2, false));
+    SEEDS.for_each(|seed| traffic(seed, Cq::small(), [1 + seed as u32 * 2; 3], false));
+}
+
+/// The ring is large enough for discarded entries to stay in it.
+#[test]
+fn a_small_queue_is_reset_among_large_ones() {
+    for seed in SEEDS.take(8) {
+        let (shape, _) = Reservations::plan(2100, PAGE).unwrap();
+        traffic(seed, Cq::new(shape), [1000, 1000, 20], true);
+    }
 }
 
 #[test]
 fn a_cq_with_reservations_never_overflows() {
     for seed in SEEDS.take(8) {
-        let (shape, mut accounts) = Reservations::plan(1, 3 * 169, PAGE).unwrap();
+        let (shape, mut accounts) = Reservations::plan(3 * 169, PAGE).unwrap();
         assert!((0..3).all(|_| accounts.reserve(169)) && !accounts.reserve(1));
-        traffic(seed, Cq::new(shape, true), 169, true);
+        traffic(seed, Cq::new(shape), [169; 3], true);
     }
 }
 

@@ -85,9 +85,17 @@ impl Pool {
         result
     }
 
-    /// Retires a request without completing it.
-    pub fn forget(&self, ticket: Ticket) {
-        self.take(ticket);
+    /// How many slots it has. No two pending tickets are equal modulo this.
+    pub fn slots(&self) -> usize {
+        self.slots.len()
+    }
+
+    /// Whether that request has been posted and has not completed.
+    pub fn is_pending(&self, ticket: Ticket) -> bool {
+        let slot = self
+            .slots
+            .get(ticket as usize & self.slots.len().wrapping_sub(1));
+        ticket > BUSY && slot.is_some_and(|slot| slot.ticket.load(Acquire) == ticket)
     }
 
     #[inline]

@@ -107,3 +107,12 @@ fn the_sample_stands_on_the_rdma_abstraction_alone() {
         uses_any(&["qed", "hsi", "raw", "bindings"]),
     );
 }
+
+/// A lock that restores its own saved flags turns interrupts on when guards are dropped out of order.
+#[test]
+fn kernel_code_makes_no_lock_of_its_own() {
+    forbid(
+        rust_in(&["drivers/", "rust/", "samples/"]),
+        mentions_any(&["irqsave", "impl backend"]),
+    );
+}

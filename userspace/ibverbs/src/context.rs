@@ -151,7 +151,7 @@ unsafe extern "C" fn event<P: Provider>(
     // SAFETY: The verbs contract.
     unsafe {
         if (*event).event_type == sys::IBV_EVENT_DEVICE_FATAL {
-            health::<P>(context).fail(context);
+            health::<P>(context).fail::<P>(context);
         }
     }
 }

@@ -8,18 +8,20 @@ use core::ptr::null_mut;
 use hsi::doorbell::Arm;
 
 use crate::command::Creation;
-use crate::error::{self, check, require};
+use crate::error::{self, check};
 use crate::fatal::Extended;
 use crate::object::{Blank, Object};
 use crate::poll::{self, CqData, CqObject};
-use crate::{
-    context, CompletionQueue, Control, DeviceFile, Domain, Errno, Provider, Result, Shared,
-};
+use crate::{context, CompletionQueue, DeviceFile, Domain, Provider, Result, Shared};
 
 /// A reference to a CQ, whose provider's part is `T`.
-///
-/// It cannot be cloned: a CQ may have no lock, so only a verb that concerns it may reach it.
 pub struct Cq<T>(Shared<CqObject<T>>);
+
+impl<T> Clone for Cq<T> {
+    fn clone(&self) -> Self {
+        Self(self.0.clone())
+    }
+}
 
 impl<T: CompletionQueue> Cq<T> {
     /// # Safety
@@ -30,10 +32,27 @@ impl<T: CompletionQueue> Cq<T> {
         unsafe { Object::share(cq) }.map(Self)
     }
 
-    /// Runs `action` under the CQ's lock.
-    pub fn with<R>(&self, control: &mut Control, action: impl FnOnce(&mut T) -> R) -> R {
-        self.0.with(control, action)
+    /// Runs `action` under the CQ's lock, in any thread. It must take no other lock.
+    pub fn with<R>(&self, action: impl FnOnce(&mut T) -> R) -> R {
+        self.0.with(action)
     }
+
+    /// Has the kernel send the program a completion event now, if its driver can.
+    pub fn notify(&self) {
+        // SAFETY: `self` keeps the header in memory, and by the verbs contract a CQ's context is open
+        // while any verb concerns the CQ. A CQ that has been destroyed only makes the command fail.
+        unsafe { notify(self.0.header().cast()) }
+    }
+}
+
+/// A program arms its CQ by a doorbell, so the driver takes this command as a request for the event.
+///
+/// # Safety
+///
+/// `cq` must be allocated, and its context open.
+unsafe fn notify(cq: *mut sys::ibv_cq) {
+    // SAFETY: The command reads only the CQ's handle and its context.
+    unsafe { sys::ibv_cmd_req_notify_cq(cq, 0) };
 }
 
 /// The command that creates a CQ.
@@ -42,6 +61,8 @@ pub struct CreateCq<'a> {
     pub cqe: u32,
     /// Whether it asks for `IBV_CREATE_CQ_ATTR_IGNORE_OVERRUN`. The kernel is not told.
     pub ignore_overrun: bool,
+    /// Whether it will have the calls of extended polling.
+    pub extended: bool,
     /// Where the ring is to come from.
     pub domain: &'a Domain,
     context: *mut sys::ibv_context,
@@ -87,6 +108,7 @@ pub(crate) fn install<P: Provider>(operations: &mut sys::verbs_context_ops) {
     operations.create_cq = Some(create_cq::<P>);
     operations.create_cq_ex = Some(create_cq_ex::<P>);
     operations.destroy_cq = Some(destroy_cq::<P::Cq>);
+    operations.resize_cq = Some(resize_cq::<P::Cq>);
     operations.req_notify_cq = Some(arm::<P::Cq>);
     operations.cq_event = Some(notified::<P::Cq>);
 }
@@ -132,39 +154,61 @@ unsafe fn create<P: Provider>(
     // created its CQ.
     error::pointer(|| unsafe {
         let (mask, channel) = ((*asked).comp_mask, (*asked).channel);
-        require(mask & !(FLAGS | PD) == 0, Errno::INVALID)?;
+        ensure!(
+            mask & !(FLAGS | PD) == 0,
+            INVALID,
+            "a CQ's comp_mask may have {:#x}, not {mask:#x}",
+            FLAGS | PD
+        );
         let flags = if mask & FLAGS != 0 { (*asked).flags } else { 0 };
-        require(
+        ensure!(
             flags & !(SINGLE_THREADED | IGNORE_OVERRUN) == 0,
-            Errno::UNSUPPORTED,
-        )?;
-        require(
-            (*asked).wc_flags & !u64::from(sys::IBV_WC_STANDARD_FLAGS) == 0,
-            Errno::UNSUPPORTED,
-        )?;
+            UNSUPPORTED,
+            "a CQ's flags may be SINGLE_THREADED and IGNORE_OVERRUN, not {flags:#x}"
+        );
+        let wc_flags = (*asked).wc_flags;
+        ensure!(
+            wc_flags & !u64::from(sys::IBV_WC_STANDARD_FLAGS) == 0,
+            UNSUPPORTED,
+            "a CQ's wc_flags may be IBV_WC_STANDARD_FLAGS ({:#x}), not {wc_flags:#x}",
+            sys::IBV_WC_STANDARD_FLAGS
+        );
+        let (vector, vectors) = ((*asked).comp_vector as c_int, (*context).num_comp_vectors);
+        ensure!(
+            (0..vectors.max(1)).contains(&vector),
+            INVALID,
+            "the device has {vectors} completion vectors, and no vector {vector}"
+        );
         let pd = if mask & PD != 0 {
             (*asked).parent_domain
         } else {
             null_mut()
         };
-        require(mask & PD == 0 || !pd.is_null(), Errno::INVALID)?;
+        ensure!(
+            mask & PD == 0 || !pd.is_null(),
+            INVALID,
+            "a CQ's parent_domain is null"
+        );
         let (domain, ignore_overrun) = (Domain::of(pd), flags & IGNORE_OVERRUN != 0);
 
         let blank = Blank::<sys::ibv_cq_ex, CqData<P::Cq>>::new()?;
-        // Events are commonly fetched by a thread of their own, so a channel keeps the lock.
-        let threaded = flags & SINGLE_THREADED == 0 && domain.is_threaded() || !channel.is_null();
+        // With a channel, arming is frequent and commonly done by a thread of its own.
+        let one_poller = flags & SINGLE_THREADED != 0 || !domain.is_threaded();
+        let threaded = !(one_poller && channel.is_null() && poll::can_be_biased());
         let listing = extended.then(|| {
-            poll::extend::<P::Cq>(&mut *blank.header(), threaded, ignore_overrun);
-            context::health::<P>(context).list(Extended::Cq(blank.header()))
+            poll::extend::<P::Cq>(&mut *blank.header(), threaded);
+            let start_poll = poll::start_poll_after_failure::<P::Cq>;
+            context::health::<P>(context).list(Extended::Cq(blank.header(), start_poll))
         });
         let (header, listing) = (blank.header().cast(), listing.transpose()?);
         let mut command = CreateCq {
             cqe: (*asked).cqe,
             ignore_overrun,
+            extended,
             domain: &domain,
             context,
             channel,
-            vector: (*asked).comp_vector as c_int,
+            vector,
             header,
             creation: Creation::default(),
         };
@@ -189,12 +233,29 @@ unsafe extern "C" fn arm<T: CompletionQueue>(cq: *mut sys::ibv_cq, solicited_onl
     } else {
         Arm::Solicited
     };
-    // SAFETY: The verbs contract, and the program does not call from under a lock.
-    unsafe { CqObject::<T>::of(cq).with(&mut Control::new(), |queue| queue.arm(arm)) };
+    // SAFETY: The verbs contract: the CQ is a live one of ours.
+    unsafe {
+        if CqObject::<T>::of(cq).with(|queue| queue.arm(arm)) {
+            notify(cq);
+        }
+    }
     0
 }
 
 unsafe extern "C" fn notified<T: CompletionQueue>(cq: *mut sys::ibv_cq) {
-    // SAFETY: The verbs contract, and the program does not call from under a lock.
-    unsafe { CqObject::<T>::of(cq).with(&mut Control::new(), T::notified) }
+    // SAFETY: The verbs contract: the CQ is a live one of ours.
+    unsafe { CqObject::<T>::of(cq).with(T::notified) }
+}
+
+unsafe extern "C" fn resize_cq<T: CompletionQueue>(cq: *mut sys::ibv_cq, cqe: c_int) -> c_int {
+    error::code(|| {
+        ensure!(cqe > 0, INVALID, "a CQ has at least 1 entry, not {cqe}");
+        // SAFETY: The verbs contract: the CQ is a live one of ours, and this verb may write `cqe`.
+        unsafe {
+            CqObject::<T>::of(cq).with(|queue| {
+                (*cq).cqe = queue.resize(cqe as u32)? as c_int;
+                Ok(())
+            })
+        }
+    })
 }

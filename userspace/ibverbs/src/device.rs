@@ -13,6 +13,7 @@ type Device = Object<sys::verbs_device, ()>;
 ///
 /// It must run while the library is being loaded, since libibverbs' list of providers has no lock.
 pub unsafe extern "C" fn register<P: Provider>() {
+    crate::log::REFUSED.get_or_init(|| P::refused);
     if let Ok(operations) = operations::<P>() {
         // SAFETY: libibverbs keeps the pointer, and all that it leads to is leaked or static.
         unsafe { sys::verbs_register_driver(operations) }

@@ -6,7 +6,7 @@ use core::ffi::{c_int, c_void};
 use core::ptr::NonNull;
 
 use crate::command::{exchange, plain};
-use crate::error::{self, check, require};
+use crate::error::{self, check};
 use crate::object::{Blank, Object};
 use crate::{page_bytes, Errno, Result, Shared};
 
@@ -82,10 +82,12 @@ impl Domain {
             resource,
             domain: self.clone(),
         };
-        require(
+        ensure!(
             (start as usize).checked_rem(page_bytes()) == Some(0),
-            Errno::INVALID,
-        )?;
+            INVALID,
+            "the parent domain's allocator gave {start:p}, which is not aligned to {} bytes",
+            page_bytes()
+        );
         // SAFETY: The verbs contract: the allocator returned that many bytes for us alone.
         unsafe { lent.start().write_bytes(0, bytes) };
         Ok(Some(lent))
@@ -155,20 +157,30 @@ unsafe extern "C" fn alloc_parent(
     // an older program's struct ends there. The new header is ours alone.
     error::pointer(|| unsafe {
         let mask = (*asked).comp_mask;
-        require(mask & !(ALLOCATORS | CONTEXT) == 0, Errno::INVALID)?;
+        ensure!(
+            mask & !(ALLOCATORS | CONTEXT) == 0,
+            INVALID,
+            "a parent domain's comp_mask may have {:#x}, not {mask:#x}",
+            ALLOCATORS | CONTEXT
+        );
         let mut attributes = sys::ibv_parent_domain_init_attr::default();
         if mask & ALLOCATORS != 0 {
             (attributes.alloc, attributes.free) = ((*asked).alloc, (*asked).free);
-            require(
+            ensure!(
                 attributes.alloc.is_some() && attributes.free.is_some(),
-                Errno::INVALID,
-            )?;
+                INVALID,
+                "a parent domain's allocator needs both alloc and free"
+            );
         }
         if mask & CONTEXT != 0 {
             attributes.pd_context = (*asked).pd_context;
         }
         let pd = Pd::share((*asked).pd).ok_or(Errno::INVALID)?;
-        require((*pd.header()).context == context, Errno::INVALID)?;
+        ensure!(
+            (*pd.header()).context == context,
+            INVALID,
+            "a parent domain's pd is of another context"
+        );
         let blank = Blank::new()?;
         *blank.header() = *pd.header();
         Ok(blank.finish(Some(Parent {
@@ -197,7 +209,12 @@ unsafe extern "C" fn alloc_td(
 ) -> *mut sys::ibv_td {
     // SAFETY: The verbs contract, and the new header is ours alone.
     error::pointer(|| unsafe {
-        require((*asked).comp_mask == 0, Errno::INVALID)?;
+        let mask = (*asked).comp_mask;
+        ensure!(
+            mask == 0,
+            INVALID,
+            "a thread domain's comp_mask must be 0, not {mask:#x}"
+        );
         let blank = Blank::<sys::ibv_td, ()>::new()?;
         (*blank.header()).context = context;
         Ok(blank.finish(()))

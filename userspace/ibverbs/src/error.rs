@@ -46,6 +46,12 @@ impl Errno {
     }
 }
 
+impl core::fmt::Display for Errno {
+    fn fmt(&self, f: &mut core::fmt::Formatter<'_>) -> core::fmt::Result {
+        write!(f, "errno {}", self.number())
+    }
+}
+
 impl From<hsi::PostError> for Errno {
     #[inline(always)]
     fn from(error: hsi::PostError) -> Self {

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 
-//! Failing posts and polls once the program has read `IBV_EVENT_DEVICE_FATAL`.
+//! Refusing posts and flushing what is outstanding once the program has read `IBV_EVENT_DEVICE_FATAL`.
 //!
 //! The doorbells of a device that is gone lead nowhere, so a post would succeed and its completion
 //! never come. Programs reach the data path through function pointers, in the context and in each
@@ -12,14 +12,18 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use hsi::{Entry, Key, Table};
 
+use crate::poll::poll_after_failure;
 use crate::post::refuse;
-use crate::{Errno, Result, Shared};
+use crate::{Errno, Provider, Result, Shared};
+
+type StartPoll = unsafe extern "C" fn(*mut sys::ibv_cq_ex, *mut sys::ibv_poll_cq_attr) -> c_int;
 
 /// The header of an object that has calls of its own.
 #[derive(Clone, Copy)]
 pub(crate) enum Extended {
     Qp(*mut sys::ibv_qp_ex),
-    Cq(*mut sys::ibv_cq_ex),
+    /// With what replaces its `start_poll`.
+    Cq(*mut sys::ibv_cq_ex, StartPoll),
 }
 
 // SAFETY: Only the function pointers of the header are written, and atomically.
@@ -47,10 +51,7 @@ impl Extended {
         unsafe {
             match self {
                 Self::Qp(qp) => replace(&raw mut (*qp).wr_complete, complete),
-                Self::Cq(cq) => {
-                    replace(&raw mut (*cq).start_poll, start_poll);
-                    replace(&raw mut (*cq).next_poll, next_poll);
-                }
+                Self::Cq(cq, start_poll) => replace(&raw mut (*cq).start_poll, start_poll),
             }
         }
     }
@@ -99,8 +100,8 @@ impl Health {
 
     /// # Safety
     ///
-    /// `context` must be open.
-    pub(crate) unsafe fn fail(&self, context: *mut sys::ibv_context) {
+    /// `context` must be an open one of `P`.
+    pub(crate) unsafe fn fail<P: Provider>(&self, context: *mut sys::ibv_context) {
         let mut state = self.state();
         state.failed = true;
         // SAFETY: The caller's promise and the invariant.
@@ -108,7 +109,7 @@ impl Health {
             replace(&raw mut (*context).ops.post_send, post);
             replace(&raw mut (*context).ops.post_recv, post);
             replace(&raw mut (*context).ops.post_srq_recv, post);
-            replace(&raw mut (*context).ops.poll_cq, poll);
+            replace(&raw mut (*context).ops.poll_cq, poll_after_failure::<P::Cq>);
             state.objects.values().for_each(|object| object.fail());
         }
     }
@@ -128,17 +129,5 @@ unsafe extern "C" fn post<Q, W>(_: *mut Q, wr: *mut W, bad: *mut *mut W) -> c_in
 unsafe extern "C" fn complete(qp: *mut sys::ibv_qp_ex) -> c_int {
     // SAFETY: The verbs contract: the calling thread is in the QP's section, which ends here.
     unsafe { (*qp).wr_abort.map(|abort| abort(qp)) };
-    Errno::GONE.number()
-}
-
-extern "C" fn poll(_: *mut sys::ibv_cq, _: c_int, _: *mut sys::ibv_wc) -> c_int {
-    -Errno::GONE.number()
-}
-
-extern "C" fn start_poll(_: *mut sys::ibv_cq_ex, _: *mut sys::ibv_poll_cq_attr) -> c_int {
-    Errno::GONE.number()
-}
-
-extern "C" fn next_poll(_: *mut sys::ibv_cq_ex) -> c_int {
     Errno::GONE.number()
 }

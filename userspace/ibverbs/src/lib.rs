@@ -18,6 +18,9 @@
 
 #![warn(clippy::indexing_slicing, clippy::unwrap_used, clippy::expect_used)]
 
+#[macro_use]
+mod log;
+
 pub mod barrier;
 mod command;
 mod context;
@@ -28,7 +31,6 @@ mod environment;
 mod error;
 mod fatal;
 mod lock;
-mod log;
 mod memory;
 mod mr;
 mod object;
@@ -44,7 +46,7 @@ pub use cq::{Cq, CreateCq};
 #[doc(hidden)]
 pub use device::register;
 pub use domain::Domain;
-pub use environment::setting;
+pub use environment::{lockable_bytes, variable};
 pub use error::{push_reserved, Errno, Result};
 pub use lock::Control;
 use lock::Lock;
@@ -53,7 +55,7 @@ pub use memory::{page_bytes, Buffer, DeviceFile, Mapping, Register, Watched};
 pub use object::Shared;
 pub use poll::{CompletionQueue, WorkCompletion};
 pub use post::{ReceiveQueue, SendQueue, SendRing};
-pub use qp::{Capacities, CreateQp, Modification, Qp, QpKind, QpParts, QpState};
+pub use qp::{Capacities, CreateQp, Modification, Qp, QpKind, QpParts, QpProbe, QpState};
 pub use srq::{CreateSrq, Srq};
 pub use storage::{defaults, insert_growing};
 
@@ -84,6 +86,11 @@ pub trait Provider: Sized + Send + Sync + 'static {
     type Rq: ReceiveQueue;
     /// What is under an SRQ's lock.
     type Srq: ReceiveQueue;
+    /// What an SRQ has besides that. Its QPs can reach it from any thread.
+    type SrqData: Send + Sync;
+
+    /// Logs why this crate makes a verb fail with `error`.
+    fn refused(error: Errno, reason: core::fmt::Arguments<'_>);
 
     /// Opens a context.
     fn open(command: &mut Open) -> Result<Self>;
@@ -95,28 +102,23 @@ pub trait Provider: Sized + Send + Sync + 'static {
     fn create_cq(&self, command: &mut CreateCq<'_>) -> Result<(Self::Cq, Watched)>;
 
     /// Creates a QP.
-    fn create_qp(
-        &self,
-        command: &mut CreateQp<'_, Self>,
-        control: &mut Control,
-    ) -> Result<QpParts<Self>>;
+    fn create_qp(&self, command: &mut CreateQp<'_, Self>) -> Result<QpParts<Self>>;
 
     /// Follows a modification that the kernel has made. Calls for one QP do not overlap.
     fn qp_modified(&self, qp: &Qp<Self>, change: Modification, control: &mut Control);
 
     /// Follows the kernel's destruction of a QP.
-    fn qp_destroyed(qp: &Qp<Self>, control: &mut Control);
+    fn qp_destroyed(qp: &Qp<Self>);
 
     /// Creates an SRQ. Also returns its number.
     fn create_srq(
         &self,
         command: &mut CreateSrq<'_, Self>,
-        control: &mut Control,
-    ) -> Result<(Self::Srq, u32)>;
+    ) -> Result<(Self::Srq, Self::SrqData, u32)>;
 
     /// Follows the kernel's destruction of the XRC SRQ `number`, which completed into `cq`.
     /// Another thread may have been given that number already.
-    fn xrc_srq_destroyed(srq: &Srq<Self>, number: u32, cq: &Cq<Self::Cq>, control: &mut Control);
+    fn xrc_srq_destroyed(srq: &Self::SrqData, number: u32, cq: &Cq<Self::Cq>);
 }
 
 /// Registers a [`Provider`] with libibverbs when the library is loaded.

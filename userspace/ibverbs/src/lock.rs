@@ -20,6 +20,54 @@ impl Control {
     }
 }
 
+/// A spin lock that guards nothing by itself.
+pub(crate) struct Spin {
+    /// One when it is free. Taking it subtracts one, which x86 does and tests in one instruction.
+    free: AtomicI32,
+}
+
+impl Spin {
+    pub(crate) fn new() -> Self {
+        Self {
+            free: AtomicI32::new(1),
+        }
+    }
+
+    #[inline(always)]
+    pub(crate) fn try_acquire(&self) -> bool {
+        self.free.fetch_sub(1, Acquire) == 1
+    }
+
+    #[inline(always)]
+    pub(crate) fn is_free(&self) -> bool {
+        self.free.load(Acquire) == 1
+    }
+
+    #[inline(always)]
+    pub(crate) fn wait(&self) {
+        while !self.is_free() {
+            spin_loop();
+        }
+    }
+
+    #[inline(always)]
+    pub(crate) fn acquire(&self) {
+        // A waiter subtracts once for each release that it sees, so the count cannot wrap.
+        while !self.try_acquire() {
+            self.wait();
+        }
+    }
+
+    #[inline(always)]
+    pub(crate) fn release(&self) {
+        #[cfg(not(loom))]
+        self.free.store(1, Release);
+        // loom does not order a store against a waiter's subtraction, which could miss it for ever.
+        #[cfg(loom)]
+        self.free.swap(1, Release);
+    }
+}
+
 /// A spin lock, unless the program has promised to use the object from one thread at a time.
 ///
 /// A *section* keeps it across calls, from `ibv_start_poll` or `ibv_wr_start` to the matching end.
@@ -29,8 +77,7 @@ impl Control {
 /// Only a thread that has acquired the lock makes a reference to the value. `section` is that
 /// thread's id during a section of a lock that is needed, and otherwise zero.
 pub(crate) struct Lock<T> {
-    /// One when it is free. Taking it subtracts one, which x86 does and tests in one instruction.
-    free: AtomicI32,
+    spin: Spin,
     /// Whether [`try_acquire`](Self::try_acquire) takes it. If not, that succeeds if `unneeded`.
     quick: bool,
     unneeded: bool,
@@ -60,7 +107,7 @@ impl<T> Lock<T> {
     /// `needed` may be false only on the program's promise, which is part of the verbs contract.
     pub(crate) fn new(value: T, needed: bool) -> Self {
         Self {
-            free: AtomicI32::new(1),
+            spin: Spin::new(),
             quick: needed,
             unneeded: !needed,
             section: AtomicUsize::new(0),
@@ -74,7 +121,7 @@ impl<T> Lock<T> {
     #[inline(always)]
     pub(crate) fn try_acquire(&self) -> bool {
         if self.quick {
-            self.free.fetch_sub(1, Acquire) == 1
+            self.spin.try_acquire()
         } else {
             self.unneeded
         }
@@ -82,11 +129,8 @@ impl<T> Lock<T> {
 
     #[inline(always)]
     pub(crate) fn acquire(&self) {
-        // A waiter subtracts once for each release that it sees, so the count cannot wrap.
-        while !self.unneeded && self.free.fetch_sub(1, Acquire) != 1 {
-            while self.free.load(Relaxed) != 1 {
-                spin_loop();
-            }
+        if !self.unneeded {
+            self.spin.acquire();
         }
     }
 
@@ -95,11 +139,7 @@ impl<T> Lock<T> {
     /// The calling thread must hold the lock, and have no reference to the value.
     #[inline(always)]
     pub(crate) unsafe fn release(&self) {
-        #[cfg(not(loom))]
-        self.free.store(1, Release);
-        // loom does not order a store against a waiter's subtraction, which could miss it for ever.
-        #[cfg(loom)]
-        self.free.swap(1, Release);
+        self.spin.release();
     }
 
     /// Runs `action` under the lock, for the data path.
@@ -120,15 +160,20 @@ impl<T> Lock<T> {
 
     /// Runs `action` under the lock, even from within the calling thread's own section.
     pub(crate) fn with<R>(&self, _control: &mut Control, action: impl FnOnce(&mut T) -> R) -> R {
-        // SAFETY: The token shows that this thread has no reference, and it stays borrowed. Only
-        // this thread stores its own id, and only while it holds the lock.
+        // SAFETY: The token shows that this thread has no reference, and it stays borrowed. In its
+        // own section it holds the lock.
         unsafe {
-            if self.section.load(Relaxed) == this_thread() {
+            if self.is_in_section() {
                 action(self.held())
             } else {
                 self.locked(action)
             }
         }
+    }
+
+    /// Whether the calling thread is in a section. Only it stores its own id.
+    pub(crate) fn is_in_section(&self) -> bool {
+        self.section.load(Relaxed) == this_thread()
     }
 
     /// Starts a section.

@@ -5,9 +5,9 @@
 use core::ffi::{c_int, c_void};
 
 use crate::command::plain;
-use crate::error::{self, check, require};
+use crate::error::{self, check};
 use crate::object::{Blank, Object};
-use crate::{Domain, Errno, Result};
+use crate::{Domain, Result};
 
 pub(crate) fn install(operations: &mut sys::verbs_context_ops) {
     operations.reg_mr = Some(reg_mr);
@@ -86,7 +86,11 @@ unsafe extern "C" fn alloc_mw(pd: *mut sys::ibv_pd, kind: sys::ibv_mw_type) -> *
     // SAFETY: The verbs contract, a new header, and buffers of the sizes that are passed.
     unsafe {
         create(pd, |mw| {
-            require(kind != sys::IBV_MW_TYPE_1, Errno::UNSUPPORTED)?;
+            ensure!(
+                kind != sys::IBV_MW_TYPE_1,
+                UNSUPPORTED,
+                "memory windows are of type 2, not 1"
+            );
             plain(|a, b, c, d| sys::ibv_cmd_alloc_mw(pd, kind, mw, a, b, c, d))
         })
     }

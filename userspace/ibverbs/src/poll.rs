@@ -3,19 +3,22 @@
 //! Polling: what a provider's CQ offers, and `ibv_poll_cq`.
 
 mod extended;
+mod lock;
 
-use core::cell::{Cell, UnsafeCell};
+use core::cell::Cell;
 use core::ffi::c_int;
 use core::mem::MaybeUninit;
 use core::sync::atomic::Ordering::{Acquire, Relaxed};
 
 use hsi::{doorbell::Arm, Completion};
 
-pub(crate) use self::extended::extend;
+pub(crate) use self::extended::{extend, start_poll_after_failure};
+pub(crate) use self::lock::can_be_biased;
+use self::lock::PollLock;
 use crate::fatal::Listing;
 use crate::object::Object;
 use crate::sync::atomic::{fence, AtomicPtr};
-use crate::{Buffer, Control, Domain, Lock};
+use crate::{Buffer, Domain, Lock, Result};
 
 /// A completion, and the numbers of its QPs.
 pub struct WorkCompletion {
@@ -61,8 +64,8 @@ pub trait CompletionQueue: Send + 'static {
     fn next(&mut self, sink: impl FnOnce(WorkCompletion)) -> bool;
 
     /// As [`next`](Self::next) for a send, if that is quickly done and leaves the toggle as it is.
-    /// Otherwise it does nothing. `IGNORE_OVERRUN` is set at least for a CQ that was created so.
-    fn next_sent<const IGNORE_OVERRUN: bool>(&mut self, sink: impl FnOnce(WorkCompletion)) -> bool;
+    /// Otherwise it does nothing.
+    fn next_sent(&mut self, sink: impl FnOnce(WorkCompletion)) -> bool;
 
     /// The same for a receive.
     fn next_received(&mut self, sink: impl FnOnce(WorkCompletion)) -> bool;
@@ -82,11 +85,21 @@ pub trait CompletionQueue: Send + 'static {
     /// entry is valid. Until then, polls return at once without the lock.
     fn watch(&self) -> (usize, bool);
 
-    /// Asks for an event.
-    fn arm(&mut self, arm: Arm);
+    /// Whether it may have completions that are not in the ring, so that every poll must ask it.
+    fn is_flushing(&self) -> bool;
+
+    /// The device has gone. After the ring's entries, flush all that is outstanding.
+    fn flush_all(&mut self);
+
+    /// Asks for an event. Returns whether that is due at once, for completions that the adapter does
+    /// not know of.
+    fn arm(&mut self, arm: Arm) -> bool;
 
     /// Notes that the program has fetched an event.
     fn notified(&mut self);
+
+    /// Makes it hold at least `cqe` entries, and returns the number to report.
+    fn resize(&mut self, cqe: u32) -> Result<u32>;
 }
 
 /// Lets any thread see that a CQ is empty, without the lock.
@@ -95,10 +108,12 @@ pub trait CompletionQueue: Send + 'static {
 ///
 /// Without its lowest bit, `place` points into `ring` or to [`NEVER_EMPTY`]. That bit is the
 /// toggle of an entry that is not valid yet. `lap` is what `place` is for the ring's first entry,
-/// if it has one. Both change only under the CQ's lock.
+/// and `followed` is at most the ring's length. All change only under the CQ's lock.
 struct Watch {
     place: AtomicPtr<u8>,
     lap: Cell<*mut u8>,
+    /// The entries that `place` moves over: none while it stays at [`NEVER_EMPTY`].
+    followed: Cell<usize>,
     ring: Buffer<4>,
 }
 
@@ -112,7 +127,11 @@ impl Watch {
     #[inline(always)]
     fn follow(&self, queue: &impl CompletionQueue) {
         let (index, toggle) = queue.watch();
-        if let Some(first) = self.ring.word(0, 0) {
+        if queue.is_flushing() {
+            self.followed.set(0);
+            self.place.store(never_empty(), Relaxed);
+        } else if let Some(first) = self.ring.word(0, 0) {
+            self.followed.set(self.ring.entries());
             self.lap.set(
                 first
                     .as_ptr()
@@ -126,7 +145,7 @@ impl Watch {
     /// The caller holds the lock.
     #[inline(always)]
     fn move_to(&self, index: usize) {
-        if index < self.ring.entries() {
+        if index < self.followed.get() {
             self.place.store(
                 self.lap.get().wrapping_add(index * size_of::<[u64; 4]>()),
                 Relaxed,
@@ -151,23 +170,32 @@ impl Watch {
 
 pub(crate) struct CqData<T> {
     watch: Watch,
-    queue: Lock<T>,
-    /// The completion that extended polling is at. Only the thread in the section uses it.
-    current: UnsafeCell<extended::Current>,
+    queue: PollLock<T>,
+    /// The completion that extended polling is at. Its section keeps extended polls apart, and
+    /// nothing else waits for that.
+    current: Lock<extended::Current>,
     _listing: Option<Listing>,
     _domain: Domain,
 }
 
-// SAFETY: `current` and the watch's `lap` are covered by the lock, and its ring is only read.
+// SAFETY: The watch's cells are covered by the queue's lock, and its ring is only read.
 unsafe impl<T: Send> Sync for CqData<T> {}
 
 pub(crate) type CqObject<T> = Object<sys::ibv_cq_ex, CqData<T>>;
 
-/// What a [`Watch`] looks at if the provider gives it no valid place: an entry that is always there.
+/// What a [`Watch`] looks at when the ring does not tell: an entry that is always there.
 static NEVER_EMPTY: u16 = u16::MAX;
 
+fn never_empty() -> *mut u8 {
+    (&raw const NEVER_EMPTY).cast_mut().cast()
+}
+
 impl<T: CompletionQueue> CqData<T> {
-    pub(crate) fn new(
+    /// # Safety
+    ///
+    /// Unless `threaded`, [`can_be_biased`] must have said so, and the program must have promised
+    /// that polls do not overlap.
+    pub(crate) unsafe fn new(
         queue: T,
         ring: Buffer<4>,
         threaded: bool,
@@ -175,22 +203,24 @@ impl<T: CompletionQueue> CqData<T> {
         domain: Domain,
     ) -> Self {
         let watch = Watch {
-            place: AtomicPtr::new((&raw const NEVER_EMPTY).cast_mut().cast()),
+            place: AtomicPtr::new(never_empty()),
             lap: Cell::new(core::ptr::null_mut()),
+            followed: Cell::new(0),
             ring,
         };
         watch.follow(&queue);
         Self {
             watch,
-            queue: Lock::new(queue, threaded),
-            current: UnsafeCell::default(),
+            // SAFETY: The caller's promise.
+            queue: unsafe { PollLock::new(queue, !threaded) },
+            current: Lock::new(extended::Current::default(), threaded),
             _listing: listing,
             _domain: domain,
         }
     }
 
-    pub(crate) fn with<R>(&self, control: &mut Control, action: impl FnOnce(&mut T) -> R) -> R {
-        self.queue.with(control, |queue| {
+    pub(crate) fn with<R>(&self, action: impl FnOnce(&mut T) -> R) -> R {
+        self.queue.with(|queue| {
             let result = action(queue);
             self.watch.follow(queue);
             result
@@ -228,6 +258,19 @@ unsafe extern "C" fn poll<T: CompletionQueue>(
         cq.watch.move_to(next);
         cq.queue.release();
         1
+    }
+}
+
+/// `ibv_poll_cq` on a device that has gone.
+pub(crate) unsafe extern "C" fn poll_after_failure<T: CompletionQueue>(
+    cq: *mut sys::ibv_cq,
+    budget: c_int,
+    out: *mut sys::ibv_wc,
+) -> c_int {
+    // SAFETY: The verbs contract: these are the program's arguments of `ibv_poll_cq`.
+    unsafe {
+        CqObject::<T>::of(cq).with(T::flush_all);
+        poll::<T>(cq, budget, out)
     }
 }
 

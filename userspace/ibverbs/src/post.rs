@@ -78,6 +78,13 @@ pub(crate) fn install<P: Provider>(operations: &mut sys::verbs_context_ops) {
     operations.post_srq_recv = Some(receive::post_srq_recv::<P>);
 }
 
+/// Refuses a send to a queue that is not open.
+#[cold]
+fn not_ready_to_send() -> Errno {
+    let reason = "a QP takes sends only from RTS on, and an XRC receiver takes none";
+    crate::log::refused(Errno::INVALID, format_args!("{reason}"))
+}
+
 /// Points `bad` at the request that was refused.
 ///
 /// # Safety

@@ -1,15 +1,21 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 
-//! Creating, modifying, querying and destroying queue pairs.
+//! Creating and destroying queue pairs.
+
+mod state;
 
 use core::cell::UnsafeCell;
 use core::ffi::c_int;
 use core::ptr::{null, null_mut};
 use std::sync::Mutex;
 
+pub(crate) use self::state::has_failed_unnoticed;
+use self::state::Probed;
+pub use self::state::{Modification, QpProbe, QpState};
 use crate::command::{plain, Creation};
-use crate::error::{self, check, require};
+use crate::error::{self, check};
 use crate::fatal::{Extended, Listing};
+use crate::log::refused;
 use crate::object::{Blank, Object};
 use crate::post::builder::{self, Batch, PLAIN_OPERATIONS};
 use crate::{context, Control, Cq, DeviceFile, Domain, Errno, Lock, Provider, Result, Srq};
@@ -49,27 +55,6 @@ impl<P: Provider> QpKind<P> {
     }
 }
 
-/// The states of a QP that matter to its queues.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum QpState {
-    /// RESET.
-    Reset,
-    /// INIT.
-    Init,
-    /// RTR.
-    ReadyToReceive,
-    /// RTS, SQD, SQE or ERR, in which sends are queued, if only to be flushed.
-    Sending,
-}
-
-/// What a modification changed.
-pub struct Modification {
-    /// The new state.
-    pub state: Option<QpState>,
-    /// If it set the path: whether that may lead back to the QP's own address.
-    pub loopback: Option<bool>,
-}
-
 /// What a provider makes a QP from: its own data, and the queues that the QP has.
 pub type QpParts<P> = (
     <P as Provider>::Qp,
@@ -88,7 +73,11 @@ pub struct Qp<P: Provider> {
     /// Whether that is an XRC sender, which the data path tests in one step.
     pub(crate) xrc: bool,
     pub(crate) batch: UnsafeCell<Batch>,
-    modifying: Mutex<()>,
+    /// As far as the provider has followed it. Holding this keeps modifications apart.
+    state: Mutex<QpState>,
+    /// What it was created with. The C driver reports more inline data than the ring has room for.
+    created: Option<(Capacities, bool)>,
+    _probed: Option<Probed>,
     _listing: Option<Listing>,
     _domain: Domain,
 }
@@ -126,7 +115,9 @@ impl<P: Provider> Qp<P> {
             xrc: matches!(kind, QpKind::XrcSender(_)),
             kind,
             batch: UnsafeCell::default(),
-            modifying: Mutex::new(()),
+            state: Mutex::new(QpState::Reset),
+            created: None,
+            _probed: None,
             _listing: listing,
             _domain: domain,
         }
@@ -147,6 +138,7 @@ pub struct CreateQp<'a, P: Provider> {
     attributes: sys::ibv_qp_init_attr_ex,
     header: *mut sys::verbs_qp,
     creation: Creation,
+    probed: Option<Probed>,
 }
 
 impl<P: Provider> CreateQp<'_, P> {
@@ -154,6 +146,13 @@ impl<P: Provider> CreateQp<'_, P> {
     pub fn file(&self) -> DeviceFile<'_> {
         // SAFETY: The context is open for as long as the command lives.
         unsafe { DeviceFile::new((*self.context).cmd_fd) }
+    }
+
+    /// A way to have the kernel look at the QP, once it exists.
+    pub fn probe(&mut self) -> Result<QpProbe> {
+        // SAFETY: The value ends up in the QP's data, or is dropped with this command.
+        let probed = unsafe { Probed::new(self.header.cast()) }?;
+        Ok(self.probed.insert(probed).probe())
     }
 
     /// Has the kernel create the QP.
@@ -173,8 +172,8 @@ pub(crate) fn install<P: Provider>(operations: &mut sys::verbs_context_ops) {
     operations.create_qp = Some(create_qp::<P>);
     operations.create_qp_ex = Some(create_qp_ex::<P>);
     operations.open_qp = Some(open_qp::<P>);
-    operations.query_qp = Some(query_qp);
-    operations.modify_qp = Some(modify_qp::<P>);
+    operations.query_qp = Some(state::query_qp::<P>);
+    operations.modify_qp = Some(state::modify_qp::<P>);
     operations.destroy_qp = Some(destroy_qp::<P>);
 }
 
@@ -227,14 +226,22 @@ unsafe extern "C" fn create_qp_ex<P: Provider>(
     // SAFETY: The verbs contract. The fields after the mask are read only if it names them.
     error::pointer(|| unsafe {
         let mask = (*asked).comp_mask;
-        require(
+        ensure!(
             mask & !(PD | XRCD | FLAGS | BUILDERS) == 0,
-            Errno::UNSUPPORTED,
-        )?;
-        require(
-            mask & FLAGS == 0 || (*asked).create_flags == 0,
-            Errno::UNSUPPORTED,
-        )?;
+            UNSUPPORTED,
+            "a QP's comp_mask may have {:#x}, not {mask:#x}",
+            PD | XRCD | FLAGS | BUILDERS
+        );
+        let flags = if mask & FLAGS != 0 {
+            (*asked).create_flags
+        } else {
+            0
+        };
+        ensure!(
+            flags == 0,
+            UNSUPPORTED,
+            "a QP's create_flags must be 0, not {flags:#x}"
+        );
         if mask & BUILDERS != 0 {
             check_builders::<P>(context, (*asked).send_ops_flags)?;
         }
@@ -286,10 +293,13 @@ unsafe fn check_builders<P: Provider>(context: *mut sys::ibv_context, wanted: u6
     } else {
         0
     };
-    require(
-        wanted & !u64::from(PLAIN_OPERATIONS | atomics | bind) == 0,
-        Errno::UNSUPPORTED,
-    )
+    let offered = PLAIN_OPERATIONS | atomics | bind;
+    ensure!(
+        wanted & !u64::from(offered) == 0,
+        UNSUPPORTED,
+        "a QP's send_ops_flags may have {offered:#x}, not {wanted:#x}"
+    );
+    Ok(())
 }
 
 /// # Safety
@@ -301,11 +311,13 @@ unsafe fn create<P: Provider>(
     builders: bool,
     capacities: &mut Capacities,
 ) -> Result<*mut sys::verbs_qp> {
-    // SAFETY: The caller's promise. The program does not call from under a lock. The new header
+    // SAFETY: The caller's promise. The new header
     // outlives its listing, and is destroyed only if the kernel has created its QP. The program
     // gets at the builders only if there is a send queue.
     unsafe {
-        let cq = |cq| Cq::of(cq).ok_or(Errno::INVALID);
+        let cq = |cq| {
+            Cq::of(cq).ok_or_else(|| refused(Errno::INVALID, format_args!("a QP's CQ is null")))
+        };
         let kind = match attributes.qp_type {
             sys::IBV_QPT_RC => QpKind::Reliable {
                 send_cq: cq(attributes.send_cq)?,
@@ -314,18 +326,28 @@ unsafe fn create<P: Provider>(
             },
             sys::IBV_QPT_XRC_SEND => QpKind::XrcSender(cq(attributes.send_cq)?),
             sys::IBV_QPT_XRC_RECV => QpKind::XrcTarget,
-            _ => return Err(Errno::UNSUPPORTED),
+            other => {
+                return Err(refused(
+                    Errno::UNSUPPORTED,
+                    format_args!("a QP is RC or XRC, not of type {other}"),
+                ))
+            }
         };
         let owned = if let QpKind::XrcTarget = kind {
             !attributes.xrcd.is_null()
         } else {
             !attributes.pd.is_null()
         };
-        require(owned, Errno::INVALID)?;
-        require(
+        ensure!(
+            owned,
+            INVALID,
+            "an XRC receiver needs an xrcd, and any other QP a pd"
+        );
+        ensure!(
             !matches!(&kind, QpKind::Reliable { srq: Some(srq), .. } if srq.is_xrc()),
-            Errno::INVALID,
-        )?;
+            INVALID,
+            "an RC QP cannot use an XRC SRQ"
+        );
         if !matches!(kind, QpKind::Reliable { srq: None, .. }) {
             // Without a receive queue these are to be ignored, but the kernel would check them.
             (attributes.cap.max_recv_wr, attributes.cap.max_recv_sge) = (0, 0);
@@ -347,8 +369,9 @@ unsafe fn create<P: Provider>(
             attributes,
             header,
             creation: Creation::default(),
+            probed: None,
         };
-        let created = context::provider::<P>(context).create_qp(&mut command, &mut Control::new());
+        let created = context::provider::<P>(context).create_qp(&mut command);
         let (data, send, receive) = command
             .creation
             .settle(created, || sys::ibv_cmd_destroy_qp(header.cast()))?;
@@ -356,7 +379,12 @@ unsafe fn create<P: Provider>(
         if builders && send.is_some() {
             (*header).comp_mask |= sys::VERBS_QP_EX;
         }
-        Ok(blank.finish(Qp::new(Some(data), send, receive, kind, listing, domain)))
+        let (created, _probed) = (Some((*capacities, command.signal_all)), command.probed);
+        Ok(blank.finish(Qp {
+            created,
+            _probed,
+            ..Qp::new(Some(data), send, receive, kind, listing, domain)
+        }))
     }
 }
 
@@ -382,78 +410,11 @@ unsafe extern "C" fn open_qp<P: Provider>(
     })
 }
 
-unsafe extern "C" fn query_qp(
-    qp: *mut sys::ibv_qp,
-    attributes: *mut sys::ibv_qp_attr,
-    mask: c_int,
-    initial: *mut sys::ibv_qp_init_attr,
-) -> c_int {
-    let mut request = sys::ibv_query_qp::default();
-    let bytes = size_of_val(&request);
-    // SAFETY: The verbs contract, and the request has that size.
-    unsafe { sys::ibv_cmd_query_qp(qp, attributes, mask, initial, &mut request, bytes) }
-}
-
-/// Whether a path's source and destination are one GID, or that cannot be told.
-///
-/// # Safety
-///
-/// `context` must be open.
-unsafe fn is_loopback(context: *mut sys::ibv_context, path: &sys::ibv_ah_attr) -> bool {
-    let mut source = sys::ibv_gid::default();
-    // SAFETY: The caller's promise, and every member of a GID covers the same bytes.
-    unsafe {
-        sys::ibv_query_gid(
-            context,
-            path.port_num,
-            path.grh.sgid_index.into(),
-            &mut source,
-        ) != 0
-            || source.raw == path.grh.dgid.raw
-    }
-}
-
-unsafe extern "C" fn modify_qp<P: Provider>(
-    header: *mut sys::ibv_qp,
-    attributes: *mut sys::ibv_qp_attr,
-    mask: c_int,
-) -> c_int {
-    // SAFETY: The verbs contract: the fields that the mask names are set. The request has the size
-    // that is passed, and the program does not call from under a lock.
-    error::code(|| unsafe {
-        let (qp, context) = (QpObject::<P>::of(header), (*header).context);
-        let _serialized = qp.modifying.lock();
-        let mut request = sys::ibv_modify_qp::default();
-        check(sys::ibv_cmd_modify_qp(
-            header,
-            attributes,
-            mask,
-            &mut request,
-            size_of::<sys::ibv_modify_qp>(),
-        ))?;
-        let has = |field: u32| mask as u32 & field != 0;
-        let state = has(sys::IBV_QP_STATE).then(|| match (*attributes).qp_state {
-            sys::IBV_QPS_RESET => QpState::Reset,
-            sys::IBV_QPS_INIT => QpState::Init,
-            sys::IBV_QPS_RTR => QpState::ReadyToReceive,
-            _ => QpState::Sending,
-        });
-        let loopback = has(sys::IBV_QP_AV).then(|| is_loopback(context, &(*attributes).ah_attr));
-        context::provider::<P>(context).qp_modified(
-            qp,
-            Modification { state, loopback },
-            &mut Control::new(),
-        );
-        Ok(())
-    })
-}
-
 unsafe extern "C" fn destroy_qp<P: Provider>(qp: *mut sys::ibv_qp) -> c_int {
-    // SAFETY: The verbs contract: the QP is ours, and is not used again after a success. The program
-    // does not call from under a lock.
+    // SAFETY: The verbs contract: the QP is ours, and is not used again after a success.
     error::code(|| unsafe {
         check(sys::ibv_cmd_destroy_qp(qp))?;
-        P::qp_destroyed(QpObject::<P>::of(qp), &mut Control::new());
+        P::qp_destroyed(QpObject::<P>::of(qp));
         QpObject::<P>::release(qp);
         Ok(())
     })

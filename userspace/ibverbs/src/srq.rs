@@ -5,13 +5,16 @@
 use core::ffi::c_int;
 
 use crate::command::Creation;
-use crate::error::{self, check, require};
+use crate::error::{self, check};
 use crate::object::{Blank, Object};
-use crate::{context, Control, Cq, Domain, Errno, Lock, Provider, Result, Shared};
+use crate::{context, Cq, Domain, Lock, Provider, Result, Shared};
 
 pub(crate) struct SrqData<P: Provider> {
     pub(crate) queue: Lock<Option<P::Srq>>,
+    provider: P::SrqData,
     number: u32,
+    /// What it was created with. The C driver reports the adapter's limits instead.
+    capacity: (u32, u32),
     xrc_cq: Option<Cq<P::Cq>>,
     _domain: Domain,
 }
@@ -34,12 +37,9 @@ impl<P: Provider> Srq<P> {
         self.0.xrc_cq.is_some()
     }
 
-    /// What `read` makes of the queue, under its lock.
-    pub fn read<R>(&self, control: &mut Control, read: impl FnOnce(&P::Srq) -> R) -> Result<R> {
-        self.0
-            .queue
-            .with(control, |queue| queue.as_ref().map(read))
-            .ok_or(Errno::INVALID)
+    /// The provider's data.
+    pub fn data(&self) -> &P::SrqData {
+        &self.0.provider
     }
 }
 
@@ -78,7 +78,7 @@ pub(crate) fn install<P: Provider>(operations: &mut sys::verbs_context_ops) {
     operations.create_srq_ex = Some(create_srq_ex::<P>);
     operations.get_srq_num = Some(get_srq_num::<P>);
     operations.modify_srq = Some(modify_srq);
-    operations.query_srq = Some(query_srq);
+    operations.query_srq = Some(query_srq::<P>);
     operations.destroy_srq = Some(destroy_srq::<P>);
 }
 
@@ -110,13 +110,21 @@ unsafe extern "C" fn create_srq_ex<P: Provider>(
     const TYPE: u32 = sys::IBV_SRQ_INIT_ATTR_TYPE;
     const PD: u32 = sys::IBV_SRQ_INIT_ATTR_PD;
     const XRC: u32 = sys::IBV_SRQ_INIT_ATTR_XRCD | sys::IBV_SRQ_INIT_ATTR_CQ;
-    // SAFETY: The verbs contract. The fields after the mask are read only if it names them, and the
-    // program does not call from under a lock. The new header is destroyed only if the kernel has
+    // SAFETY: The verbs contract. The fields after the mask are read only if it names them. The new header is destroyed only if the kernel has
     // created its SRQ.
     error::pointer(|| unsafe {
         let mask = (*asked).comp_mask;
-        require(mask & !(TYPE | PD | XRC) == 0, Errno::UNSUPPORTED)?;
-        require(mask & PD != 0 && !(*asked).pd.is_null(), Errno::INVALID)?;
+        ensure!(
+            mask & !(TYPE | PD | XRC) == 0,
+            UNSUPPORTED,
+            "an SRQ's comp_mask may have {:#x}, not {mask:#x}",
+            TYPE | PD | XRC
+        );
+        ensure!(
+            mask & PD != 0 && !(*asked).pd.is_null(),
+            INVALID,
+            "an SRQ needs a pd"
+        );
         let mut attributes = sys::ibv_srq_init_attr_ex {
             srq_context: (*asked).srq_context,
             attr: (*asked).attr,
@@ -130,11 +138,17 @@ unsafe extern "C" fn create_srq_ex<P: Provider>(
             ..Default::default()
         };
         if attributes.srq_type != sys::IBV_SRQT_BASIC {
-            require(attributes.srq_type == sys::IBV_SRQT_XRC, Errno::UNSUPPORTED)?;
-            require(
+            let kind = attributes.srq_type;
+            ensure!(
+                kind == sys::IBV_SRQT_XRC,
+                UNSUPPORTED,
+                "an SRQ is basic or XRC, not of type {kind}"
+            );
+            ensure!(
                 mask & XRC == XRC && !(*asked).xrcd.is_null() && !(*asked).cq.is_null(),
-                Errno::INVALID,
-            )?;
+                INVALID,
+                "an XRC SRQ needs an xrcd and a cq"
+            );
             (attributes.comp_mask, attributes.xrcd, attributes.cq) =
                 (TYPE | PD | XRC, (*asked).xrcd, (*asked).cq);
         }
@@ -152,8 +166,8 @@ unsafe extern "C" fn create_srq_ex<P: Provider>(
             header,
             creation: Creation::default(),
         };
-        let created = context::provider::<P>(context).create_srq(&mut command, &mut Control::new());
-        let (queue, number) = command
+        let created = context::provider::<P>(context).create_srq(&mut command);
+        let (queue, data, number) = command
             .creation
             .settle(created, || sys::ibv_cmd_destroy_srq(header.cast()))?;
         // For an XRC SRQ, libibverbs sets neither.
@@ -161,7 +175,9 @@ unsafe extern "C" fn create_srq_ex<P: Provider>(
         let queue = Lock::optional(Some(queue), domain.is_threaded());
         Ok(blank.finish(SrqData {
             queue,
+            provider: data,
             number,
+            capacity: (attributes.attr.max_wr, attributes.attr.max_sge),
             xrc_cq,
             _domain: domain,
         }))
@@ -182,7 +198,11 @@ unsafe extern "C" fn modify_srq(
     let mut request = sys::ibv_modify_srq::default();
     error::code(|| {
         // The ring cannot grow, whatever the kernel would answer.
-        require(mask as u32 & sys::IBV_SRQ_MAX_WR == 0, Errno::UNSUPPORTED)?;
+        ensure!(
+            mask as u32 & sys::IBV_SRQ_MAX_WR == 0,
+            UNSUPPORTED,
+            "an SRQ cannot be resized; create it larger"
+        );
         // SAFETY: The verbs contract, and the request has that size.
         check(unsafe {
             sys::ibv_cmd_modify_srq(
@@ -196,30 +216,28 @@ unsafe extern "C" fn modify_srq(
     })
 }
 
-unsafe extern "C" fn query_srq(
+unsafe extern "C" fn query_srq<P: Provider>(
     srq: *mut sys::ibv_srq,
     attributes: *mut sys::ibv_srq_attr,
 ) -> c_int {
     let mut request = sys::ibv_query_srq::default();
-    // SAFETY: The verbs contract, and the request has that size.
-    unsafe {
-        sys::ibv_cmd_query_srq(
-            srq,
-            attributes,
-            &mut request,
-            size_of::<sys::ibv_query_srq>(),
-        )
-    }
+    let bytes = size_of_val(&request);
+    // SAFETY: The verbs contract: the SRQ is ours and `attributes` is writable. The request has that
+    // size.
+    error::code(|| unsafe {
+        check(sys::ibv_cmd_query_srq(srq, attributes, &mut request, bytes))?;
+        ((*attributes).max_wr, (*attributes).max_sge) = SrqObject::<P>::of(srq).capacity;
+        Ok(())
+    })
 }
 
 unsafe extern "C" fn destroy_srq<P: Provider>(header: *mut sys::ibv_srq) -> c_int {
-    // SAFETY: The verbs contract: the SRQ is ours, and is not used again after a success. The program
-    // does not call from under a lock.
+    // SAFETY: The verbs contract: the SRQ is ours, and is not used again after a success.
     error::code(|| unsafe {
         check(sys::ibv_cmd_destroy_srq(header))?;
-        let srq = Srq::<P>::of(header).ok_or(Errno::INVALID)?;
-        if let Some(cq) = &srq.0.xrc_cq {
-            P::xrc_srq_destroyed(&srq, srq.0.number, cq, &mut Control::new());
+        let srq = SrqObject::<P>::of(header);
+        if let Some(cq) = &srq.xrc_cq {
+            P::xrc_srq_destroyed(&srq.provider, srq.number, cq);
         }
         SrqObject::<P>::release(header);
         Ok(())

@@ -19,3 +19,28 @@ pub(crate) fn this_thread() -> usize {
     loom::thread_local!(static PLACE: Box<u8> = Box::new(0));
     PLACE.with(|place| (&raw const **place).addr())
 }
+
+/// With [`heavy_fence`] in another thread, this acts as a full fence. It costs no instruction.
+#[inline(always)]
+pub(crate) fn light_fence() {
+    #[cfg(not(loom))]
+    atomic::compiler_fence(atomic::Ordering::SeqCst);
+    #[cfg(loom)]
+    atomic::fence(atomic::Ordering::SeqCst);
+}
+
+/// Has every running thread of the process pass a full fence. It needs [`prepare_heavy_fence`].
+pub(crate) fn heavy_fence() {
+    atomic::fence(atomic::Ordering::SeqCst);
+    membarrier(libc::MEMBARRIER_CMD_PRIVATE_EXPEDITED);
+}
+
+/// Returns whether [`heavy_fence`] works from now on.
+pub(crate) fn prepare_heavy_fence() -> bool {
+    membarrier(libc::MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED)
+}
+
+fn membarrier(command: core::ffi::c_int) -> bool {
+    // SAFETY: The call takes no pointer, and changes no memory.
+    unsafe { libc::syscall(libc::SYS_membarrier, command, 0, 0) == 0 }
+}

@@ -6,10 +6,11 @@ use hsi::abi::{self, ContextRequest, ContextResponse};
 use hsi::limits::{self, MAX_DEPTH, MAX_SGES};
 use hsi::PushPolicy;
 use ibverbs::{
-    page_bytes, Control, Cq, CreateCq, CreateQp, CreateSrq, DeviceAttributes, DeviceFile, Mapping,
-    Modification, Open, Provider, QpParts, Result, Srq, Watched,
+    page_bytes, Control, Cq, CreateCq, CreateQp, CreateSrq, DeviceAttributes, DeviceFile, Errno,
+    Mapping, Modification, Open, Provider, QpParts, Result, Shared, Watched,
 };
 
+use crate::members::SharedAccount;
 use crate::ring::Doorbell;
 use crate::{cq, qp, receive, send, srq};
 
@@ -86,6 +87,15 @@ impl Provider for Context {
     type Sq = send::Queue;
     type Rq = receive::Queue;
     type Srq = srq::Queue;
+    type SrqData = Shared<SharedAccount>;
+
+    fn refused(error: Errno, reason: core::fmt::Arguments<'_>) {
+        match error {
+            Errno::INVALID => log!(BEYOND_LIMITS, "{reason}"),
+            Errno::UNSUPPORTED => log!(NOT_SUPPORTED, "{reason}"),
+            _ => log!(KERNEL_REFUSED, "{reason}"),
+        }
+    }
 
     fn open(command: &mut Open) -> Result<Self> {
         let context_flags = abi::CONTEXT_EDPM_MODE | abi::CONTEXT_DB_REC | abi::CONTEXT_DPM_SIZES;
@@ -124,43 +134,31 @@ impl Provider for Context {
         cq::create(self, command)
     }
 
-    fn create_qp(
-        &self,
-        command: &mut CreateQp<'_, Self>,
-        control: &mut Control,
-    ) -> Result<QpParts<Self>> {
-        qp::create(self, command, control)
+    fn create_qp(&self, command: &mut CreateQp<'_, Self>) -> Result<QpParts<Self>> {
+        qp::create(self, command)
     }
 
     fn qp_modified(&self, qp: &ibverbs::Qp<Self>, change: Modification, control: &mut Control) {
         qp::modified(self, qp, change, control);
     }
 
-    fn qp_destroyed(qp: &ibverbs::Qp<Self>, control: &mut Control) {
-        if let Some(links) = &qp.data {
-            links.detach(&qp.kind, control);
-        }
+    fn qp_destroyed(qp: &ibverbs::Qp<Self>) {
+        qp.data.iter().for_each(qp::Links::remove);
     }
 
     fn create_srq(
         &self,
         command: &mut CreateSrq<'_, Self>,
-        control: &mut Control,
-    ) -> Result<(srq::Queue, u32)> {
-        srq::create(self, command, control)
+    ) -> Result<(srq::Queue, Self::SrqData, u32)> {
+        srq::create(self, command)
     }
 
-    fn xrc_srq_destroyed(srq: &Srq<Self>, number: u32, cq: &Cq<cq::Queue>, control: &mut Control) {
-        if let Ok(account) = srq.read(control, |srq| srq.account.clone()) {
-            cq.with(control, |cq| {
-                if cq
-                    .members
-                    .xrc_account(number as u16)
-                    .is_some_and(|known| known.same(&account))
-                {
-                    cq.evict_xrc(number as u16);
-                }
-            });
-        }
+    fn xrc_srq_destroyed(account: &Self::SrqData, number: u32, cq: &Cq<cq::Queue>) {
+        cq.with(|cq| {
+            let known = cq.members.xrc_account(number as u16);
+            if known.is_some_and(|known| known.same(account)) {
+                cq.evict_xrc(number as u16);
+            }
+        });
     }
 }

@@ -18,6 +18,7 @@ macro_rules! log {
 mod context;
 mod cq;
 mod members;
+mod overrun;
 mod qp;
 mod receive;
 mod ring;

@@ -5,34 +5,18 @@
 use core::sync::atomic::Ordering::Relaxed;
 
 use hsi::abi::{QpRequest, QpResponse};
-use hsi::{Departed, Handle, Key, Shape};
+use hsi::limits::{MAX_DEPTH, MAX_INLINE, MAX_SGES};
+use hsi::{Direction, Handle, Key, Shape};
 use ibverbs::{
-    page_bytes, Buffer, Control, Cq, CreateQp, Errno, Modification, Qp, QpKind, QpParts, QpState,
+    page_bytes, Buffer, Control, CreateQp, Errno, Modification, Qp, QpKind, QpParts, QpState,
     Result, Shared,
 };
 
 use crate::context::Context;
+use crate::cq::Link;
 use crate::members::{Demand, Member};
-use crate::ring::{allocate, Resource};
-use crate::{cq, receive, send};
-
-/// The place of one of a QP's queues in a CQ.
-struct Link {
-    key: Key,
-    demand: Demand,
-}
-
-impl Link {
-    fn new(
-        cq: &Cq<cq::Queue>,
-        member: &Shared<Member>,
-        demand: Demand,
-        control: &mut Control,
-    ) -> Result<Self> {
-        let key = cq.with(control, |cq| cq.members.add(member, &demand))?;
-        Ok(Self { key, demand })
-    }
-}
+use crate::ring::{allocate, log_refusal, Resource};
+use crate::{receive, send};
 
 /// The places of a QP in its CQs.
 #[derive(Default)]
@@ -50,28 +34,22 @@ impl Links {
         }
     }
 
-    fn each<'a>(
-        &'a self,
-        kind: &'a QpKind<Context>,
-    ) -> impl Iterator<Item = (&'a Link, &'a Cq<cq::Queue>)> {
-        let links = [&self.send, &self.receive].into_iter().zip(kind.cqs());
-        links.filter_map(|(link, cq)| link.as_ref().zip(cq))
+    /// Takes the QP out of its CQs.
+    pub(crate) fn remove(&self) {
+        self.send.iter().chain(&self.receive).for_each(Link::remove);
     }
+}
 
-    /// Removes the QP's entries from its CQs.
-    fn scrub(&self, kind: &QpKind<Context>, control: &mut Control) {
-        for (link, cq) in self.each(kind) {
-            cq.with(control, |cq| cq.scrub(Departed::Queue(link.key)));
-        }
+/// Refuses a capacity that is above its limit.
+pub(crate) fn check_limit(object: &str, field: &str, value: u32, limit: u32) -> Result {
+    if value > limit {
+        log!(
+            BEYOND_LIMITS,
+            "{object} has a {field} of at most {limit}, not {value}"
+        );
+        return Err(Errno::INVALID);
     }
-
-    /// Removes the QP's entries from its CQs, and then the QP.
-    pub(crate) fn detach(&self, kind: &QpKind<Context>, control: &mut Control) {
-        self.scrub(kind, control);
-        for (link, cq) in self.each(kind) {
-            cq.with(control, |cq| cq.members.remove(link.key, &link.demand));
-        }
-    }
+    Ok(())
 }
 
 /// The shapes of the QP's send and receive queues, for those that it has.
@@ -80,29 +58,26 @@ fn shapes(
     command: &CreateQp<'_, Context>,
 ) -> Result<(Option<Shape>, Option<Shape>)> {
     let (asked, limits) = (command.capacities, &context.limits);
+    let check = |field, value, limit: u32| check_limit("a QP", field, value, limit);
     let send = || {
-        let (depth, sges, inline) = (asked.max_send_wr, asked.max_send_sge, asked.max_inline_data);
-        Shape::send(depth, sges, inline)
-            .filter(|_| depth <= limits.max_send_wr)
-            .ok_or_else(|| {
-                log!(
-                    BEYOND_LIMITS,
-                    "a QP cannot have {depth} sends of {sges} SGEs or {inline} inline bytes"
-                );
-                Errno::INVALID
-            })
+        check(
+            "max_send_wr",
+            asked.max_send_wr,
+            limits.max_send_wr.min(MAX_DEPTH),
+        )?;
+        check("max_send_sge", asked.max_send_sge, MAX_SGES)?;
+        check("max_inline_data", asked.max_inline_data, MAX_INLINE)?;
+        Shape::send(asked.max_send_wr, asked.max_send_sge, asked.max_inline_data)
+            .ok_or(Errno::INVALID)
     };
     let receive = || {
-        let (depth, sges) = (asked.max_recv_wr, asked.max_recv_sge);
-        Shape::receive(depth, sges)
-            .filter(|_| depth <= limits.max_recv_wr)
-            .ok_or_else(|| {
-                log!(
-                    BEYOND_LIMITS,
-                    "a QP cannot have {depth} receives of {sges} SGEs"
-                );
-                Errno::INVALID
-            })
+        check(
+            "max_recv_wr",
+            asked.max_recv_wr,
+            limits.max_recv_wr.min(MAX_DEPTH),
+        )?;
+        check("max_recv_sge", asked.max_recv_sge, MAX_SGES)?;
+        Shape::receive(asked.max_recv_wr, asked.max_recv_sge).ok_or(Errno::INVALID)
     };
     Ok(match command.kind {
         QpKind::Reliable { srq: None, .. } => (Some(send()?), Some(receive()?)),
@@ -114,53 +89,47 @@ fn shapes(
 pub(crate) fn create(
     context: &Context,
     command: &mut CreateQp<'_, Context>,
-    control: &mut Control,
 ) -> Result<QpParts<Context>> {
     let (Some(send), receive) = shapes(context, command)? else {
         let _: QpResponse = command.execute(QpRequest::default())?;
         return Ok((Links::default(), None, None));
     };
     let mut links = Links::default();
-    let queues = join(command.kind, send, receive, &mut links, control)
-        .and_then(|member| create_queues(context, command, links.handle(), member, send, receive));
-    let (send, receive) = queues.inspect_err(|_| links.detach(command.kind, control))?;
+    let queues = join(command, send, receive, &mut links)
+        .and_then(|member| create_queues(context, command, &links, member, send, receive));
+    let (send, receive) = queues.inspect_err(|_| links.remove())?;
     Ok((links, Some(send), receive))
 }
 
 /// Gives the QP its places in its CQs, from which its handle is made. On a failure, `links` has
 /// those that it got.
 fn join(
-    kind: &QpKind<Context>,
+    command: &mut CreateQp<'_, Context>,
     send: Shape,
     receive: Option<Shape>,
     links: &mut Links,
-    control: &mut Control,
 ) -> Result<Shared<Member>> {
-    let [send_cq, receive_cq] = kind.cqs();
-    let srq = match kind {
-        QpKind::Reliable { srq, .. } => srq.as_ref(),
+    let [send_cq, receive_cq] = command.kind.cqs();
+    let srq = match command.kind {
+        QpKind::Reliable { srq: Some(srq), .. } => Some(srq.data().clone()),
         _ => None,
     };
-    let srq = srq
-        .map(|srq| srq.read(control, |srq| srq.account.clone()))
-        .transpose()?;
-    let member = Member::new(Some(send), receive, srq.clone())?;
-    let mut link = |cq: Option<_>, demand| {
-        cq.map(|cq| Link::new(cq, &member, demand, control))
+    let probe = srq.is_some().then(|| command.probe()).transpose()?;
+    let member = Member::new(Some(send), receive, srq.clone(), probe)?;
+    let link = |cq: Option<_>, direction, demand| {
+        cq.map(|cq| Link::new(cq, &member, direction, demand))
             .transpose()
     };
-    links.send = link(send_cq, Demand::Own(send.depth()))?;
-    links.receive = link(
-        receive_cq,
-        srq.map_or(Demand::Own(receive.map_or(0, Shape::depth)), Demand::Shared),
-    )?;
+    links.send = link(send_cq, Direction::Send, Demand::Own(send.depth()))?;
+    let demand = srq.map_or(Demand::Own(receive.map_or(0, Shape::depth)), Demand::Shared);
+    links.receive = link(receive_cq, Direction::Receive, demand)?;
     Ok(member)
 }
 
 fn create_queues(
     context: &Context,
     command: &mut CreateQp<'_, Context>,
-    handle: Handle,
+    links: &Links,
     member: Shared<Member>,
     send: Shape,
     receive: Option<Shape>,
@@ -175,22 +144,33 @@ fn create_queues(
 
     let (sq_addr, sq_len) = send_ring.range();
     let (rq_addr, rq_len) = receive.as_ref().map_or((0, 0), |(ring, _)| ring.range());
-    let handle = u64::from(handle);
+    let handle = u64::from(links.handle());
     let (qp_handle_hi, qp_handle_lo) = ((handle >> 32) as u32, handle as u32);
-    let response: QpResponse = command.execute(QpRequest {
-        qp_handle_hi,
-        qp_handle_lo,
-        sq_addr,
-        sq_len,
-        rq_addr,
-        rq_len,
-    })?;
+    let response: QpResponse = command
+        .execute(QpRequest {
+            qp_handle_hi,
+            qp_handle_lo,
+            sq_addr,
+            sq_len,
+            rq_addr,
+            rq_len,
+        })
+        .inspect_err(|error| log_refusal("a QP", sq_len + rq_len, error))?;
     member.number.store(response.qp_id, Relaxed);
 
     command.capacities.max_send_wr = send.depth();
     command.capacities.max_recv_wr = receive.as_ref().map_or(0, |(_, shape)| shape.depth());
     let receive = receive
-        .map(|ring| receive::Queue::new(context, command.file(), &response, ring, member.clone()))
+        .zip(links.receive.clone())
+        .map(|(ring, link)| {
+            receive::Queue::new(
+                context,
+                command.file(),
+                &response,
+                ring,
+                (member.clone(), link),
+            )
+        })
         .transpose()?;
     Ok((
         send::Queue::new(
@@ -198,7 +178,7 @@ fn create_queues(
             command.file(),
             &response,
             (send_ring, send),
-            member,
+            (member, links.send.clone().ok_or(Errno::INVALID)?),
             command.signal_all,
         )?,
         receive,
@@ -214,9 +194,7 @@ pub(crate) fn modified(
     let Some(links) = &qp.data else {
         return;
     };
-    if change.state == Some(QpState::Reset) {
-        links.scrub(&qp.kind, control);
-    }
+    let Modification { from, to, .. } = change;
     qp.with_send(control, |queue| {
         if let Some(loopback) = change.loopback {
             // The adapter cannot loop a pushed packet back, and the header that a push would need
@@ -228,21 +206,22 @@ pub(crate) fn modified(
                 0
             };
         }
-        let Some(state) = change.state else { return };
-        queue.open = state == QpState::Sending;
-        if state == QpState::Reset {
-            queue.reset();
+        queue.open = to >= QpState::Sending;
+        match to {
+            QpState::Reset => queue.reset(),
+            // Firmware gets a requester only at RTS.
+            QpState::Error if from < QpState::Sending => queue.start_flushing(),
+            _ => {}
         }
     });
     qp.with_receive(control, |queue| {
-        let Some(state) = change.state else {
-            return;
-        };
-        queue.open = state != QpState::Reset;
-        match state {
+        queue.open = to != QpState::Reset;
+        match to {
             QpState::Reset => queue.reset(),
             QpState::ReadyToReceive => queue.announce(),
-            QpState::Init | QpState::Sending => {}
+            // And a responder only at RTR.
+            QpState::Error if from < QpState::ReadyToReceive => queue.start_flushing(),
+            _ => {}
         }
     });
 }

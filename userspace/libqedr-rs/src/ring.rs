@@ -3,7 +3,7 @@
 //! Rings and doorbells, as `hsi` wants them.
 
 use hsi::CqRing;
-use ibverbs::{barrier, Buffer, Domain, Register, Result};
+use ibverbs::{barrier, Buffer, Domain, Errno, Register, Result};
 
 /// What a ring is for. A parent domain's allocator gets it as the lower half of `resource_type`.
 #[derive(Clone, Copy)]
@@ -23,6 +23,18 @@ pub(crate) fn allocate<const N: usize>(
         bytes,
         (u64::from(ibverbs::DRIVER_QEDR) << 32) | resource as u64,
     )
+}
+
+/// Logs that the kernel has not created an `object` whose rings have that many `bytes`.
+#[cold]
+pub(crate) fn log_refusal(object: &str, bytes: u64, error: &Errno) {
+    match ibverbs::lockable_bytes().filter(|_| *error == Errno::NO_MEMORY) {
+        Some(limit) => log!(
+            KERNEL_REFUSED,
+            "the kernel refused {object} that pins {bytes} bytes ({error}); the process may pin {limit} in all"
+        ),
+        None => log!(KERNEL_REFUSED, "the kernel refused {object} ({error})"),
+    }
 }
 
 /// The ring of a CQ.

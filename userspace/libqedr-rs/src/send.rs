@@ -3,13 +3,15 @@
 //! Send queues.
 
 use hsi::abi::QpResponse;
+use hsi::limits::MAX_MESSAGE;
 use hsi::{
-    Atomic, Binding, LaneRing, Ledger, Operation, PushPolicy, PushWindow, Remote, Request,
-    SendQueue, Sge, Shape, Slot, Transfer, Transfers,
+    Atomic, Binding, LaneRing, Ledger, Operation, PostError, PushPolicy, PushWindow, Remote,
+    Request, SendQueue, Sge, Shape, Slot, Transfer, Transfers,
 };
 use ibverbs::{barrier, Buffer, DeviceFile, Errno, Register, Result, SendRing, Shared};
 
 use crate::context::Context;
+use crate::cq::Link;
 use crate::members::Member;
 use crate::ring::Doorbell;
 
@@ -44,9 +46,12 @@ pub(crate) struct Queue {
     pub(crate) open: bool,
     pub(crate) push: PushPolicy,
     atomics: bool,
+    /// Whether the QP has failed before firmware had a requester, so that the CQ flushes requests.
+    flushing: bool,
     ring: SendQueue<SendRing<Member>>,
     member: Shared<Member>,
     window: Window,
+    link: Link,
 }
 
 impl Queue {
@@ -55,7 +60,7 @@ impl Queue {
         file: DeviceFile<'_>,
         response: &QpResponse,
         (buffer, shape): (Buffer<2>, Shape),
-        member: Shared<Member>,
+        (member, link): (Shared<Member>, Link),
         signal_all: bool,
     ) -> Result<Self> {
         let doorbell = context.doorbell(file, response.sq_db_offset, response.sq_db_rec_addr)?;
@@ -67,6 +72,7 @@ impl Queue {
                 ..context.push
             },
             atomics: response.atomic_supported != 0,
+            flushing: false,
             ring: SendQueue::new(
                 SendRing::new(buffer, member.clone()),
                 shape,
@@ -78,14 +84,36 @@ impl Queue {
                 push: context.window.register(0)?,
                 doorbell,
             },
+            link,
         })
     }
 
+    pub(crate) fn start_flushing(&mut self) {
+        self.flushing = true;
+    }
+
+    #[cold]
+    fn commit_to_flush(&mut self) {
+        if self.ring.commit(&self.member.send).is_some() {
+            self.link.flush();
+        }
+    }
+
     pub(crate) fn reset(&mut self) {
+        self.flushing = false;
         self.ring.lift(&self.member.send);
-        self.ring.reset(&self.member.send);
+        self.link.reset(|| self.ring.reset(&self.member.send));
         self.window.record(self.ring.doorbell(&self.member.send));
     }
+}
+
+/// The error for a request that `hsi` has not taken. `limit` is what an invalid one has passed.
+#[cold]
+fn refusal(error: PostError, limit: core::fmt::Arguments<'_>) -> Errno {
+    if error == PostError::Invalid {
+        log!(BEYOND_LIMITS, "{limit}");
+    }
+    error.into()
 }
 
 impl ibverbs::SendQueue for Queue {
@@ -117,9 +145,15 @@ impl ibverbs::SendQueue for Queue {
         operation: Operation,
         sges: impl ExactSizeIterator<Item = Sge> + Clone,
     ) -> Result {
-        Ok(self
-            .ring
-            .transfer(&self.member.send, request, operation, sges)?)
+        self.ring
+            .transfer(&self.member.send, request, operation, sges.clone())
+            .map_err(|error| {
+                let bytes: u64 = sges.map(|sge| u64::from(sge.length)).sum();
+                refusal(
+                    error,
+                    format_args!("a message has at most {MAX_MESSAGE} bytes, not {bytes}"),
+                )
+            })
     }
 
     #[inline(always)]
@@ -154,9 +188,9 @@ impl ibverbs::SendQueue for Queue {
             );
             return Err(Errno::INVALID);
         }
-        Ok(self
-            .ring
-            .atomic(&self.member.send, request, atomic, target, sges)?)
+        self.ring
+            .atomic(&self.member.send, request, atomic, target, sges)
+            .map_err(|error| refusal(error, format_args!("an atomic operation has exactly 1 SGE")))
     }
 
     fn invalidate(&mut self, request: Request, key: u32) -> Result {
@@ -164,11 +198,22 @@ impl ibverbs::SendQueue for Queue {
     }
 
     fn bind(&mut self, request: Request, binding: Binding) -> Result {
-        Ok(self.ring.bind(&self.member.send, request, binding)?)
+        let length = binding.length;
+        self.ring
+            .bind(&self.member.send, request, binding)
+            .map_err(|error| {
+                refusal(
+                    error,
+                    format_args!("a window has less than 2^40 bytes, not {length}"),
+                )
+            })
     }
 
     #[inline(always)]
     fn commit(&mut self) {
+        if self.flushing {
+            return self.commit_to_flush();
+        }
         self.ring
             .commit_and_push(&self.member.send, &self.push, &self.window);
     }

@@ -5,35 +5,40 @@
 use core::sync::atomic::Ordering::Relaxed;
 
 use hsi::abi::{SrqRequest, SrqResponse};
+use hsi::limits::{MAX_DEPTH, MAX_SGES};
 use hsi::{Sge, Shape, SharedLedger, SharedQueue};
-use ibverbs::{barrier, page_bytes, Buffer, Control, CreateSrq, Errno, Result, Shared};
+use ibverbs::{barrier, page_bytes, Buffer, CreateSrq, Errno, Result, Shared};
 
 use crate::context::Context;
 use crate::members::{Demand, Member, SharedAccount};
-use crate::ring::{allocate, Resource};
+use crate::qp::check_limit;
+use crate::ring::{allocate, log_refusal, Resource};
 
 pub(crate) struct Queue {
     ring: SharedQueue<Buffer<2>>,
     /// Where firmware reads the producer counts. The C driver needs them at the start of a page.
     producers: Buffer<2>,
-    pub(crate) account: Shared<SharedAccount>,
+    account: Shared<SharedAccount>,
 }
 
 pub(crate) fn create(
     context: &Context,
     command: &mut CreateSrq<'_, Context>,
-    control: &mut Control,
-) -> Result<(Queue, u32)> {
+) -> Result<(Queue, Shared<SharedAccount>, u32)> {
     let (depth, sges) = (command.depth, command.sges);
-    let shape =
-        Shape::shared(depth, sges).filter(|_| (1..=context.limits.max_srq_wr).contains(&depth));
-    let shape = shape.ok_or_else(|| {
-        log!(
-            BEYOND_LIMITS,
-            "an SRQ cannot have {depth} receives of {sges} SGEs"
-        );
-        Errno::INVALID
-    })?;
+    check_limit(
+        "an SRQ",
+        "max_wr",
+        depth,
+        context.limits.max_srq_wr.min(MAX_DEPTH),
+    )?;
+    check_limit("an SRQ", "max_sge", sges, MAX_SGES)?;
+    let shape = Shape::shared(depth, sges)
+        .filter(|_| depth != 0)
+        .ok_or_else(|| {
+            log!(BEYOND_LIMITS, "an SRQ has a max_wr of at least 1, not 0");
+            Errno::INVALID
+        })?;
     let account = Shared::new(SharedAccount {
         ledger: SharedLedger::new(),
         depth,
@@ -51,30 +56,36 @@ pub(crate) fn create(
         srq_len,
     };
 
-    let response: SrqResponse = match command.xrc_cq {
-        None => command.execute(request)?,
+    let xrc_cq = command.xrc_cq;
+    let mut execute = || -> Result<SrqResponse> {
+        command
+            .execute(request)
+            .inspect_err(|error| log_refusal("an SRQ", srq_len, error))
+    };
+    let response = match xrc_cq {
+        None => execute()?,
         Some(cq) => {
-            let member = Member::new(None, None, Some(account.clone()))?;
-            cq.with(control, |cq| cq.members.reserve(&Demand::Own(depth)))?;
-            let joined = command.execute(request).and_then(|response: SrqResponse| {
+            let member = Member::new(None, None, Some(account.clone()), None)?;
+            cq.with(|cq| cq.reserve(&Demand::Own(depth)))?;
+            let joined = execute().and_then(|response| {
                 member.number.store(response.srq_id.into(), Relaxed);
-                cq.with(control, |cq| {
+                cq.with(|cq| {
                     // One that still has the id is gone from the kernel, and its destroyer is yet to get here.
                     cq.evict_xrc(response.srq_id);
                     cq.members.add_xrc(response.srq_id, member)
                 })
                 .map(|()| response)
             });
-            joined
-                .inspect_err(|_| cq.with(control, |cq| cq.members.release(&Demand::Own(depth))))?
+            joined.inspect_err(|_| cq.with(|cq| cq.members.release(&Demand::Own(depth))))?
         }
     };
     Ok((
         Queue {
             ring: SharedQueue::new(buffer, shape),
             producers,
-            account,
+            account: account.clone(),
         },
+        account,
         response.srq_id.into(),
     ))
 }

@@ -207,3 +207,13 @@ extern "C" fn ibv_cmd_alloc_pd() -> c_int {
 extern "C" fn ibv_cmd_modify_qp() -> c_int {
     0
 }
+
+#[no_mangle]
+extern "C" fn ibv_cmd_query_qp() -> c_int {
+    0
+}
+
+#[no_mangle]
+extern "C" fn ibv_cmd_req_notify_cq() -> c_int {
+    0
+}

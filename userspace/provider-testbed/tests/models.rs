@@ -28,6 +28,10 @@ fn spawn<S: Send + Sync + 'static, T: Send + 'static>(
 
 /// Runs `body` with two new CQs, in each order with up to three preemptions.
 fn model(body: impl Fn(&Bed, &[Arc<Cq>; 2]) + Send + Sync + 'static) {
+    model_with_flags(0, body);
+}
+
+fn model_with_flags(flags: u32, body: impl Fn(&Bed, &[Arc<Cq>; 2]) + Send + Sync + 'static) {
     // The provider is part of this program, whose name is empty to `dlopen`.
     thread_local!(static BED: Bed = Bed::new(""));
     let mut model = loom::model::Builder::new();
@@ -37,7 +41,7 @@ fn model(body: impl Fn(&Bed, &[Arc<Cq>; 2]) + Send + Sync + 'static) {
     model.check(move || {
         let run = spawn(&body, |body| {
             BED.with(|bed| {
-                let cqs = [(); 2].map(|()| Arc::new(bed.cq(1, Some(0)).unwrap()));
+                let cqs = [(); 2].map(|()| Arc::new(bed.cq(1, Some(flags)).unwrap()));
                 body(bed, &cqs);
                 cqs.map(|cq| Arc::into_inner(cq).unwrap().destroy());
             })
@@ -202,7 +206,21 @@ fn a_scrub_takes_only_its_own_entries_from_under_a_poller() {
 }
 
 #[test]
-fn arming_waits_for_a_poll_of_another_thread_but_not_for_its_own() {
+fn qps_come_and_go_beside_the_one_poller() {
+    for poll in POLLS {
+        model_with_flags(IBV_CREATE_CQ_ATTR_SINGLE_THREADED, move |bed, [cq, _]| {
+            let qp = new_qp(bed, cq, 1);
+            qp.send(&mut writes(1, 7)).unwrap();
+            cq.write(qp.sent(1, 0));
+            let poller = spawn(cq, move |cq| poll.ids(cq));
+            drop(new_qp(bed, cq, 1));
+            assert_eq!(poller.join().unwrap(), [7]);
+        });
+    }
+}
+
+#[test]
+fn any_thread_can_arm_during_a_poll() {
     model(|bed, [cq, _]| {
         let qp = new_qp(bed, cq, 1);
         qp.send(&mut writes(1, 0)).unwrap();
@@ -215,11 +233,11 @@ fn arming_waits_for_a_poll_of_another_thread_but_not_for_its_own() {
 }
 
 #[test]
-fn an_srq_gets_each_place_back_once_from_a_poll_and_a_scrub() {
+fn an_srq_gets_each_place_back_once_from_two_cqs() {
     model(|bed, cqs| {
         let srq = bed.srq(2);
         let post = || srq.receive(&mut Receives::new(1, &[8])).is_ok();
-        let [polled, scrubbed] = cqs.each_ref().map(|cq| {
+        let [polled, reset] = cqs.each_ref().map(|cq| {
             let options = QpOptions {
                 depth: 1,
                 srq: Some(&srq),
@@ -231,12 +249,13 @@ fn an_srq_gets_each_place_back_once_from_a_poll_and_a_scrub() {
             qp
         });
         let poller = spawn(&cqs[0], |cq| Poll::One.ids(cq));
-        let scrubber = spawn(&scrubbed, Qp::reset);
+        reset.reset();
+        let other = spawn(&cqs[1], |cq| Poll::One.ids(cq));
         let early = usize::from(post());
         assert_eq!(poller.join().unwrap(), [7]);
-        scrubber.join().unwrap();
+        assert_eq!(other.join().unwrap(), [7]);
         assert_eq!(early + (0..3).filter(|_| post()).count(), 2);
-        drop((polled, scrubbed));
+        drop((polled, reset));
         srq.destroy(&mut || {});
     });
 }

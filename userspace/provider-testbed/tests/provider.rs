@@ -175,7 +175,7 @@ fn a_dropped_batch_does_not_open_a_closed_queue() {
 }
 
 #[test]
-fn posts_and_polls_fail_once_the_fatal_event_has_been_read() {
+fn posts_fail_and_requests_are_flushed_once_the_fatal_event_has_been_read() {
     let unlocked = QpOptions {
         unlocked: true,
         ..options(4)
@@ -184,17 +184,29 @@ fn posts_and_polls_fail_once_the_fatal_event_has_been_read() {
     let (srq, mut receives) = (bed.xrc_srq(&cq), Receives::new(1, &[8]));
     drop(bed.qp(&cq, unlocked));
     bed.read_event(IBV_EVENT_PORT_ERR);
-    assert_eq!(qp.build(&writes(1), true), 0);
+    assert_eq!(qp.build(&writes(3), true), 0);
+    qp.receive(&mut Receives::new(1, &[8])).unwrap();
     assert_eq!(cq.poll_codes(), [0, ENOENT]);
+    cq.write(qp.sent(1, 0));
 
     bed.read_event(IBV_EVENT_DEVICE_FATAL);
+    let (mut polled, mut out) = (Vec::new(), [Wc::default(); 9]);
+    cq.poll_extended(2, |id, status| polled.push((id, status)));
+    let count = cq.poll(&mut out);
+    polled.extend(out[..count].iter().map(|wc| (wc.wr_id, wc.status)));
+    let flushed = |id| (id, IBV_WC_WR_FLUSH_ERR);
+    assert_eq!(
+        polled,
+        [(0, IBV_WC_SUCCESS), flushed(1), flushed(2), flushed(0)]
+    );
+
     let later = (bed.cq(1, Some(0)).unwrap(), bed.qp(&cq, unlocked).unwrap());
     for (cq, qp) in [(cq, qp), later] {
         let records = bed.qp_records(&qp);
         assert_eq!(qp.send(&mut writes(2)), Err((EIO, 0)));
         assert_eq!(qp.build(&writes(2), true), EIO);
         assert_eq!(qp.receive(&mut receives), Err((EIO, 0)));
-        assert_eq!(cq.poll_codes(), [-EIO, EIO]);
+        assert_eq!(cq.poll_codes(), [0, ENOENT]);
         assert_eq!(bed.qp_records(&qp), records);
     }
     assert_eq!(srq.receive(&mut receives), Err(EIO));

@@ -7,18 +7,20 @@ mod members;
 mod poller;
 mod shared;
 mod source;
+mod watch;
 
 pub(crate) use datagrams::Datagrams;
-pub(crate) use members::{Demand, Seat};
+pub(crate) use members::{Demand, Occupant, Seat};
 pub(crate) use poller::Berth;
-pub(crate) use shared::Shared;
-pub(crate) use source::{Ledger, Source, WorkQueue};
+pub(crate) use shared::{Generation, Shared};
+pub(crate) use source::{Ledger, Source, SrqUser, WorkQueue};
+pub(crate) use watch::ErrorWatch;
 
 use crate::{
     context::Recovery,
     device::{Caller, Device, Qedr},
     events::Subscription,
-    memory::{KernelRing, Ring},
+    memory::Ring,
     module_parameters,
 };
 use hsi::{abi, doorbell::CQ_OFFSET, CqShape, Reservations, CQE_BYTES};
@@ -31,42 +33,39 @@ use rdma::{
 pub(crate) struct Cq {
     pub(crate) shared: Arc<Shared>,
     capacity: u32,
+    /// The most entries that its work queues may reserve.
+    max_reserved: u32,
     vector: u8,
     window: u16,
-    ring_bytes: u32,
     recovery: Recovery,
     subscription: Subscription,
 }
 
 impl Cq {
-    /// Creates the CQ in firmware, on a `ring` of so many `slots`.
-    fn start(&mut self, window: &qed::Window, slots: u32, ring: Ring) -> Result<qed::CqId> {
-        let params = qed::CqParams {
-            handle: self.subscription.handle(),
-            slots,
-            vector: self.vector,
-        };
-        (self.window, self.ring_bytes) = (window.index(), ring.bytes());
-        let hardware = qed::Cq::new(window, params, ring)?;
-        let id = hardware.id();
-        self.shared.members.lock().hardware = Some(hardware);
-        Ok(id)
-    }
-
     fn start_for_program(&mut self, device: &Device, init: &Init, caller: Caller<'_>) -> Result {
         let request: abi::CqRequest = caller.udata.request(abi::CqRequest::SIZE)?;
         let shape = CqShape::new(init.entries, PAGE_SIZE).ok_or(EINVAL)?;
-        // The provider works out the same size. With the flag, it keeps the reservations itself and
-        // says by the length how much it needs for them.
+        // The provider works out the same size. With the flag, it says by the length how much it
+        // wants for reservations.
         let bytes = match init.ignore_overrun {
             true => request.len & kernel::page::PAGE_MASK as u64,
             false => request.len.min(shape.ring_bytes() as u64),
         };
         let ring = Ring::user(device, request.addr, bytes, shape.ring_bytes())?;
-        let slots = (usize::try_from(bytes)? / CQE_BYTES).try_into()?;
+        let slots: u32 = (usize::try_from(bytes)? / CQE_BYTES).try_into()?;
 
         self.capacity = shape.capacity();
-        let id = self.start(&caller.context.window, slots, ring)?;
+        let reservations = init
+            .ignore_overrun
+            .then(|| Reservations::for_ring(slots, self.capacity));
+        self.max_reserved = reservations.as_ref().map_or(u32::MAX, Reservations::free);
+        let window = &caller.context.window;
+        self.window = window.index();
+        let id = self
+            .shared
+            .members
+            .lock()
+            .add_ring(self, window, (ring, slots), reservations)?;
         self.recovery = Recovery::new::<u64>(&caller, CQ_OFFSET)?;
         caller.udata.respond(abi::CqResponse {
             db_offset: CQ_OFFSET,
@@ -76,34 +75,32 @@ impl Cq {
     }
 
     fn start_for_kernel(&mut self, device: &Device, init: &Init) -> Result {
-        let mut shape = CqShape::with_margin(init.entries, PAGE_SIZE).ok_or(EINVAL)?;
-        self.capacity = shape.capacity();
+        self.capacity = CqShape::with_margin(init.entries, PAGE_SIZE)
+            .ok_or(EINVAL)?
+            .capacity();
+        self.window = device.window.index();
         if init.ignore_overrun {
-            let setting = module_parameters::overrun_cqe.value();
-            let (large, reservations) =
-                Reservations::plan(self.capacity, setting, PAGE_SIZE).ok_or(EINVAL)?;
-            shape = large;
-            self.shared.members.lock().reservations = Some(reservations);
+            self.max_reserved = module_parameters::overrun_cqe.value().max(self.capacity);
         }
-        let ring = KernelRing::new(device, shape.ring_bytes())?;
-        let lent = Ring::Kernel(ring.clone());
-        let id = self.start(&device.window, shape.entries(), lent)?;
-        let consumer = poller::Consumer::new(&device.window, id, ring, init.ignore_overrun)?;
-        self.shared.poller.lock().attach(consumer);
+        self.shared
+            .members
+            .lock()
+            .add_kernel_ring(device, self, self.capacity)?;
         Ok(())
     }
 }
 
 impl rdma::cq::Operations<Qedr> for Cq {
     fn create(device: &Device, init: Init, caller: Option<Caller<'_>>) -> Result<Self> {
+        device.check_limit("a CQ", "cqe", init.entries, hsi::limits::max_cqe(PAGE_SIZE))?;
         let shared = Shared::new(device, init.handle.clone(), caller.is_none())?;
         let mut cq = Self {
             subscription: Subscription::cq(&device.events, init.vector, &shared)?,
             shared,
             capacity: 0,
+            max_reserved: u32::MAX,
             vector: init.vector,
             window: 0,
-            ring_bytes: 0,
             recovery: Recovery::default(),
         };
         match caller {
@@ -124,25 +121,24 @@ impl rdma::cq::Operations<Qedr> for Cq {
     }
 
     fn arm(&self, arm: Arm) -> Result<bool> {
+        if !self.shared.is_kernel {
+            // A program arms its CQ by a doorbell. Its provider sends this command for the event that
+            // completions of its own making are due.
+            Shared::wake(&self.shared);
+            return Ok(false);
+        }
         Ok(self.shared.poller.lock().arm(arm))
     }
 
     fn describe(&self, details: &mut rdma::Details) -> Result {
         // QP1's are the driver's alone.
-        let Some(id) = self
-            .shared
-            .members
-            .lock()
-            .hardware
-            .as_ref()
-            .map(qed::Cq::id)
-        else {
+        let Some((id, ring_bytes)) = self.shared.members.lock().summary() else {
             return Ok(());
         };
         details.number(c"icid", u16::from(id).into())?;
         details.number(c"doorbell_window", self.window.into())?;
         details.number(c"vector", self.vector.into())?;
-        details.number(c"ring_bytes", self.ring_bytes)?;
+        details.number(c"ring_bytes", ring_bytes)?;
         self.subscription.describe(details)
     }
 }

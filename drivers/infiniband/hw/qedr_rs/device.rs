@@ -18,6 +18,7 @@ pub(crate) struct Qedr {
     pub(crate) events: Arc<Events>,
     /// The doorbells of kernel clients.
     pub(crate) window: Arc<qed::Window>,
+    pub(crate) error_watch: Arc<cq::ErrorWatch>,
     pub(crate) xrcds: domain::XrcdNumbers,
     pub(crate) function: qed::Function,
 }
@@ -25,6 +26,7 @@ pub(crate) struct Qedr {
 impl Qedr {
     pub(crate) fn new(function: &qed::Function, events: Arc<Events>) -> Result<Self> {
         Ok(Self {
+            error_watch: cq::ErrorWatch::new(function, events.clone())?,
             events,
             window: Arc::new(qed::Window::new(function)?, GFP_KERNEL)?,
             xrcds: domain::XrcdNumbers::new()?,
@@ -34,6 +36,25 @@ impl Qedr {
 
     pub(crate) fn limits(&self) -> &qed::Limits {
         self.function.limits()
+    }
+
+    /// Refuses a value that is above its limit, and logs both.
+    pub(crate) fn check_limit<T: PartialOrd + fmt::Display>(
+        &self,
+        object: &str,
+        field: &str,
+        value: T,
+        limit: T,
+    ) -> Result {
+        if value > limit {
+            complain!(
+                self.function.device(),
+                BEYOND_LIMITS,
+                "{object} has a {field} of at most {limit}, not {value}"
+            );
+            return Err(EINVAL);
+        }
+        Ok(())
     }
 
     /// The reads and atomic operations that a QP can have under way, in each direction.

@@ -94,6 +94,14 @@ impl Events {
         }
     }
 
+    /// An XRC SRQ has had an error completion, which does not say which QP has failed.
+    pub(crate) fn xrc_target_may_have_failed(&self) {
+        let qps = self.qps.lock();
+        qps.values()
+            .filter(|qp| qp.is_xrc_target)
+            .for_each(qp::Shared::may_have_failed);
+    }
+
     pub(crate) fn waits_for_firmware(&self) -> bool {
         !self.firmware_is_late.load(Relaxed)
     }

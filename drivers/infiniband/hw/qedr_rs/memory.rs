@@ -4,7 +4,7 @@
 
 use crate::device::Device;
 use hsi::Element;
-use kernel::prelude::*;
+use kernel::{prelude::*, sync::Arc};
 use qed::PageList;
 use rdma::{
     umem::{Source, Umem},
@@ -14,7 +14,7 @@ use rdma::{
 /// A program's memory, with the list of its pages.
 pub(crate) struct Pinned {
     list: PageList,
-    _umem: Umem,
+    umem: Umem,
 }
 
 impl Pinned {
@@ -27,7 +27,7 @@ impl Pinned {
         let pages = umem.pages(page_shift);
         let list = allocate(pages.len())?;
         list.fill(pages)?;
-        Ok(Self { list, _umem: umem })
+        Ok(Self { list, umem })
     }
 }
 
@@ -47,8 +47,9 @@ pub(crate) fn pin(device: &Device, address: u64, length: u64) -> Result<Umem> {
 }
 
 /// A ring, as a firmware object owns it.
+#[derive(Clone)]
 pub(crate) enum Ring {
-    User(Pinned),
+    User(Arc<Pinned>),
     Kernel(KernelRing),
 }
 
@@ -59,11 +60,36 @@ impl Ring {
         const MOST: u64 = PageList::MAX_RING_PAGES as u64 * PAGE;
 
         if address % PAGE != 0 || !(least as u64..=MOST).contains(&length) {
+            complain!(
+                device.function.device(),
+                BEYOND_LIMITS,
+                "a ring starts on a page and here has from {least} to {MOST} bytes, not {length} at offset {}",
+                address % PAGE
+            );
             return Err(EINVAL);
         }
         let umem = pin(device, address, length)?;
         let allocate = |pages| PageList::for_ring(device.function.device(), pages);
-        Pinned::new(umem, PAGE.trailing_zeros(), allocate).map(Self::User)
+        let pinned = Pinned::new(umem, PAGE.trailing_zeros(), allocate)?;
+        Ok(Self::User(Arc::new(pinned, GFP_KERNEL)?))
+    }
+
+    /// Copies one of its pages, which others may be writing meanwhile.
+    pub(crate) fn read_page(&self, page: usize, to: &mut [u8; qed::PAGE_SIZE]) -> Result {
+        match self {
+            Self::User(pinned) => pinned.umem.read(page.wrapping_mul(qed::PAGE_SIZE), to),
+            Self::Kernel(ring) => {
+                let words = page.wrapping_mul(qed::PAGE_SIZE / size_of::<u64>())..usize::MAX;
+                for (bytes, index) in to.chunks_exact_mut(size_of::<u64>()).zip(words) {
+                    let word = ring.0.read::<1>(index, 0).ok_or(EINVAL)?;
+                    bytes
+                        .iter_mut()
+                        .zip(word.to_le_bytes())
+                        .for_each(|(to, from)| *to = from);
+                }
+                Ok(())
+            }
+        }
     }
 
     /// Its size. It has at most [`PageList::MAX_RING_PAGES`] pages, so that fits.
@@ -75,7 +101,7 @@ impl Ring {
 impl AsRef<PageList> for Ring {
     fn as_ref(&self) -> &PageList {
         match self {
-            Self::User(pinned) => pinned.as_ref(),
+            Self::User(pinned) => &pinned.list,
             Self::Kernel(ring) => ring.0.as_ref(),
         }
     }

@@ -12,6 +12,7 @@
 //! 3. A table of [`events`], then the client's handlers that it leads to.
 //! 4. A work queue's producer, or QP1's queues.
 //! 5. A CQ's poller.
+//! 6. An SRQ's producer.
 
 #![forbid(unsafe_code)]
 #![warn(
@@ -72,7 +73,7 @@ struct QedrRs {
 impl kernel::Module for QedrRs {
     fn init(_module: &'static ThisModule) -> Result<Self> {
         let overrun_cqe = module_parameters::overrun_cqe.value();
-        if overrun_cqe == 0 || hsi::Reservations::plan(1, overrun_cqe, PAGE_SIZE).is_none() {
+        if overrun_cqe == 0 || hsi::Reservations::plan(overrun_cqe, PAGE_SIZE).is_none() {
             pr_err!(
                 "{}: overrun_cqe={overrun_cqe} is not from 1 to about {}\n",
                 Show(ids::BAD_PARAMETER),

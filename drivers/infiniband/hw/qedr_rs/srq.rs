@@ -2,28 +2,30 @@
 
 //! Shared receive queues, ordinary and XRC.
 
+mod journal;
+
+pub(crate) use journal::Journal;
+
 use crate::{
+    cq::{Demand, Occupant, Seat},
     device::{Caller, Device, Qedr},
     events::Subscription,
     memory::{self, KernelRing, Ring},
-    qp::{buffers, refusal},
 };
-use hsi::{abi, Shape, SharedLedger, SharedQueue};
+use hsi::{abi, Shape};
 use kernel::{
     dma::DmaAddress,
     prelude::*,
     sync::{
         atomic::{Atomic, Relaxed},
-        barrier::{dma_mb, Write},
         Arc,
     },
 };
-use kernel_ext::{lock::SpinLockIrqSave, new_spinlock_irqsave};
 use qed::{srq::SrqId, PageList};
 use rdma::{
     srq::{Capacity, Event, Init},
     umem::Umem,
-    wr::{Pool, ReceiveList},
+    wr::ReceiveList,
 };
 
 /// The size of the largest request: a header and its buffers.
@@ -44,12 +46,6 @@ impl Shared {
     pub(crate) fn ran_empty(&self) {
         self.client.raise(Event::Error);
     }
-}
-
-/// The outstanding requests of a kernel client's SRQ, which the CQs of its QPs retire.
-pub(crate) struct Journal {
-    pub(crate) ledger: SharedLedger,
-    pub(crate) pool: Pool,
 }
 
 /// Where firmware reads the two producer counts, which take up one word.
@@ -91,54 +87,13 @@ impl AsRef<PageList> for Memory {
     }
 }
 
-/// What a kernel client posts through.
-struct Producer {
-    queue: Pin<KBox<SpinLockIrqSave<SharedQueue<KernelRing>>>>,
-    counts: qed::Ring,
-    journal: Arc<Journal>,
-}
-
-impl Producer {
-    fn new(device: &Device, shape: Shape, client: &rdma::srq::Handle) -> Result<(Self, Memory)> {
-        let ring = KernelRing::for_work(device, shape)?;
-        let counts = qed::Ring::new(device.function.device(), 1)?;
-        let memory = Memory {
-            ring: Ring::Kernel(ring.clone()),
-            counts: Counts::Kernel(counts.clone()),
-        };
-        let journal = Journal {
-            ledger: SharedLedger::new(),
-            pool: Pool::new(client.clone(), shape.depth())?,
-        };
-        let producer = Self {
-            queue: KBox::pin_init(
-                new_spinlock_irqsave!(SharedQueue::new(ring, shape)),
-                GFP_KERNEL,
-            )?,
-            counts,
-            journal: Arc::new(journal, GFP_KERNEL)?,
-        };
-        Ok((producer, memory))
-    }
-
-    fn post(&self, requests: &mut ReceiveList<'_>) -> Result {
-        let Journal { ledger, pool } = &*self.journal;
-        let mut queue = self.queue.lock();
-        let result = requests.post_shared(pool, |ticket, sges| {
-            queue.post(ledger, ticket, buffers(sges)).map_err(refusal)
-        });
-        let counts = queue.commit(ledger);
-        dma_mb(Write);
-        self.counts.write(0, [counts]);
-        result
-    }
-}
-
 pub(crate) struct Srq {
     // Dropped in this order.
     _subscription: Subscription,
     hardware: qed::srq::Srq<Memory>,
-    producer: Option<Producer>,
+    /// An XRC SRQ's.
+    _seat: Option<Seat>,
+    journal: Option<Arc<Journal>>,
     shared: Arc<Shared>,
     capacity: Capacity,
     ring_bytes: u32,
@@ -151,7 +106,7 @@ impl Srq {
 
     /// The journal of a kernel client's SRQ.
     pub(crate) fn journal(&self) -> Result<Arc<Journal>> {
-        Ok(self.producer.as_ref().ok_or(EINVAL)?.journal.clone())
+        self.journal.clone().ok_or(EINVAL)
     }
 }
 
@@ -159,23 +114,37 @@ impl rdma::srq::Operations<Qedr> for Srq {
     fn create(device: &Device, init: Init<'_, Qedr>, caller: Option<Caller<'_>>) -> Result<Self> {
         let Capacity { requests, sges } = init.capacity;
         let limits = device.limits();
-        let shape = Shape::shared(requests, sges)
-            .filter(|_| requests <= limits.max_srq_wr && sges <= limits.max_srq_sge)
-            .ok_or(EINVAL)?;
-        let (producer, memory) = match &caller {
+        device.check_limit("an SRQ", "max_wr", requests, limits.max_srq_wr)?;
+        device.check_limit("an SRQ", "max_sge", sges, limits.max_srq_sge)?;
+        let shape = Shape::shared(requests, sges).ok_or(EINVAL)?;
+        let (journal, memory) = match &caller {
             Some(caller) => (None, Memory::user(device, caller)?),
             None if init.xrc.is_some() => return Err(EOPNOTSUPP),
             None => {
-                Producer::new(device, shape, &init.handle).map(|(it, memory)| (Some(it), memory))?
+                let (ring, counts) = (
+                    KernelRing::for_work(device, shape)?,
+                    qed::Ring::new(device.function.device(), 1)?,
+                );
+                let journal = Journal::new(shape, ring.clone(), counts.clone(), &init.handle)?;
+                let (ring, counts) = (Ring::Kernel(ring), Counts::Kernel(counts));
+                (Some(journal), Memory { ring, counts })
             }
         };
+        let demand = Demand {
+            depth: shape.depth(),
+            srq: None,
+        };
+        let seat = init
+            .xrc
+            .map(|(_, cq)| Seat::new(device, cq, Occupant::XrcSrq, demand))
+            .transpose()?;
         let params = qed::srq::Params {
             pd: init.pd.id(),
             producers: memory.counts_address()?,
-            xrc: match init.xrc {
-                Some((domain, cq)) => Some((domain.id, cq.shared.id()?)),
-                None => None,
-            },
+            xrc: init
+                .xrc
+                .zip(seat.as_ref())
+                .map(|((domain, _), seat)| (domain.id, seat.cq_id)),
         };
         let shared = Shared {
             client: init.handle,
@@ -187,7 +156,8 @@ impl rdma::srq::Operations<Qedr> for Srq {
         let srq = Self {
             _subscription: Subscription::srq(&device.events, hardware.id(), &shared)?,
             hardware,
-            producer,
+            _seat: seat,
+            journal,
             shared,
             capacity: Capacity {
                 requests: shape.depth(),
@@ -226,7 +196,7 @@ impl rdma::srq::Operations<Qedr> for Srq {
     }
 
     fn post(&self, requests: &mut ReceiveList<'_>) -> Result {
-        self.producer.as_ref().ok_or(EINVAL)?.post(requests)
+        self.journal.as_ref().ok_or(EINVAL)?.post(requests)
     }
 
     fn describe(&self, details: &mut rdma::Details) -> Result {

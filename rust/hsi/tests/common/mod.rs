@@ -40,6 +40,11 @@ impl Random {
     }
 }
 
+thread_local! {
+    /// The words that have been read from any CQ's ring.
+    pub static CQ_READS: Cell<usize> = Cell::default();
+}
+
 /// A ring that panics on an index that is out of range.
 #[derive(Clone)]
 pub struct Memory<const N: usize>(pub Rc<[Cell<[u64; N]>]>);
@@ -75,6 +80,7 @@ impl CqRing for Memory<4> {
     }
 
     fn read(&self, index: usize, word: usize) -> u64 {
+        CQ_READS.set(CQ_READS.get() + 1);
         self.0[index].get()[word]
     }
 
@@ -93,6 +99,7 @@ pub struct Books {
     pub send: Ledger<Vec<Slot>>,
     pub receive: Ledger<Vec<Slot>>,
     pub shared: SharedLedger,
+    newest: [NewestEntry; 2],
 }
 
 impl Owner for Books {
@@ -108,6 +115,10 @@ impl Owner for Books {
 
     fn shared(&self) -> Option<&SharedLedger> {
         Some(&self.shared)
+    }
+
+    fn newest_entry(&self, direction: Direction) -> Option<&NewestEntry> {
+        Some(&self.newest[direction as usize])
     }
 }
 
@@ -199,14 +210,14 @@ impl Owners for Surroundings {
 pub struct Cq {
     pub queue: CompletionQueue<Memory<4>>,
     pub around: Surroundings,
-    ring: Memory<4>,
+    pub ring: Memory<4>,
     produced: usize,
 }
 
 impl Cq {
-    pub fn new(shape: CqShape, reserved: bool) -> Self {
+    pub fn new(shape: CqShape) -> Self {
         let ring = Memory::new(shape.ring_bytes());
-        let queue = CompletionQueue::new(ring.clone(), 9, Merge::Set, reserved);
+        let queue = CompletionQueue::new(ring.clone(), shape, 9, Merge::Set);
         Self {
             queue,
             around: Surroundings::default(),
@@ -217,7 +228,7 @@ impl Cq {
 
     /// A CQ whose ring is one page.
     pub fn small() -> Self {
-        Self::new(CqShape::new(100, PAGE).unwrap(), false)
+        Self::new(CqShape::new(100, PAGE).unwrap())
     }
 
     pub fn qp(&mut self, depth: u32) -> Qp {
@@ -232,6 +243,7 @@ impl Cq {
             send: ledger(shapes[0]),
             receive: ledger(shapes[1]),
             shared: SharedLedger::new(),
+            newest: Default::default(),
         });
         let table = &mut self.around.table;
         table.grow((0..=table.capacity()).map(|_| Entry::default()).collect());
@@ -247,6 +259,14 @@ impl Cq {
             shared: SharedQueue::new(rings[2].clone(), shapes[2]),
             rings,
         }
+    }
+
+    /// Removes the entries of one of the QP's queues, and gives the ids of those of its SRQ.
+    pub fn scrub(&mut self, qp: &Qp, direction: Direction) -> Vec<u64> {
+        let mut lost = Vec::new();
+        self.queue
+            .scrub(&self.around, &qp.books, direction, |id| lost.push(id));
+        lost
     }
 
     /// The entries that firmware can write, going by the doorbells that it has had.

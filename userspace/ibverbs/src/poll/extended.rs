@@ -1,6 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 
 //! Extended polling: the calls from `ibv_start_poll` to `ibv_end_poll`.
+//!
+//! Between those the thread is in the CQ's *section*, which covers the current completion. The ring's
+//! lock is taken only within each call, so that other verbs never wait for the program.
 
 use core::ffi::c_int;
 
@@ -39,18 +42,15 @@ impl Current {
     }
 }
 
-/// Fills in the extended polling calls. `threaded` must say whether the CQ needs its lock.
-pub(crate) fn extend<T: CompletionQueue>(
-    cq: &mut sys::ibv_cq_ex,
-    threaded: bool,
-    ignore_overrun: bool,
-) {
+/// Fills in the extended polling calls. `threaded` must be what [`CqData::new`](super::CqData::new)
+/// gets.
+pub(crate) fn extend<T: CompletionQueue>(cq: &mut sys::ibv_cq_ex, threaded: bool) {
     macro_rules! readers {
         ($($reader:ident -> $type:ty = $read:expr;)*) => {$(
             unsafe extern "C" fn $reader<T: CompletionQueue>(cq: Header) -> $type {
                 let read: fn(&Current) -> $type = $read;
                 // SAFETY: The verbs contract: the calling thread is in the CQ's section.
-                read(unsafe { &*CqObject::<T>::of(cq).current.get() })
+                read(unsafe { CqObject::<T>::of(cq).current.held() })
             }
             cq.$reader = Some($reader::<T>);
         )*};
@@ -67,54 +67,70 @@ pub(crate) fn extend<T: CompletionQueue>(
         read_sl -> u8 = |_| 0;
         read_dlid_path_bits -> u8 = |_| 0;
     }
-    cq.next_poll = Some(if ignore_overrun {
-        next_poll::<T, true>
-    } else {
-        next_poll::<T, false>
-    });
     if threaded {
-        cq.start_poll = Some(start_poll::<T, true>);
-        cq.end_poll = Some(end_poll::<T, true>);
-    } else {
         cq.start_poll = Some(start_poll::<T, false>);
+        cq.next_poll = Some(next_poll::<T, false>);
         cq.end_poll = Some(end_poll::<T, false>);
+    } else {
+        cq.start_poll = Some(start_poll::<T, true>);
+        cq.next_poll = Some(next_poll::<T, true>);
+        cq.end_poll = Some(end_poll::<T, true>);
     }
 }
 
-unsafe extern "C" fn start_poll<T: CompletionQueue, const THREADED: bool>(
+unsafe extern "C" fn start_poll<T: CompletionQueue, const BIASED: bool>(
     header: Header,
     asked: *mut sys::ibv_poll_cq_attr,
 ) -> c_int {
-    // SAFETY: The verbs contract. A section of a lock that is not needed starts by itself.
+    // SAFETY: The verbs contract. The section of a CQ with one poller starts by itself.
     unsafe {
         let cq = CqObject::<T>::of(header);
         if (*asked).comp_mask != 0 {
             return libc::EINVAL;
         }
-        if cq.watch.is_empty::<THREADED>() {
-            return libc::ENOENT;
+        let empty = match BIASED {
+            true => cq.watch.is_empty::<false>(),
+            false => cq.watch.is_empty::<true>(),
+        };
+        match empty {
+            true => libc::ENOENT,
+            false => enter::<T, BIASED>(header),
         }
-        if !THREADED
-            && cq.queue.held().next_sent::<true>(
-                #[inline(always)]
-                |sent| show(cq, sent),
-            )
-        {
-            return 0;
-        }
-        start_slowly::<T>(header)
     }
 }
 
-#[inline(never)]
-unsafe extern "C" fn start_slowly<T: CompletionQueue>(cq: Header) -> c_int {
-    // SAFETY: The verbs contract, and this thread is in the section after `enter`. The program
-    // ends it only after a success. A lock that is not needed can be left too.
+/// `ibv_start_poll` on a device that has gone.
+pub(crate) unsafe extern "C" fn start_poll_after_failure<T: CompletionQueue>(
+    header: Header,
+    _: *mut sys::ibv_poll_cq_attr,
+) -> c_int {
+    // SAFETY: The verbs contract: the CQ is an extended one, so `extend` has set these calls.
     unsafe {
-        CqObject::<T>::of(cq).queue.enter();
-        let code = next_poll::<T, true>(cq);
+        let cq = CqObject::<T>::of(header);
+        cq.with(T::flush_all);
+        match cq.queue.is_biased() {
+            true => enter::<T, true>(header),
+            false => enter::<T, false>(header),
+        }
+    }
+}
+
+/// Starts the section, and stays in it if there is a completion.
+#[inline(never)]
+unsafe extern "C" fn enter<T: CompletionQueue, const BIASED: bool>(header: Header) -> c_int {
+    // SAFETY: The verbs contract, and this thread is in the section after `enter`. The program
+    // ends it only after a success.
+    unsafe {
+        let current = &CqObject::<T>::of(header).current;
+        if !BIASED {
+            if current.is_in_section() {
+                return libc::EBUSY;
+            }
+            current.enter();
+        }
+        let code = next_poll::<T, BIASED>(header);
         if code != 0 {
-            end_poll::<T, true>(cq);
+            end_poll::<T, BIASED>(header);
         }
         code
     }
@@ -139,7 +155,7 @@ unsafe fn show<T>(cq: &CqObject<T>, shown: WorkCompletion) {
     let current = unsafe {
         (*cq.header()).wr_id = completion.id;
         (*cq.header()).status = completion.status as u32;
-        &mut *cq.current.get()
+        cq.current.held()
     };
     (current.opcode, current.length) = (completion.opcode.number(), completion.length);
     current.qp = shown.qp.into();
@@ -150,31 +166,44 @@ unsafe fn show<T>(cq: &CqObject<T>, shown: WorkCompletion) {
 }
 
 /// Each kind of entry has a function of its own, which then has registers enough.
-unsafe extern "C" fn next_poll<T: CompletionQueue, const IGNORE_OVERRUN: bool>(
-    header: Header,
-) -> c_int {
-    // SAFETY: The verbs contract: the calling thread is in the CQ's section.
+unsafe extern "C" fn next_poll<T: CompletionQueue, const BIASED: bool>(header: Header) -> c_int {
+    // SAFETY: The verbs contract: the calling thread is in the CQ's section. The queue is used only
+    // under its lock, which each callee but the first takes over.
     unsafe {
         let cq = CqObject::<T>::of(header);
-        if cq.queue.held().next_sent::<IGNORE_OVERRUN>(
+        if !cq.queue.try_acquire_as::<BIASED>() {
+            return lock_and_next::<T>(header);
+        }
+        if cq.queue.held().next_sent(
             #[inline(always)]
             |sent| show(cq, sent),
         ) {
+            cq.queue.release_as::<BIASED>();
             return 0;
         }
         next_received::<T>(header)
     }
 }
 
+#[cold]
+unsafe extern "C" fn lock_and_next<T: CompletionQueue>(header: Header) -> c_int {
+    // SAFETY: The verbs contract: the calling thread is in the CQ's section. It then has the lock.
+    unsafe {
+        CqObject::<T>::of(header).queue.acquire();
+        next_slowly::<T>(header)
+    }
+}
+
 #[inline(never)]
 unsafe extern "C" fn next_received<T: CompletionQueue>(header: Header) -> c_int {
-    // SAFETY: The verbs contract: the calling thread is in the CQ's section.
+    // SAFETY: The calling thread is in the CQ's section, and holds its lock.
     unsafe {
         let cq = CqObject::<T>::of(header);
         if cq.queue.held().next_received(
             #[inline(always)]
             |received| show(cq, received),
         ) {
+            cq.queue.release();
             return 0;
         }
         next_slowly::<T>(header)
@@ -183,7 +212,7 @@ unsafe extern "C" fn next_received<T: CompletionQueue>(header: Header) -> c_int 
 
 #[inline(never)]
 unsafe extern "C" fn next_slowly<T: CompletionQueue>(header: Header) -> c_int {
-    // SAFETY: The verbs contract: the calling thread is in the CQ's section.
+    // SAFETY: The calling thread is in the CQ's section, and holds its lock.
     unsafe {
         let cq = CqObject::<T>::of(header);
         let queue = cq.queue.held();
@@ -193,6 +222,7 @@ unsafe extern "C" fn next_slowly<T: CompletionQueue>(header: Header) -> c_int {
         );
         // Only this way leads past the ring's end.
         cq.watch.follow(queue);
+        cq.queue.release();
         if found {
             0
         } else {
@@ -201,15 +231,20 @@ unsafe extern "C" fn next_slowly<T: CompletionQueue>(header: Header) -> c_int {
     }
 }
 
-unsafe extern "C" fn end_poll<T: CompletionQueue, const THREADED: bool>(cq: Header) {
-    // SAFETY: The verbs contract: the calling thread is in the CQ's section.
+unsafe extern "C" fn end_poll<T: CompletionQueue, const BIASED: bool>(cq: Header) {
+    // SAFETY: The verbs contract: the calling thread is in the CQ's section, which ends here. The
+    // queue is used only under its lock.
     unsafe {
         let cq = CqObject::<T>::of(cq);
+        if !cq.queue.try_acquire_as::<BIASED>() {
+            cq.queue.acquire();
+        }
         let queue = cq.queue.held();
         cq.watch.move_to(queue.watch().0);
         queue.report();
-        if THREADED {
-            cq.queue.leave();
+        cq.queue.release_as::<BIASED>();
+        if !BIASED {
+            cq.current.leave();
         }
     }
 }

@@ -13,9 +13,10 @@ use core::slice;
 use hsi::limits::{MAX_INLINE, MAX_SGES};
 use hsi::{Atomic, Operation, Remote, Request};
 
+use super::not_ready_to_send;
 use super::request::{array, binding, inline, sge};
-use crate::error::require;
-use crate::qp::QpObject;
+use crate::log::refused;
+use crate::qp::{has_failed_unnoticed, QpObject};
 use crate::{Errno, Provider, Result, SendQueue};
 
 type Header = *mut sys::ibv_qp_ex;
@@ -64,7 +65,8 @@ impl Batch {
             (Some(Draft::Atomic(atomic, target)), Ok(sges)) => {
                 queue.atomic(self.request, atomic, target, sges)
             }
-            _ => Err(Errno::INVALID),
+            (_, Err(error)) => Err(error),
+            (None, _) => Err(out_of_turn()),
         };
         self.note(staged);
     }
@@ -76,6 +78,12 @@ impl Batch {
             self.gather(queue, Ok(&[]));
         }
     }
+}
+
+#[cold]
+fn out_of_turn() -> Errno {
+    let reason = "an ibv_wr_set_* call does not fit the QP, or the request before it";
+    refused(Errno::INVALID, format_args!("{reason}"))
 }
 
 /// The batch and the send queue.
@@ -250,7 +258,7 @@ unsafe extern "C" fn set_xrc_srqn<P: Provider>(qp: Header, number: u32) {
     let (xrc, (batch, queue)) = unsafe { (QpObject::<P>::of(qp).xrc, section::<P>(qp)) };
     let (ring, ledger) = queue.parts();
     if !xrc {
-        batch.note(Err(Errno::INVALID));
+        batch.note(Err(out_of_turn()));
     } else if batch.draft.is_some() {
         batch.request.xrc_srq = number;
     } else if ring.is_begun() {
@@ -317,10 +325,10 @@ unsafe extern "C" fn set_inline_data_list<P: Provider>(
     // SAFETY: The verbs contract, as for `set_inline_data`.
     unsafe {
         let (batch, queue) = off_lane::<P>(qp);
-        let (Some(Draft::Transfer(operation)), Ok(pieces)) =
-            (batch.draft.take(), array(pieces, count, MAX_INLINE))
-        else {
-            return batch.note(Err(Errno::INVALID));
+        let (operation, pieces) = match (batch.draft.take(), array(pieces, count, MAX_INLINE)) {
+            (Some(Draft::Transfer(operation)), Ok(pieces)) => (operation, pieces),
+            (_, Err(error)) => return batch.note(Err(error)),
+            _ => return batch.note(Err(out_of_turn())),
         };
         batch.note(inline(queue, batch.request, operation, pieces, |piece| {
             (piece.addr.cast(), piece.length)
@@ -362,9 +370,11 @@ unsafe extern "C" fn complete<P: Provider, const THREADED: bool>(qp: Header) -> 
 unsafe extern "C" fn complete_slowly<P: Provider>(qp: Header) -> c_int {
     // SAFETY: The verbs contract, as for `complete`. A lock that is not needed can be left too.
     unsafe {
+        if !section::<P>(qp).1.is_open() && !has_failed_unnoticed::<P>(qp.cast()) {
+            section::<P>(qp).0.note(Err(not_ready_to_send()));
+        }
         let (batch, queue) = off_lane::<P>(qp);
         batch.settle(queue);
-        batch.note(require(queue.is_open(), Errno::INVALID));
         let Some(error) = batch.error else {
             return complete::<P, true>(qp);
         };

@@ -12,6 +12,13 @@ use crate::qp::QpObject;
 use crate::srq::SrqObject;
 use crate::{Errno, Lock, Provider, ReceiveQueue};
 
+#[cold]
+fn not_ready_to_receive() -> Errno {
+    let reason =
+        "a QP takes receives only from INIT on, and only if it has a receive queue of its own";
+    crate::log::refused(Errno::INVALID, format_args!("{reason}"))
+}
+
 /// The short case comes first, and the rest is a tail call, so that it needs no stack frame.
 ///
 /// # Safety
@@ -59,7 +66,7 @@ unsafe extern "C" fn receive_list<Q: ReceiveQueue>(
     unsafe {
         lock.locked(|queue| {
             let Some(queue) = queue.as_mut().filter(|queue| queue.is_open()) else {
-                return refuse(wr, bad, Errno::INVALID);
+                return refuse(wr, bad, not_ready_to_receive());
             };
             let mut code = 0;
             while let Some(this) = wr.as_ref() {

@@ -7,7 +7,7 @@ use core::slice;
 use hsi::limits::{MAX_INLINE, MAX_SGES};
 use hsi::{Access, Atomic, Binding, Operation, Remote, Request, Sge, Transfer, Transfers};
 
-use crate::error::require;
+use crate::log::refused;
 use crate::{Errno, Result, SendQueue};
 
 // The opcodes that have short ways.
@@ -24,6 +24,21 @@ pub(super) fn sge(sge: &sys::ibv_sge) -> Sge {
     }
 }
 
+#[cold]
+#[inline(never)]
+fn too_many(count: usize, limit: u32) -> Errno {
+    let what = if limit == MAX_SGES {
+        "SGEs"
+    } else {
+        "bytes of inline data"
+    };
+    let count = count as isize;
+    refused(
+        Errno::INVALID,
+        format_args!("a request has at most {limit} {what}, not {count}"),
+    )
+}
+
 /// The program's array. More than `limit` items are refused before any is touched, and so is a
 /// negative count.
 ///
@@ -32,7 +47,9 @@ pub(super) fn sge(sge: &sys::ibv_sge) -> Sge {
 /// If `count` is from 1 to `limit`, that many items at `start` must be valid during `'a`.
 #[inline(always)]
 pub(super) unsafe fn array<'a, T>(start: *const T, count: usize, limit: u32) -> Result<&'a [T]> {
-    require(count <= limit as usize, Errno::INVALID)?;
+    if count > limit as usize {
+        return Err(too_many(count, limit));
+    }
     if count == 0 {
         // The pointer may then be null.
         return Ok(&[]);
@@ -62,7 +79,9 @@ pub(super) unsafe fn inline<T>(
     let total = pieces
         .iter()
         .fold(0usize, |total, piece| total.saturating_add(range(piece).1));
-    require(total <= MAX_INLINE as usize, Errno::INVALID)?;
+    if total > MAX_INLINE as usize {
+        return Err(too_many(total, MAX_INLINE));
+    }
     queue.inline_list(request, operation, pieces.iter().flat_map(bytes))
 }
 
@@ -77,10 +96,12 @@ pub(super) unsafe fn binding(
     // SAFETY: The caller's promise.
     let (mw, mr) = unsafe { mw.as_ref().zip(info.mr.as_ref()) }.ok_or(Errno::INVALID)?;
     // Only the lowest byte of a key is the program's to choose.
-    require(
+    ensure!(
         mw.type_ == sys::IBV_MW_TYPE_2 && (key ^ mw.rkey) >> 8 == 0,
-        Errno::INVALID,
-    )?;
+        INVALID,
+        "a bind needs a type 2 window, and may change only the low byte of its key {:#x}, not make it {key:#x}",
+        mw.rkey
+    );
     Ok(Binding {
         key,
         access: Access(info.mw_access_flags),
@@ -208,7 +229,12 @@ impl SendWr {
                     let bind = &(*wr).__bindgen_anon_2.bind_mw;
                     return queue.bind(request, binding(bind.mw, bind.rkey, &bind.bind_info)?);
                 }
-                _ => return Err(Errno::INVALID),
+                other => {
+                    return Err(refused(
+                        Errno::INVALID,
+                        format_args!("the adapter has no opcode {other}"),
+                    ))
+                }
             };
             let target = Remote {
                 address: (*operands).remote_addr,

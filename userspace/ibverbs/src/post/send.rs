@@ -7,10 +7,10 @@ use core::slice;
 
 use hsi::limits::MAX_INLINE;
 
-use super::refuse;
 use super::request::{run, SendWr, READ, SEND, WRITE};
-use crate::qp::QpObject;
-use crate::{Errno, Provider, SendQueue};
+use super::{not_ready_to_send, refuse};
+use crate::qp::{has_failed_unnoticed, QpObject};
+use crate::{Provider, SendQueue};
 
 type Bad = *mut *mut sys::ibv_send_wr;
 
@@ -125,6 +125,25 @@ unsafe extern "C" fn lock_and_send<P: Provider>(
     unsafe { send_list(qp, wr, bad) }
 }
 
+/// # Safety
+///
+/// As for [`send_list`].
+#[cold]
+unsafe extern "C" fn send_to_closed<P: Provider>(
+    qp: &QpObject<P>,
+    wr: *mut sys::ibv_send_wr,
+    bad: Bad,
+) -> c_int {
+    // SAFETY: The caller's promise.
+    unsafe {
+        qp.send.release();
+        match has_failed_unnoticed::<P>(qp.header().cast()) {
+            true => lock_and_send(qp, wr, bad),
+            false => refuse(wr, bad, not_ready_to_send()),
+        }
+    }
+}
+
 /// Posts any list, and releases the lock.
 ///
 /// # Safety
@@ -140,8 +159,7 @@ unsafe extern "C" fn send_list<P: Provider>(
     // SAFETY: The caller's promise.
     unsafe {
         let Some(queue) = qp.send.held().as_mut().filter(|queue| queue.is_open()) else {
-            qp.send.release();
-            return refuse(wr, bad, Errno::INVALID);
+            return send_to_closed(qp, wr, bad);
         };
         while !wr.is_null() {
             let rest = match (*wr).opcode {

@@ -3,9 +3,9 @@
 //! The queues that a kernel client's CQ makes completions of. All is under the poller's lock.
 
 use super::datagrams::Datagrams;
-use crate::srq;
+use crate::{qp, srq};
 use core::cell::Cell;
-use hsi::Slot;
+use hsi::{Direction, NewestEntry, Slot};
 use kernel::{prelude::*, sync::Arc};
 use rdma::{
     wc::{self, Completion, Completions, Extra, Status},
@@ -29,6 +29,7 @@ pub(crate) struct WorkQueue {
     flushing: Cell<bool>,
     /// The last receive that firmware has completed. Its ledger keeps no tickets.
     received: Cell<Ticket>,
+    newest_entry: NewestEntry,
 }
 
 impl WorkQueue {
@@ -38,14 +39,35 @@ impl WorkQueue {
             pending,
             flushing: Cell::new(false),
             received: Cell::new(0),
+            newest_entry: NewestEntry::default(),
+        }
+    }
+}
+
+/// A QP's use of an SRQ.
+pub(crate) struct SrqUser {
+    srq: Arc<srq::Journal>,
+    receiver: Receiver,
+    qp: Arc<qp::Shared>,
+    newest_entry: NewestEntry,
+}
+
+impl SrqUser {
+    pub(crate) fn new(srq: Arc<srq::Journal>, receiver: Receiver, qp: Arc<qp::Shared>) -> Self {
+        Self {
+            srq,
+            receiver,
+            qp,
+            newest_entry: NewestEntry::default(),
         }
     }
 }
 
 pub(crate) enum Source {
-    Send(WorkQueue),
+    /// With the QP, if that has an SRQ.
+    Send(WorkQueue, Option<Arc<qp::Shared>>),
     Receive(WorkQueue),
-    Shared(Arc<srq::Journal>, Receiver),
+    Shared(SrqUser),
     Datagrams(Datagrams),
 }
 
@@ -69,9 +91,9 @@ impl Source {
             },
         };
         let (queue, ticket) = match self {
-            Self::Send(queue) => (queue, entry.id),
+            Self::Send(queue, _) => (queue, entry.id),
             Self::Receive(queue) => (queue, advance(&queue.received)),
-            Self::Shared(srq, receiver) => {
+            Self::Shared(SrqUser { srq, receiver, .. }) => {
                 return completions.complete_shared(&srq.pool, receiver, entry.id, completion)
             }
             Self::Datagrams(_) => return false,
@@ -83,7 +105,7 @@ impl Source {
     /// The next completion that the driver makes itself, if one is due.
     pub(super) fn due(&self) -> Option<(&Pending, Ticket, Completion)> {
         let (queue, opcode) = match self {
-            Self::Send(queue) => (queue, wc::SEND),
+            Self::Send(queue, _) => (queue, wc::SEND),
             Self::Receive(queue) => (queue, wc::RECEIVE),
             Self::Shared(..) => return None,
             Self::Datagrams(queue) => return queue.due(),
@@ -93,16 +115,37 @@ impl Source {
         Some((&queue.pending, ticket, flushed))
     }
 
+    /// The request has failed, and with it the QP.
+    pub(super) fn failed(&self) {
+        if let Self::Send(_, Some(qp)) | Self::Shared(SrqUser { qp, .. }) = self {
+            qp::Shared::may_have_failed(qp);
+        }
+    }
+
+    pub(super) fn direction(&self) -> Direction {
+        match self {
+            Self::Send(..) => Direction::Send,
+            _ => Direction::Receive,
+        }
+    }
+
+    /// The completion of the request `ticket` of its SRQ has been removed unpolled.
+    pub(super) fn lost(&self, ticket: Ticket) {
+        if let Self::Shared(user) = self {
+            user.srq.post_again(ticket);
+        }
+    }
+
     /// From now until a reset, the driver completes each request as flushed.
     pub(crate) fn start_flushing(&self) {
-        if let Self::Send(queue) | Self::Receive(queue) = self {
+        if let Self::Send(queue, _) | Self::Receive(queue) = self {
             queue.flushing.set(true);
         }
     }
 
     /// Forgets the requests of a QP that has been reset.
     pub(crate) fn reset(&self, posting: &mut Posting) {
-        if let Self::Send(queue) | Self::Receive(queue) = self {
+        if let Self::Send(queue, _) | Self::Receive(queue) = self {
             queue.flushing.set(false);
             queue.received.set(0);
             posting.restart(&queue.pending);
@@ -116,7 +159,7 @@ impl hsi::Owner for Source {
     #[inline(always)]
     fn send(&self) -> Option<&Ledger> {
         match self {
-            Self::Send(queue) => Some(&queue.ledger),
+            Self::Send(queue, _) => Some(&queue.ledger),
             _ => None,
         }
     }
@@ -132,14 +175,17 @@ impl hsi::Owner for Source {
     #[inline]
     fn shared(&self) -> Option<&hsi::SharedLedger> {
         match self {
-            Self::Shared(srq, _) => Some(&srq.ledger),
+            Self::Shared(user) => Some(&user.srq.ledger),
             _ => None,
         }
     }
 
-    fn discard_shared(&self, id: u64) {
-        if let Self::Shared(srq, _) = self {
-            srq.pool.forget(id);
+    fn newest_entry(&self, direction: Direction) -> Option<&NewestEntry> {
+        match (self, direction) {
+            (Self::Send(queue, _), Direction::Send)
+            | (Self::Receive(queue), Direction::Receive) => Some(&queue.newest_entry),
+            (Self::Shared(user), Direction::Receive) => Some(&user.newest_entry),
+            _ => None,
         }
     }
 }

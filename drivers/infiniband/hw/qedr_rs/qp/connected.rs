@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     context::Recovery,
-    cq::Seat,
+    cq::{Generation, Occupant, Seat},
     device::{Caller, Device, Qedr},
     events::Subscription,
     memory::Ring,
@@ -70,7 +70,7 @@ impl Connected {
         let machine = match (plan, caller) {
             (Plan::XrcTarget(domain), _) => {
                 let hardware = qp.hardware(device, Kind::XrcTarget(domain.id))?;
-                Machine::new(hardware, init.signal_all, None, None)
+                Machine::new(hardware, init.signal_all, qp.cqs(), None)
             }
             (Plan::Queues(queues), Some(caller)) => {
                 qp.for_program(device, init, &queues, caller)?
@@ -84,6 +84,12 @@ impl Connected {
     pub(super) fn describe(&self, details: &mut rdma::Details) -> Result {
         self.layout.describe(details)?;
         self.subscription.describe(details)
+    }
+
+    fn cqs(&self) -> [Option<Generation>; 2] {
+        self.seats
+            .each_ref()
+            .map(|seat| Some(seat.as_ref()?.generation.clone()))
     }
 
     fn hardware(&mut self, device: &Device, kind: Kind<'_, Ring>) -> Result<qed::qp::Qp<Ring>> {
@@ -107,7 +113,13 @@ impl Connected {
         self.layout.receive_bytes = owner.receive_ring.as_ref().map(Ring::bytes);
         let [send_seat, receive_seat] = &mut self.seats;
         let (shape, cq) = queues.send;
-        let seat = send_seat.insert(Seat::new(&cq.shared, &self.shared, plan::demand(shape))?);
+        let uses_srq = matches!(queues.receive, Some((Receives::Shared(_), _)));
+        let qp = || Occupant::Qp {
+            qp: self.shared.clone(),
+            cqe_handle: owner.cqe_handle,
+            uses_srq,
+        };
+        let seat = send_seat.insert(Seat::new(device, cq, qp(), plan::demand(shape))?);
         let requester = Requester {
             pd: queues.pd.id(),
             window: owner.window,
@@ -124,7 +136,7 @@ impl Connected {
             return self.hardware(device, Kind::XrcSender(requester));
         };
 
-        let seat = Seat::new(&cq.shared, &self.shared, receives.demand())?;
+        let seat = Seat::new(device, cq, qp(), receives.demand())?;
         let cq = receive_seat.insert(seat).cq_id;
         let receives = match receives {
             Receives::Shared(srq) => qed::qp::Receives::Shared(srq.id(), cq),
@@ -178,7 +190,7 @@ impl Connected {
             response.rq_db_rec_addr = receive.key();
         }
         caller.udata.respond(response)?;
-        Ok(Machine::new(hardware, init.signal_all, Some(queues), None))
+        Ok(Machine::new(hardware, init.signal_all, self.cqs(), None))
     }
 
     fn for_kernel(
@@ -187,7 +199,7 @@ impl Connected {
         init: &Init<'_, Qedr>,
         queues: &Queues<'_>,
     ) -> Result<Machine> {
-        let preparation = Preparation::new(device, init, queues)?;
+        let preparation = Preparation::new(device, init, queues, &self.shared)?;
         let (send_ring, receive_ring) = preparation.rings();
         let owner = Owner {
             send_ring,
@@ -200,12 +212,7 @@ impl Connected {
         let hardware = self.with_queues(device, init.signal_all, queues, owner)?;
         self.queues = Some(preparation.finish(device, &hardware, init.signal_all)?);
         let kernel = self.queues.clone();
-        Ok(Machine::new(
-            hardware,
-            init.signal_all,
-            Some(queues),
-            kernel,
-        ))
+        Ok(Machine::new(hardware, init.signal_all, self.cqs(), kernel))
     }
 }
 

@@ -6,15 +6,18 @@
 use super::{
     plan::{Queues, Receives},
     post::{Gate, Producer, ReceiveHalf, SendHalf},
+    Shared,
 };
 use crate::{
-    cq::{self, Berth, Ledger, Source, WorkQueue},
+    cq::{self, Berth, Ledger, Source, SrqUser, WorkQueue},
     device::{Device, Qedr},
     memory::{KernelRing, KernelWriter, Ring},
 };
 use hsi::{doorbell, CountedQueue, SendQueue, Shape, Slot};
-use kernel::{prelude::*, sync::Arc};
-use kernel_ext::new_spinlock_irqsave;
+use kernel::{
+    prelude::*,
+    sync::{new_spinlock_irq, Arc},
+};
 use rdma::{
     qp::{Init, State},
     wr::{Pending, Posting},
@@ -34,7 +37,7 @@ impl Draft {
         (shape, slot_count): (Shape, usize),
         (posting, pending): (Posting, Pending),
         cq: &Arc<cq::Shared>,
-        source: fn(WorkQueue) -> Source,
+        source: impl FnOnce(WorkQueue) -> Source,
     ) -> Result<(Self, Berth)> {
         let mut slots = KVVec::with_capacity(slot_count, GFP_KERNEL)?;
         for _ in 0..slot_count {
@@ -76,13 +79,20 @@ pub(super) struct Preparation {
 }
 
 impl Preparation {
-    pub(super) fn new(device: &Device, init: &Init<'_, Qedr>, queues: &Queues<'_>) -> Result<Self> {
+    pub(super) fn new(
+        device: &Device,
+        init: &Init<'_, Qedr>,
+        queues: &Queues<'_>,
+        qp: &Arc<Shared>,
+    ) -> Result<Self> {
         // A kernel client's request has no field for the SRQ that an XRC sender must name.
         let (receives, receive_cq) = queues.receive.ok_or(EOPNOTSUPP)?;
         let (shape, send_cq) = queues.send;
         let journal = init.send_journal(shape.depth())?;
         let size = (shape, shape.slots());
-        let send = Draft::new(device, size, journal, &send_cq.shared, Source::Send)?;
+        let srq_user = matches!(receives, Receives::Shared(_)).then(|| qp.clone());
+        let source = |queue| Source::Send(queue, srq_user);
+        let send = Draft::new(device, size, journal, &send_cq.shared, source)?;
 
         let cq = &receive_cq.shared;
         let receive = match receives {
@@ -92,7 +102,8 @@ impl Preparation {
                 (Some(draft), berth)
             }
             Receives::Shared(srq) => {
-                let source = Source::Shared(srq.journal()?, init.receiver());
+                let source =
+                    Source::Shared(SrqUser::new(srq.journal()?, init.receiver(), qp.clone()));
                 (None, Berth::new(cq, source)?)
             }
         };
@@ -134,12 +145,12 @@ impl Preparation {
         let receive = receive.transpose()?;
         let queues = pin_init!(KernelQueues {
             send <- pin_init!(SendHalf {
-                producer <- new_spinlock_irqsave!(send),
+                producer <- new_spinlock_irq!(send),
                 berth: send_berth,
                 atomics: device.limits().atomics,
             }),
             receive <- pin_init!(ReceiveHalf {
-                producer <- new_spinlock_irqsave!(receive),
+                producer <- new_spinlock_irq!(receive),
                 berth: receive_berth,
             }),
         });
@@ -177,7 +188,11 @@ impl KernelQueues {
     /// The QP is now in `state`.
     pub(super) fn follow(&self, state: State) {
         if state == State::Reset {
-            self.scrub();
+            self.send.berth.scrub();
+            // What the QP has taken from an SRQ is still the client's to get.
+            if self.receive.producer.lock().is_some() {
+                self.receive.berth.scrub();
+            }
         }
         self.follow_send(state);
         self.follow_receive(state);
@@ -219,7 +234,7 @@ impl KernelQueues {
         }
     }
 
-    /// Removes the QP's entries from its CQs, once firmware has stopped it.
+    /// Removes the entries of a destroyed QP from its CQs.
     pub(super) fn scrub(&self) {
         self.send.berth.scrub();
         self.receive.berth.scrub();

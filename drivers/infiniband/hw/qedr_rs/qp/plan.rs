@@ -69,15 +69,17 @@ impl<'a> Plan<'a> {
         };
 
         let limits = device.limits();
-        let fits = |depth, sges| depth <= limits.max_wr && sges <= limits.max_sge;
+        let check = |field, value: u32, limit| device.check_limit("a QP", field, value, limit);
         let mut size = init.capacity;
-        let send = Shape::send(size.sends, size.send_sges, size.inline_bytes)
-            .filter(|_| fits(size.sends, size.send_sges) && size.inline_bytes <= limits.max_inline)
-            .ok_or(EINVAL)?;
+        check("max_send_wr", size.sends, limits.max_wr)?;
+        check("max_send_sge", size.send_sges, limits.max_sge)?;
+        check("max_inline_data", size.inline_bytes, limits.max_inline)?;
+        let send = Shape::send(size.sends, size.send_sges, size.inline_bytes).ok_or(EINVAL)?;
         let receive = match receive {
             Some((None, cq)) => {
-                let shape = Shape::receive(size.receives, size.receive_sges)
-                    .filter(|_| fits(size.receives, size.receive_sges));
+                check("max_recv_wr", size.receives, limits.max_wr)?;
+                check("max_recv_sge", size.receive_sges, limits.max_sge)?;
+                let shape = Shape::receive(size.receives, size.receive_sges);
                 Some((Receives::Own(shape.ok_or(EINVAL)?), cq))
             }
             other => {

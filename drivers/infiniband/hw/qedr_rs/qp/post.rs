@@ -8,8 +8,10 @@ use crate::{
     memory::{KernelRing, KernelWriter},
 };
 use hsi::{CountedQueue, PostError, SendQueue};
-use kernel::{prelude::*, sync::Arc};
-use kernel_ext::lock::SpinLockIrqSave;
+use kernel::{
+    prelude::*,
+    sync::{Arc, SpinLockIrq},
+};
 use rdma::wr::{self, Lone, Operation, Posting, ReceiveList, SendList, Ticket};
 
 /// What becomes of a request.
@@ -126,7 +128,7 @@ fn remote(wr::Remote { address, key }: wr::Remote) -> hsi::Remote {
 #[pin_data]
 pub(super) struct SendHalf {
     #[pin]
-    pub(super) producer: SpinLockIrqSave<Producer<SendQueue<KernelRing>>>,
+    pub(super) producer: SpinLockIrq<Producer<SendQueue<KernelRing>>>,
     pub(super) berth: Berth,
     pub(super) atomics: bool,
 }
@@ -247,7 +249,7 @@ impl SendHalf {
 pub(super) struct ReceiveHalf {
     /// `None` if the QP has an SRQ.
     #[pin]
-    pub(super) producer: SpinLockIrqSave<Option<Producer<CountedQueue<KernelWriter>>>>,
+    pub(super) producer: SpinLockIrq<Option<Producer<CountedQueue<KernelWriter>>>>,
     pub(super) berth: Berth,
 }
 

@@ -20,6 +20,7 @@ use rdma::qp::{Event, Init, Kind, Modify, Report, State};
 
 const RAISE_LAST_WQE: u64 = 0;
 const REVIEW: u64 = 1;
+const QUERY: u64 = 2;
 
 #[pin_data]
 pub(crate) struct Shared {
@@ -36,6 +37,9 @@ pub(crate) struct Shared {
     raise_last_wqe: Work<Self, RAISE_LAST_WQE>,
     #[pin]
     review: Work<Self, REVIEW>,
+    #[pin]
+    query: Work<Self, QUERY>,
+    pub(crate) is_xrc_target: bool,
     events: Arc<Events>,
     /// Dropped last: holds up the adapter's removal while work is queued.
     _function: qed::Function,
@@ -52,6 +56,8 @@ impl Shared {
             counted_failure: AtomicFlag::new(false),
             raise_last_wqe <- new_work!("qedr_rs::qp::raise_last_wqe"),
             review <- new_work!("qedr_rs::qp::review"),
+            query <- new_work!("qedr_rs::qp::query"),
+            is_xrc_target: matches!(init.kind, Kind::XrcTarget(_)),
             events: device.events.clone(),
             _function: device.function.clone(),
         });
@@ -139,6 +145,11 @@ impl Shared {
         this.events.work.enqueue::<_, REVIEW>(this.clone());
     }
 
+    /// A completion says that this QP, which has an SRQ, may have failed. Has firmware asked, soon.
+    pub(crate) fn may_have_failed(this: &Arc<Self>) {
+        this.events.work.enqueue::<_, QUERY>(this.clone());
+    }
+
     pub(super) fn modify(this: &Arc<Self>, device: &Device, modify: &Modify) -> Result {
         Self::run(this, |machine| machine.modify(device, modify))
     }
@@ -151,6 +162,19 @@ impl Shared {
 impl_has_work! {
     impl HasWork<Self, RAISE_LAST_WQE> for Shared { self.raise_last_wqe }
     impl HasWork<Self, REVIEW> for Shared { self.review }
+    impl HasWork<Self, QUERY> for Shared { self.query }
+}
+
+impl WorkItem<QUERY> for Shared {
+    type Pointer = Arc<Self>;
+
+    fn run(this: Arc<Self>) {
+        let query = |machine: &mut Machine| match machine.state() {
+            State::Error => Ok(()),
+            _ => machine.query().map(drop),
+        };
+        Self::run(&this, query).ok();
+    }
 }
 
 impl WorkItem<REVIEW> for Shared {

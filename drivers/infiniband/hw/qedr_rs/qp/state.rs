@@ -2,7 +2,7 @@
 
 //! The state machine of a connected QP.
 
-use super::{kernel_queues::KernelQueues, plan::Queues};
+use super::kernel_queues::KernelQueues;
 use crate::{ah, cq, device::Device, memory::Ring};
 use kernel::{device, prelude::*, sync::Arc};
 use qed::qp::{Path, RemoteAccess, Settings};
@@ -37,7 +37,7 @@ pub(super) struct Machine {
     /// What the client has set since the last reset.
     attributes: Attributes,
     signal_all: bool,
-    cqs: [Option<Arc<cq::Shared>>; 2],
+    cqs: [Option<cq::Generation>; 2],
     kernel: Option<Arc<KernelQueues>>,
 }
 
@@ -45,16 +45,14 @@ impl Machine {
     pub(super) fn new(
         hardware: qed::qp::Qp<Ring>,
         signal_all: bool,
-        queues: Option<&Queues<'_>>,
+        cqs: [Option<cq::Generation>; 2],
         kernel: Option<Arc<KernelQueues>>,
     ) -> Self {
-        let send = queues.map(|queues| queues.send.1);
-        let receive = queues.and_then(|queues| Some(queues.receive?.1));
         Self {
             hardware,
             attributes: Attributes::default(),
             signal_all,
-            cqs: [send, receive].map(|cq| cq.map(|cq| cq.shared.clone())),
+            cqs,
             kernel,
         }
     }
