@@ -79,6 +79,23 @@ impl Posting {
         }
     }
 
+    /// Makes the pending request `ticket` the newest. Each later one takes the ticket before its
+    /// own. It does nothing unless `other_end` is of this journal.
+    pub fn move_to_back(&mut self, other_end: &Pending, ticket: Ticket) {
+        let is_pending = other_end.oldest().is_some_and(|oldest| oldest <= ticket);
+        if Arc::ptr_eq(&self.0, &other_end.0) && is_pending {
+            let journal = &*self.0;
+            // INVARIANT: Pending ids only change places. No other thread has either end.
+            for ticket in ticket..journal.posted.load(Relaxed) {
+                let this = journal.slot(ticket);
+                let next = journal.slot(ticket.wrapping_add(1));
+                let id = this.load(Relaxed);
+                this.store(next.load(Relaxed), Relaxed);
+                next.store(id, Relaxed);
+            }
+        }
+    }
+
     /// Enters `id` if there is room and `post` accepts its ticket.
     #[inline(always)]
     pub(super) fn enter<R>(
