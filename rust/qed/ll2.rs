@@ -69,8 +69,8 @@ pub trait Handler: Send + Sync + 'static {
     /// A packet has been sent, or given up because the queues are closing.
     fn sent(&self);
 
-    /// A packet has arrived.
-    fn received(&self, arrival: Arrival);
+    /// A packet has arrived in `buffer`, which qed no longer has.
+    fn received(&self, buffer: Buffer, arrival: Arrival);
 }
 
 /// Lets frames for an address reach this PCI function, until it is dropped.
@@ -205,11 +205,13 @@ impl<H: Handler> Connection<H> {
     /// Posts a receive buffer, or fails with `EBUSY` if there is no room. It does not sleep.
     pub fn receive(&self, Buffer { address, length }: Buffer) -> Result {
         let Qed { rdma, context, .. } = self.handler.function().qed();
-        // SAFETY: The connection is ours by the type invariant.
+        // A completion gives the buffer's address and this cookie, but not its length.
+        let cookie = ptr::without_provenance_mut(length.into());
+        // SAFETY: The connection is ours by the type invariant. qed never follows the cookie.
         to_result(unsafe {
             call!(
                 rdma,
-                ll2_post_rx_buffer(context, self.handle, address, length, ptr::null_mut(), 1)
+                ll2_post_rx_buffer(context, self.handle, address, length, cookie, 1)
             )
         })
     }
@@ -235,19 +237,24 @@ impl<H: Handler> Connection<H> {
     unsafe extern "C" fn received(handler: *mut c_void, data: *mut raw::qed_ll2_comp_rx_data) {
         // SAFETY: qed fills these fields for each packet of a connection with `gsi_enable`, and the
         // members of each union have one type.
-        let arrival = unsafe {
+        let (buffer, arrival) = unsafe {
             let [a, b, c, d] = (*data).opaque_data_0.to_be_bytes();
             let [_, _, e, f] = (*data).opaque_data_1.to_be_bytes();
-            Arrival {
+            let buffer = Buffer {
+                address: (*data).rx_buf_addr,
+                length: (*data).cookie.addr() as u16,
+            };
+            let arrival = Arrival {
                 length: *(*data).length.data_length,
                 truncated: *(*data).u.data_length_error != 0,
                 source: [a, b, c, d, e, f],
                 source_qp: (*data).src_qp,
                 vlan_tag: (*data).vlan,
-            }
+            };
+            (buffer, arrival)
         };
         // SAFETY: It points to a live `H` by the type invariant.
-        unsafe { &*handler.cast::<H>() }.received(arrival);
+        unsafe { &*handler.cast::<H>() }.received(buffer, arrival);
     }
 
     /// An unused receive buffer is its owner's again. It will free it anyway.

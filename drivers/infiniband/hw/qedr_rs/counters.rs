@@ -40,4 +40,7 @@ macro_rules! counters {
     };
 }
 
-counters!(cq_overruns cq_failures qp_failures stale_events stale_completions abandoned_objects);
+counters! {
+    cq_overruns cq_failures qp_failures stale_events stale_completions abandoned_objects
+    bad_datagrams
+}

@@ -12,7 +12,7 @@ use crate::{
     ah,
     cq::{Berth, Cq, Datagrams, Source},
     device::{Device, Qedr},
-    events::Subscription,
+    events::{Events, Subscription},
 };
 use headers::{Datagram, Headers};
 use kernel::{
@@ -27,14 +27,18 @@ use rdma::{
 
 const MAX_DEPTH: u32 = 4096;
 const MAX_SGES: usize = hsi::limits::MAX_SGES as usize;
+/// The payload of every management datagram.
+const MAD_BYTES: u16 = 256;
 
 struct Queues {
+    connection: ll2::Connection<Shared>,
     state: State,
     attributes: Attributes,
     sends: (Posting, Berth),
     receives: (Posting, Berth),
     /// Whether the driver flushes sends, and no longer gives them to qed.
     flushing: bool,
+    events: Arc<Events>,
 }
 
 /// What qed's callbacks reach.
@@ -69,17 +73,26 @@ impl ll2::Handler for Shared {
         }
     }
 
-    fn received(&self, arrival: Arrival) {
-        if let Some(queues) = &*self.queues.lock() {
-            let finish = |source: &Source| source.finish_datagram(arrival);
-            queues.receives.1.update(finish);
+    /// A datagram of the wrong length gets no completion. The MAD layer never replaces a receive
+    /// that has failed, and would take the rest of a short one from the buffer's old contents.
+    fn received(&self, buffer: Buffer, arrival: Arrival) {
+        let Some(queues) = &mut *self.queues.lock() else {
+            return;
+        };
+        let (posting, berth) = &mut queues.receives;
+        if arrival.truncated || arrival.length < MAD_BYTES {
+            queues.events.counters.bad_datagrams.raise();
+            // This datagram has just made room in qed's queue.
+            if queues.connection.receive(buffer).is_ok() {
+                return berth.update(|source| source.requeue_datagram(posting));
+            }
         }
+        berth.update(|source| source.finish_datagram(arrival));
     }
 }
 
 pub(crate) struct Gsi {
     _subscription: Subscription,
-    connection: ll2::Connection<Shared>,
     shared: Arc<Shared>,
     function: qed::Function,
     pub(crate) capacity: Capacity,
@@ -127,13 +140,8 @@ impl Gsi {
         let Capacity {
             sends, receives, ..
         } = capacity;
-        let queues = Queues {
-            state: State::Reset,
-            attributes: Attributes::default(),
-            sends: queue(init.send_journal(sends)?, send_cq, 0)?,
-            receives: queue(init.receive_journal(receives)?, receive_cq, receives)?,
-            flushing: false,
-        };
+        let send_queue = queue(init.send_journal(sends)?, send_cq, 0)?;
+        let receive_queue = queue(init.receive_journal(receives)?, receive_cq, receives)?;
         let pages = (sends as usize).div_ceil(qed::PAGE_SIZE / Headers::ROOM);
         let headers = qed::Ring::new(device.function.device(), pages)?;
         let shared = pin_init!(Shared {
@@ -150,10 +158,17 @@ impl Gsi {
             ll2::Connection::new(&function, receives as u16, pieces as u16, shared.clone())?;
         send_cq.shared.dedicate_to_software()?;
         receive_cq.shared.dedicate_to_software()?;
-        *shared.queues.lock() = Some(queues);
+        *shared.queues.lock() = Some(Queues {
+            connection,
+            state: State::Reset,
+            attributes: Attributes::default(),
+            sends: send_queue,
+            receives: receive_queue,
+            flushing: false,
+            events: device.events.clone(),
+        });
         Ok(Self {
             _subscription,
-            connection,
             shared,
             function,
             capacity,
@@ -201,14 +216,21 @@ impl Gsi {
             let psn = queues.attributes.send_psn.get_or_insert(0);
             requests.post(&mut queues.sends.0, |ticket, request| {
                 let slot = ticket.checked_rem(self.capacity.sends.into());
-                self.send(slot.ok_or(EINVAL)? as usize, *psn, &request)?;
+                let slot = slot.ok_or(EINVAL)? as usize;
+                self.send(&queues.connection, slot, *psn, &request)?;
                 *psn = psn.wrapping_add(1) & 0xff_ffff;
                 Ok(())
             })
         })
     }
 
-    fn send(&self, slot: usize, psn: u32, request: &wr::Send<'_, Qedr>) -> Result {
+    fn send(
+        &self,
+        connection: &ll2::Connection<Shared>,
+        slot: usize,
+        psn: u32,
+        request: &wr::Send<'_, Qedr>,
+    ) -> Result {
         let (ah, destination_qp) = request.destination()?;
         let sges = request.sges()?;
         let mut payload = [Buffer::default(); MAX_SGES];
@@ -239,7 +261,7 @@ impl Gsi {
             encapsulation: ah::encapsulation(&ah.0),
             loopback: ah.0.destination_mac == source_mac,
         };
-        self.connection.send(packet).map_err(full)
+        connection.send(packet).map_err(full)
     }
 
     #[inline(never)]
@@ -249,7 +271,7 @@ impl Gsi {
                 return Err(EINVAL);
             }
             requests.post(&mut queues.receives.0, |_, sges| match sges {
-                [sge] => self.connection.receive(buffer(sge)?).map_err(full),
+                [sge] => queues.connection.receive(buffer(sge)?).map_err(full),
                 _ => Err(EINVAL),
             })
         })
@@ -257,7 +279,8 @@ impl Gsi {
 }
 
 impl Drop for Gsi {
-    /// `shared` is leaked if firmware does not stop, and must then keep nothing else alive.
+    /// Closes the connection, which holds `shared`. That is leaked if firmware does not stop, and
+    /// must then keep nothing else alive.
     fn drop(&mut self) {
         let _dropped_after_the_lock = self.shared.queues.lock().take();
     }

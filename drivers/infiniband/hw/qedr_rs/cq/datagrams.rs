@@ -8,7 +8,7 @@ use kernel::prelude::*;
 use qed::ll2::Arrival;
 use rdma::{
     wc::{self, Completion, Extra, Status},
-    wr::{Pending, Ticket},
+    wr::{Pending, Posting, Ticket},
 };
 
 /// A queue of QP1, whose requests qed finishes in order.
@@ -89,6 +89,13 @@ impl Source {
             queue.flushing.set(true);
         }
         queue.flushing.get()
+    }
+
+    /// The buffer of QP1's oldest unfinished receive has gone to the back of qed's queue.
+    pub(crate) fn requeue_datagram(&self, posting: &mut Posting) {
+        if let Self::Datagrams(queue) = self {
+            posting.move_to_back(&queue.pending, queue.finished.get().wrapping_add(1));
+        }
     }
 
     /// qed has finished QP1's oldest unfinished request.
