@@ -27,7 +27,8 @@ pub struct Address {
     pub source_gid_index: u8,
     pub destination_gid: [u8; 16],
     pub destination_mac: MacAddress,
-    /// The id of the source GID's VLAN.
+    /// The tag of the source GID's VLAN, if it has one: its id, with the low three bits of the
+    /// service level as the priority.
     pub vlan: Option<u16>,
     pub service_level: u8,
     pub traffic_class: u8,
@@ -41,6 +42,7 @@ impl Address {
     /// `from.grh.sgid_attr` must be null, or a GID entry that the caller holds.
     pub(crate) unsafe fn from_raw(from: &raw::rdma_ah_attr) -> Result<Self> {
         const NO_VLAN: u16 = 0xffff;
+        const PRIORITY_SHIFT: u16 = 13;
 
         let source = from.grh.sgid_attr;
         if from.type_ != raw::RDMA_AH_ATTR_TYPE_ROCE || source.is_null() {
@@ -64,13 +66,14 @@ impl Address {
                 from.__bindgen_anon_1.roce.dmac,
             )
         };
+        let priority = u16::from(from.sl & 7) << PRIORITY_SHIFT;
         Ok(Self {
             network,
             source_gid,
             source_gid_index: from.grh.sgid_index,
             destination_gid,
             destination_mac,
-            vlan: (vlan != NO_VLAN).then_some(vlan),
+            vlan: (vlan != NO_VLAN).then_some(priority | vlan),
             service_level: from.sl,
             traffic_class: from.grh.traffic_class,
             hop_limit: from.grh.hop_limit,

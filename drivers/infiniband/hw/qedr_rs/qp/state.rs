@@ -71,6 +71,13 @@ impl Machine {
             return Err(EINVAL);
         }
 
+        // qed's commands that change a connected QP have no fields for these.
+        let link = |address: Address| (address.network, address.destination_mac, address.vlan);
+        let addresses = self.attributes.address.zip(modify.changes.address);
+        if addresses.is_some_and(|(old, new)| link(old) != link(new)) {
+            return Err(EOPNOTSUPP);
+        }
+
         let mut changes = modify.changes;
         if let Some(mtu) = changes.mtu {
             changes.mtu = Some(mtu.min(device.mtu().ok_or(EINVAL)?));
