@@ -29,7 +29,8 @@ struct Link<H> {
     calls: SpinLockIrq<()>,
 }
 
-/// A counted reference to a CQ, QP or SRQ, through which the driver tells its client of events.
+/// A counted reference to a CQ or an SRQ, through which the driver tells its client of events. A
+/// QP has an [`EventHandler`](crate::qp::EventHandler) for that.
 ///
 /// Once the object's destruction has begun, it does nothing. The client's handler runs inside the
 /// call, so the driver must not make it from a verb, or under a lock that posting or polling takes.

@@ -18,7 +18,8 @@
 //! - An object can outlive those that it was made from: a kernel client may free a PD before its
 //!   QPs. It is lent them only during `create`, and shares what it needs through an `Arc`.
 //!
-//! Interrupts reach an object through a [`Handle`], which stops working when the object is
+//! Interrupts reach the client of a CQ or an SRQ through a [`Handle`]. A QP's handler may sleep, so
+//! work items reach it through a [`qp::EventHandler`]. Both stop working when the object is
 //! destroyed.
 //!
 //! # Contexts

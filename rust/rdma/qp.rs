@@ -3,23 +3,25 @@
 //! Queue pairs.
 
 mod attributes;
+mod handler;
 mod init;
 
 pub use attributes::{Attributes, Modify, Report, State};
+pub use handler::EventHandler;
 pub use init::{Capacity, Init, Kind};
 
 use crate::{
     details,
-    handle::{self, Anchor, Anchored},
+    handle::Anchor,
     object::Object,
     wr::{self, Lone, ReceiveList, SendList},
     Caller, Details, Device, Driver,
 };
-use core::mem::ManuallyDrop;
+use handler::Gate;
 use kernel::{error::from_result, prelude::*};
 
 /// What can happen to a QP.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(u32)]
 pub enum Event {
     /// It has failed, for a reason that no completion tells.
@@ -36,26 +38,8 @@ pub enum Event {
     LastWqeReached = raw::IB_EVENT_QP_LAST_WQE_REACHED,
 }
 
-/// The way to a QP's client.
-pub type Handle = crate::Handle<raw::ib_qp>;
-
-impl Handle {
-    /// Tells the client of `event`. For an XRC target it does nothing before the first modify,
-    /// because the core sets up the handler after our `create`.
-    pub fn raise(&self, event: Event) {
-        if !self.is_in_use() {
-            return;
-        }
-        // SAFETY: `with` passes a live QP, and these are its own fields.
-        self.with(|qp| unsafe {
-            let element = raw::ib_event__bindgen_ty_1 {
-                qp: ManuallyDrop::new(qp),
-            };
-            let (handler, context) = ((*qp).event_handler, (*qp).qp_context);
-            handle::raise(handler, context, (*qp).device, element, event as u32);
-        });
-    }
-}
+/// What names a QP in its completions.
+pub(crate) type Handle = crate::Handle<raw::ib_qp>;
 
 /// The driver's part of a QP.
 pub trait Operations<T: Driver>: Send + Sync + Sized {
@@ -93,13 +77,20 @@ pub trait Operations<T: Driver>: Send + Sync + Sized {
     }
 }
 
-type RawQp<T> = Object<raw::ib_qp, Anchored<raw::ib_qp, <T as Driver>::Qp>>;
+/// The driver's data, and the ways to the QP that are shut before that is dropped.
+struct Parts<D> {
+    gate: Gate,
+    anchor: Anchor<raw::ib_qp>,
+    data: D,
+}
+
+type RawQp<T> = Object<raw::ib_qp, Parts<<T as Driver>::Qp>>;
 
 pub(crate) const fn install<T: Driver>(ops: &mut raw::ib_device_ops) {
     ops.size_ib_qp = RawQp::<T>::SIZE;
     ops.fill_res_qp_entry = Some(describe::<T>);
     ops.create_qp = Some(create::<T>);
-    ops.destroy_qp = Some(RawQp::<T>::destroy_callback);
+    ops.destroy_qp = Some(destroy::<T>);
     ops.modify_qp = Some(modify::<T>);
     ops.query_qp = Some(query::<T>);
     ops.post_send = Some(post_send::<T>);
@@ -117,25 +108,44 @@ unsafe extern "C" fn create<T: Driver>(
     let created = || {
         // SAFETY: The core has set the device, and holds all that the header points to. The anchor
         // is dropped here or with the QP's data, so before the QP is freed.
-        let (anchor, data) = unsafe {
+        let (gate, anchor, data) = unsafe {
             let anchor = Anchor::new(qp)?;
-            let asked = Init::from_raw(qp, &*init, anchor.handle())?;
+            let gate = Gate::new(anchor.handle())?;
+            let asked = Init::from_raw(qp, &*init, anchor.handle(), gate.handler())?;
             if !matches!(asked.kind, Kind::XrcTarget(_)) {
                 anchor.mark_in_use();
             }
             let device = Device::from_raw((*qp).device);
             let data = T::Qp::create(device, asked, Caller::from_raw(udata))?;
-            (anchor, data)
+            (gate, anchor, data)
         };
         // SAFETY: The core lends us both until we return.
         unsafe {
             (*qp).qp_num = data.number();
             data.capacity().fill(&mut (*init).cap);
         }
-        Ok(Anchored { anchor, data })
+        Ok(Parts { gate, anchor, data })
     };
     // SAFETY: The QP is being created.
-    unsafe { RawQp::<T>::init(qp, created()) }
+    let status = unsafe { RawQp::<T>::init(qp, created()) };
+    if status == 0 {
+        // SAFETY: The data is initialised, and `destroy` closes the gate before it drops that.
+        unsafe { RawQp::<T>::data(qp).gate.open() };
+    }
+    status
+}
+
+/// # Safety
+///
+/// Only the core may call this, as `T`'s `destroy_qp`.
+unsafe extern "C" fn destroy<T: Driver>(qp: *mut raw::ib_qp, _udata: *mut raw::ib_udata) -> c_int {
+    // SAFETY: The QP is being destroyed. Only a running event handler may still call its verbs,
+    // and none is left once the gate has closed.
+    unsafe {
+        RawQp::<T>::data(qp).gate.close();
+        RawQp::<T>::destroy(qp);
+    }
+    0
 }
 
 /// # Safety
@@ -149,7 +159,7 @@ unsafe extern "C" fn modify<T: Driver>(
 ) -> c_int {
     from_result(|| {
         // SAFETY: The core passes a live QP, and the attributes that `mask` names.
-        let (device, Anchored { anchor, data }, modify) = unsafe {
+        let (device, Parts { anchor, data, .. }, modify) = unsafe {
             (
                 Device::from_raw((*qp).device),
                 RawQp::<T>::data(qp),

@@ -2,7 +2,7 @@
 
 //! What a QP is created from.
 
-use super::Handle;
+use super::{EventHandler, Handle};
 use crate::{
     cq,
     pd::RawPd,
@@ -67,6 +67,8 @@ pub struct Init<'a, T: Driver> {
     pub capacity: Capacity,
     /// Whether every send completes, signalled or not.
     pub signal_all: bool,
+    /// The way to its client.
+    pub event_handler: EventHandler,
     handle: Handle,
     send_cq: *mut raw::ib_cq,
     receive_cq: *mut raw::ib_cq,
@@ -82,6 +84,7 @@ impl<T: Driver> Init<'_, T> {
         qp: *mut raw::ib_qp,
         init: &raw::ib_qp_init_attr,
         handle: Handle,
+        event_handler: EventHandler,
     ) -> Result<Self> {
         if init.create_flags != 0 || !init.rwq_ind_tbl.is_null() {
             return Err(EOPNOTSUPP);
@@ -126,6 +129,7 @@ impl<T: Driver> Init<'_, T> {
                 receive_sges: init.cap.max_recv_sge,
             },
             signal_all: init.sq_sig_type == raw::IB_SIGNAL_ALL_WR,
+            event_handler,
             handle,
             send_cq: init.send_cq,
             receive_cq: init.recv_cq,
@@ -133,8 +137,7 @@ impl<T: Driver> Init<'_, T> {
         })
     }
 
-    /// The way to the QP's client.
-    pub fn handle(&self) -> Handle {
+    fn handle(&self) -> Handle {
         self.handle.clone()
     }
 

@@ -3,8 +3,8 @@
 //! Routes what firmware reports to the object that it is about.
 //!
 //! Firmware is given a [`Name`]: a slot and a generation in one of these tables, never a pointer.
-//! An object handles its event under the table's lock, so once it has been withdrawn no handler is
-//! running or can start.
+//! An object handles its event under the table's lock, so once it has been withdrawn no event is being
+//! handled or can be. A QP only queues it there, because its client's handler may sleep.
 
 use crate::{counters::Counters, cq, gsi, qp, srq, table, table::Table};
 use hsi::Key;
@@ -56,6 +56,8 @@ pub(crate) struct Events {
     /// For what an event or a verb leads to and cannot do itself. The adapter holds the last
     /// reference to `self`, because all that is queued here holds up the adapter's removal.
     pub(crate) work: OwnedQueue,
+    /// For the event handlers of QPs, which may wait for what `work` does.
+    pub(crate) handlers: OwnedQueue,
     pub(crate) device: ARef<device::Device>,
 }
 
@@ -67,6 +69,7 @@ impl Events {
             cqs.push(table, GFP_KERNEL)?;
         }
         let work = OwnedQueue::new(c"qedr_rs")?;
+        let handlers = OwnedQueue::new(c"qedr_rs_events")?;
         let events = pin_init!(Self {
             cqs,
             qps <- new_spinlock_irq!(Table::default()),
@@ -75,6 +78,7 @@ impl Events {
             counters: Counters::new(),
             firmware_is_late: AtomicFlag::new(false),
             work,
+            handlers,
             device: device.into(),
         });
         Arc::pin_init(events, GFP_KERNEL)
@@ -104,6 +108,16 @@ impl Events {
 
     pub(crate) fn waits_for_firmware(&self) -> bool {
         !self.firmware_is_late.load(Relaxed)
+    }
+
+    /// Counts and logs an event that goes nowhere.
+    pub(crate) fn stray(&self, event: &dyn core::fmt::Debug) {
+        let count = self.counters.stale_events.raise();
+        complain!(
+            self.device,
+            STRAY_EVENT,
+            "dropped the event {event:x?} ({count} strays so far)"
+        );
     }
 
     fn with_cq(&self, handle: u64, handler: impl FnOnce(&Arc<cq::Shared>)) -> Option<()> {
@@ -141,12 +155,7 @@ impl qed::Listener for Events {
 
     fn event(&self, event: Event) {
         if self.route(event).is_none() {
-            let count = self.counters.stale_events.raise();
-            complain!(
-                self.device,
-                STRAY_EVENT,
-                "dropped the event {event:x?} ({count} strays so far)"
-            );
+            self.stray(&event);
         }
     }
 

@@ -2,6 +2,7 @@
 
 //! Queue pairs.
 
+mod backlog;
 mod connected;
 mod kernel_queues;
 mod layout;

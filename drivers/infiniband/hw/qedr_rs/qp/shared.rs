@@ -2,7 +2,7 @@
 
 //! The part of a connected QP that events and its CQs reach, and the events that it raises.
 
-use super::state::Machine;
+use super::{backlog::Backlog, state::Machine};
 use crate::{
     device::{Device, Qedr},
     events::Events,
@@ -16,9 +16,9 @@ use kernel::{
     workqueue::{impl_has_work, new_work, Work, WorkItem},
 };
 use qed::QpEvent;
-use rdma::qp::{Event, Init, Kind, Modify, Report, State};
+use rdma::qp::{Event, EventHandler, Init, Kind, Modify, Report, State};
 
-const RAISE_LAST_WQE: u64 = 0;
+const DELIVER: u64 = 0;
 const REVIEW: u64 = 1;
 const QUERY: u64 = 2;
 
@@ -27,14 +27,16 @@ pub(crate) struct Shared {
     /// `None` while the QP is being created or destroyed.
     #[pin]
     machine: Mutex<Option<Machine>>,
-    client: rdma::qp::Handle,
+    client: EventHandler,
+    #[pin]
+    backlog: Backlog,
     uses_srq: bool,
     // Each is raised once between resets, whether firmware or the driver notices first.
     raised_fatal: AtomicFlag,
     raised_last_wqe: AtomicFlag,
     counted_failure: AtomicFlag,
     #[pin]
-    raise_last_wqe: Work<Self, RAISE_LAST_WQE>,
+    deliver: Work<Self, DELIVER>,
     #[pin]
     review: Work<Self, REVIEW>,
     #[pin]
@@ -47,14 +49,16 @@ pub(crate) struct Shared {
 
 impl Shared {
     pub(super) fn new(device: &Device, init: &Init<'_, Qedr>) -> Result<Arc<Self>> {
+        let backlog = Backlog::new()?;
         let shared = pin_init!(Self {
             machine <- new_mutex!(None),
-            client: init.handle(),
+            client: init.event_handler.clone(),
+            backlog <- backlog,
             uses_srq: matches!(init.kind, Kind::Rc { srq: Some(_), .. } | Kind::XrcTarget(_)),
             raised_fatal: AtomicFlag::new(false),
             raised_last_wqe: AtomicFlag::new(false),
             counted_failure: AtomicFlag::new(false),
-            raise_last_wqe <- new_work!("qedr_rs::qp::raise_last_wqe"),
+            deliver <- new_work!("qedr_rs::qp::deliver"),
             review <- new_work!("qedr_rs::qp::review"),
             query <- new_work!("qedr_rs::qp::query"),
             is_xrc_target: matches!(init.kind, Kind::XrcTarget(_)),
@@ -79,12 +83,20 @@ impl Shared {
         *self.machine.lock() = None;
     }
 
-    fn raise_failure(&self, event: Event) {
-        if !self.counted_failure.xchg(true, Full) {
-            self.events.counters.qp_failures.raise();
+    /// Has the client told of `event`, after those before it. It does not sleep.
+    fn raise(this: &Arc<Self>, event: Event) {
+        if this.backlog.push(event).is_err() {
+            return this.events.stray(&event);
         }
-        if event != Event::Fatal || !self.raised_fatal.xchg(true, Full) {
-            self.client.raise(event);
+        this.events.handlers.enqueue::<_, DELIVER>(this.clone());
+    }
+
+    fn raise_failure(this: &Arc<Self>, event: Event) {
+        if !this.counted_failure.xchg(true, Full) {
+            this.events.counters.qp_failures.raise();
+        }
+        if event != Event::Fatal || !this.raised_fatal.xchg(true, Full) {
+            Self::raise(this, event);
         }
     }
 
@@ -92,18 +104,18 @@ impl Shared {
     /// is not known to send.
     fn has_failed(this: &Arc<Self>) {
         if this.uses_srq && !this.raised_last_wqe.xchg(true, Full) {
-            this.events.work.enqueue::<_, RAISE_LAST_WQE>(this.clone());
+            Self::raise(this, Event::LastWqeReached);
         }
     }
 
     /// Passes on an event of firmware's.
     pub(crate) fn handle(this: &Arc<Self>, event: QpEvent) {
         match event {
-            QpEvent::Established => return this.client.raise(Event::Established),
-            QpEvent::Drained => return this.client.raise(Event::Drained),
-            QpEvent::InvalidRequest => this.raise_failure(Event::InvalidRequest),
-            QpEvent::AccessError => this.raise_failure(Event::AccessError),
-            QpEvent::Catastrophic => this.raise_failure(Event::Fatal),
+            QpEvent::Established => return Self::raise(this, Event::Established),
+            QpEvent::Drained => return Self::raise(this, Event::Drained),
+            QpEvent::InvalidRequest => Self::raise_failure(this, Event::InvalidRequest),
+            QpEvent::AccessError => Self::raise_failure(this, Event::AccessError),
+            QpEvent::Catastrophic => Self::raise_failure(this, Event::Fatal),
             QpEvent::LastWqe => {}
         }
         Self::has_failed(this);
@@ -113,7 +125,7 @@ impl Shared {
     pub(crate) fn fail_with_cq(this: &Arc<Self>) {
         if let Some(machine) = &mut *this.machine.lock() {
             machine.fail(&this.events.device);
-            this.raise_failure(Event::Fatal);
+            Self::raise_failure(this, Event::Fatal);
             Self::has_failed(this);
         }
     }
@@ -151,7 +163,14 @@ impl Shared {
     }
 
     pub(super) fn modify(this: &Arc<Self>, device: &Device, modify: &Modify) -> Result {
-        Self::run(this, |machine| machine.modify(device, modify))
+        Self::run(this, |machine| {
+            // Shutting a QP down must not fail for want of memory.
+            let next = modify.next_state(machine.state())?;
+            if !matches!(next, State::Reset | State::Error) {
+                this.backlog.reserve()?;
+            }
+            machine.modify(device, modify)
+        })
     }
 
     pub(super) fn query(this: &Arc<Self>) -> Result<Report> {
@@ -160,7 +179,7 @@ impl Shared {
 }
 
 impl_has_work! {
-    impl HasWork<Self, RAISE_LAST_WQE> for Shared { self.raise_last_wqe }
+    impl HasWork<Self, DELIVER> for Shared { self.deliver }
     impl HasWork<Self, REVIEW> for Shared { self.review }
     impl HasWork<Self, QUERY> for Shared { self.query }
 }
@@ -185,10 +204,13 @@ impl WorkItem<REVIEW> for Shared {
     }
 }
 
-impl WorkItem<RAISE_LAST_WQE> for Shared {
+impl WorkItem<DELIVER> for Shared {
     type Pointer = Arc<Self>;
 
+    /// A work item never runs twice at once, which keeps the order.
     fn run(this: Arc<Self>) {
-        this.client.raise(Event::LastWqeReached);
+        while let Some(event) = this.backlog.pop() {
+            this.client.raise(event);
+        }
     }
 }

@@ -1,0 +1,131 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Calling a QP's event handler, which unlike those of CQs and SRQs may sleep.
+
+use super::{Event, Handle};
+use crate::handle;
+use core::mem::ManuallyDrop;
+use kernel::{
+    prelude::*,
+    sync::{new_condvar, new_mutex, Arc, CondVar, Mutex},
+};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Phase {
+    Creating,
+    Live,
+    Destroying,
+}
+
+struct Calls {
+    phase: Phase,
+    running: usize,
+}
+
+/// No lock is held during a call, because a handler may destroy another QP.
+///
+/// # Invariants
+///
+/// While the phase is `Live` or a call is running, `qp` leads to a QP whose driver's data is
+/// initialised.
+#[pin_data]
+struct Shared {
+    qp: Handle,
+    #[pin]
+    calls: Mutex<Calls>,
+    #[pin]
+    changed: CondVar,
+}
+
+/// The way to a QP's event handler. Once the QP's destruction has begun, it does nothing.
+#[derive(Clone)]
+pub struct EventHandler(Arc<Shared>);
+
+impl EventHandler {
+    /// Tells the client of `event`, as soon as the QP has been created.
+    ///
+    /// The handler may sleep and may call any verb but the QP's destroy, which waits for it. So
+    /// call this from a work item, with no lock held.
+    ///
+    /// For an XRC target it does nothing before the first modify, because the core sets up the
+    /// handler after our `create`.
+    pub fn raise(&self, event: Event) {
+        let this = &*self.0;
+        let mut calls = this.calls.lock();
+        while calls.phase == Phase::Creating {
+            this.changed.wait(&mut calls);
+        }
+        if calls.phase != Phase::Live || !this.qp.is_in_use() {
+            return;
+        }
+        // INVARIANT: The phase is `Live`.
+        calls.running = calls.running.wrapping_add(1);
+        drop(calls);
+
+        let qp = this.qp.peek();
+        // SAFETY: A call is running, so the QP is live by the type invariant. These are its own
+        // fields, which the core has finished writing because it is in use.
+        unsafe {
+            let element = raw::ib_event__bindgen_ty_1 {
+                qp: ManuallyDrop::new(qp),
+            };
+            let (handler, context) = ((*qp).event_handler, (*qp).qp_context);
+            handle::raise(handler, context, (*qp).device, element, event as u32);
+        }
+
+        let mut calls = this.calls.lock();
+        calls.running = calls.running.wrapping_sub(1);
+        this.changed.notify_all();
+    }
+}
+
+/// The QP's end of its [`EventHandler`]. Dropping it closes it.
+pub(super) struct Gate(EventHandler);
+
+impl Gate {
+    pub(super) fn new(qp: Handle) -> Result<Self> {
+        // INVARIANT: It is not live, and no call is running.
+        let shared = pin_init!(Shared {
+            qp,
+            calls <- new_mutex!(Calls {
+                phase: Phase::Creating,
+                running: 0,
+            }),
+            changed <- new_condvar!(),
+        });
+        Ok(Self(EventHandler(Arc::pin_init(shared, GFP_KERNEL)?)))
+    }
+
+    pub(super) fn handler(&self) -> EventHandler {
+        self.0.clone()
+    }
+
+    /// Lets calls begin.
+    ///
+    /// # Safety
+    ///
+    /// The QP's data must be initialised, and stay so until [`Self::close`] has returned.
+    pub(super) unsafe fn open(&self) {
+        let this = &*self.0 .0;
+        // INVARIANT: By the safety requirement.
+        this.calls.lock().phase = Phase::Live;
+        this.changed.notify_all();
+    }
+
+    /// Lets no more calls begin, and waits for those that are running.
+    pub(super) fn close(&self) {
+        let this = &*self.0 .0;
+        let mut calls = this.calls.lock();
+        calls.phase = Phase::Destroying;
+        this.changed.notify_all();
+        while calls.running != 0 {
+            this.changed.wait(&mut calls);
+        }
+    }
+}
+
+impl Drop for Gate {
+    fn drop(&mut self) {
+        self.close();
+    }
+}
