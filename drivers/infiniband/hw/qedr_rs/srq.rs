@@ -181,7 +181,7 @@ impl rdma::srq::Operations<Qedr> for Srq {
     }
 
     fn arm(&self, limit: u32) -> Result {
-        if limit >= self.capacity.requests {
+        if limit > self.capacity.requests {
             return Err(EINVAL);
         }
         // First, because the event that clears it can come before the command returns.
