@@ -88,6 +88,7 @@ pub struct Attributes {
     pub max_mw: u32,
     pub max_pd: u32,
     pub max_ah: u32,
+    /// Every QP can have so many at once.
     pub max_qp_rd_atom: u32,
     pub max_qp_init_rd_atom: u32,
     pub max_srq: u32,
@@ -117,6 +118,7 @@ impl Attributes {
         to.max_send_sge = self.max_sge;
         to.max_recv_sge = self.max_sge;
         to.max_sge_rd = self.max_sge;
+        to.max_res_rd_atom = self.max_qp_rd_atom.saturating_mul(self.max_qp);
         to.max_pkeys = 1;
         to.atomic_cap = match self.atomics {
             true => raw::IB_ATOMIC_GLOB,
@@ -128,6 +130,8 @@ impl Attributes {
         let extensions = raw::IB_DEVICE_MEM_MGT_EXTENSIONS;
         to.device_cap_flags = (raw::IB_DEVICE_CURR_QP_STATE_MOD
             | raw::IB_DEVICE_RC_RNR_NAK_GEN
+            | raw::IB_DEVICE_PORT_ACTIVE_EVENT
+            | raw::IB_DEVICE_SYS_IMAGE_GUID
             | flag(self.max_fast_reg_page_list_len != 0, extensions)
             | flag(self.max_mw != 0, windows)
             | flag(self.xrc, raw::IB_DEVICE_XRC)) as u64;

@@ -77,6 +77,7 @@ impl Attributes {
         to.max_vl_num = self.virtual_lanes;
         to.gid_tbl_len = self.gids.into();
         to.pkey_tbl_len = 1;
+        to.port_cap_flags = raw::IB_UVERBS_PCF_CM_SUP;
         to.set_ip_gids(1);
     }
 }

@@ -185,11 +185,17 @@ unsafe extern "C" fn query<T: Driver>(
         let data = &unsafe { RawQp::<T>::data(qp) }.data;
         let report = data.query()?;
         // SAFETY: The core passes room for both answers, for which zeros are valid. They go to the
-        // program, so nothing may be left unset.
+        // program, so nothing may be left unset. The QP's fields are set once, in its creation.
         let (attributes, init) = unsafe {
             attributes.write_bytes(0, 1);
             init.write_bytes(0, 1);
             (*init).qp_type = (*qp).qp_type;
+            (*init).event_handler = (*qp).registered_event_handler;
+            (*init).qp_context = (*qp).qp_context;
+            (*init).send_cq = (*qp).send_cq;
+            (*init).recv_cq = (*qp).recv_cq;
+            (*init).srq = (*qp).srq;
+            (*init).xrcd = (*qp).xrcd;
             (&mut *attributes, &mut *init)
         };
         report.fill(attributes, init);

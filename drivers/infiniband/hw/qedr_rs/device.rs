@@ -103,7 +103,8 @@ impl rdma::Driver for Qedr {
             vendor_part_id: limits.vendor_part_id,
             hw_ver: limits.hardware_version,
             completion_vectors: self.events.vectors(),
-            max_mr_size: mr::MAX_BYTES,
+            // A region that does not start on a page takes one more.
+            max_mr_size: mr::MAX_BYTES.saturating_sub(qed::PAGE_SIZE as u64),
             page_size_cap: limits.page_sizes,
             max_qp: limits.max_qp,
             max_qp_wr: limits.max_wr,
@@ -113,7 +114,8 @@ impl rdma::Driver for Qedr {
             max_mr: limits.max_mr,
             max_mw: if windows { limits.max_mr } else { 0 },
             max_pd: limits.max_pd,
-            max_ah: limits.max_ah,
+            // Programs read this too, and can create none. Only QP1 has a use for them.
+            max_ah: 0,
             max_qp_rd_atom: self.max_reads().into(),
             max_qp_init_rd_atom: self.max_reads().into(),
             max_srq: limits.max_srq,
