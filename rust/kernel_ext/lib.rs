@@ -8,6 +8,7 @@
 
 pub mod barrier;
 pub mod leak;
+pub mod module_flag;
 pub mod net;
 pub mod print;
 pub mod rundown;

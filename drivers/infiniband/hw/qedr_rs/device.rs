@@ -2,9 +2,7 @@
 
 //! The RDMA device, and the limits that it advertises.
 
-use crate::{
-    ah, context, counters, cq, domain, events::Events, module_parameters, mr, mw, qp, srq,
-};
+use crate::{ah, context, counters, cq, domain, events::Events, flags, mr, mw, qp, srq};
 use kernel::{fmt, page::PAGE_SIZE, prelude::*, sync::Arc};
 use rdma::{
     device::{Attributes, DriverId},
@@ -95,7 +93,7 @@ impl rdma::Driver for Qedr {
 
     fn attributes(&self) -> Attributes {
         let limits = self.limits();
-        let windows = module_parameters::memory_windows.value();
+        let windows = flags::memory_windows.value();
         Attributes {
             fw_ver: u32::from_be_bytes(limits.firmware_version).into(),
             guid: limits.guid,

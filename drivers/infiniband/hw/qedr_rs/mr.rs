@@ -5,8 +5,9 @@
 use crate::{
     device::{Device, Qedr},
     domain::Pd,
+    flags,
     memory::Pinned,
-    module_parameters, mw,
+    mw,
 };
 use kernel::{dma::DmaAddress, page::PAGE_SHIFT, prelude::*, sync::Arc};
 use qed::{mr::Extent, PageList};
@@ -46,8 +47,7 @@ fn firmware_access(access: Access) -> qed::mr::Access {
         remote_read: access.contains(Permission::RemoteRead),
         remote_write: access.contains(Permission::RemoteWrite),
         remote_atomic: access.contains(Permission::RemoteAtomic),
-        bind_windows: access.contains(Permission::BindWindows)
-            && module_parameters::memory_windows.value(),
+        bind_windows: access.contains(Permission::BindWindows) && flags::memory_windows.value(),
     }
 }
 
@@ -63,7 +63,7 @@ impl Mr {
             return Err(EINVAL);
         }
         let mut umem = Umem::pin(device, source, length, access)?;
-        let page_shift = match module_parameters::large_pages.value() {
+        let page_shift = match flags::large_pages.value() {
             true => umem
                 .best_page_shift(device.limits().page_sizes, address)
                 .ok_or(EINVAL)?,

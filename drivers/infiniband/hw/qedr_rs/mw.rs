@@ -5,7 +5,7 @@
 use crate::{
     device::{Device, Qedr},
     domain::Pd,
-    module_parameters,
+    flags,
 };
 use kernel::{
     prelude::*,
@@ -36,7 +36,7 @@ pub(crate) struct Mw {
 
 impl rdma::mw::Operations<Qedr> for Mw {
     fn create(device: &Device, pd: &Pd) -> Result<Self> {
-        if !module_parameters::memory_windows.value() {
+        if !flags::memory_windows.value() {
             return Err(EOPNOTSUPP);
         }
         let key = qed::mr::Mr::window(&device.function, pd.id())?;

@@ -9,10 +9,12 @@
 //!
 //! 1. A CQ's members (mutex).
 //! 2. A QP's state (mutex).
-//! 3. A table of [`events`], then the client's handlers that it leads to.
+//! 3. A table of [`events`], then the handlers of CQs and SRQs that it leads to.
 //! 4. A work queue's producer, or QP1's queues.
-//! 5. A CQ's poller.
+//! 5. A CQ's poller, or a QP's backlog of events.
 //! 6. An SRQ's producer.
+//!
+//! A QP's event handler runs under no lock.
 
 #![forbid(unsafe_code)]
 #![warn(
@@ -32,6 +34,7 @@ mod cq;
 mod device;
 mod domain;
 mod events;
+mod flags;
 mod gsi;
 mod memory;
 mod mr;
@@ -55,14 +58,6 @@ module! {
             default: 65536,
             description: "Completions that a kernel client's CQ with IGNORE_OVERRUN can hold",
         },
-        large_pages: bool {
-            default: false,
-            description: "Describe huge pages to firmware as such (untested on hardware)",
-        },
-        memory_windows: bool {
-            default: false,
-            description: "Offer type 2 memory windows (untested on hardware)",
-        },
     },
 }
 
@@ -73,11 +68,11 @@ struct QedrRs {
 impl kernel::Module for QedrRs {
     fn init(_module: &'static ThisModule) -> Result<Self> {
         let overrun_cqe = module_parameters::overrun_cqe.value();
-        if overrun_cqe == 0 || hsi::Reservations::plan(overrun_cqe, PAGE_SIZE).is_none() {
+        let most = hsi::max_overrun_cqe(PAGE_SIZE);
+        if !(1..=most).contains(&overrun_cqe) {
             pr_err!(
-                "{}: overrun_cqe={overrun_cqe} is not from 1 to about {}\n",
-                Show(ids::BAD_PARAMETER),
-                hsi::limits::max_cqe(PAGE_SIZE)
+                "{}: overrun_cqe={overrun_cqe} is not from 1 to {most}\n",
+                Show(ids::BAD_PARAMETER)
             );
             return Err(EINVAL);
         }
