@@ -19,6 +19,7 @@ programs=(
 	'verbs/atomics:fetch_and_add,compare_and_swap'
 	'abi/client_2016:maps_the_doorbells_and_writes'
 	'kernel/verbs:send_gathers_and_scatters,write_and_read_by_dma_key,atomic_operations'
+	'stack/vlan:user_qp,kernel_qp'
 	'verbs/xrc:write_and_read'
 )
 
@@ -37,6 +38,9 @@ same() {
 	diff -U 0 <(lines c "$1" "${2:-$rules}") <(lines rust "$1" "${2:-$rules}") | sed -n 1,12p
 }
 
+# Both halves of a program's QP and of a kernel client's, on VLAN 7 with service level 5.
+service_level_is_the_vlan_priority() { is "$(grep -c "^command create_.* vlan_id=$((5 << 13 | 7))\b" "$logs/rust.trace")" 4; }
+
 all_are_same() { same command "$1" && same wqe "$1" && same doorbell "$1"; }
 
 every_listed_difference_is_real() {
@@ -52,5 +56,6 @@ add_case programs_pass_on_ours record rust
 add_case same_commands same command
 add_case same_wqes same wqe
 add_case same_doorbells same doorbell
+add_case service_level_is_the_vlan_priority
 add_case every_listed_difference_is_real
 run_cases "$@"

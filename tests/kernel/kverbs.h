@@ -23,6 +23,7 @@ struct test_case {
 
 extern const struct test_case transfer_cases[], memory_cases[], overrun_cases[], drain_cases[],
 	sweep_cases[], bench_cases[];
+extern const struct test_case event_cases[], datagram_cases[], attribute_cases[];
 
 /* Adds a line to the case's output. */
 __printf(1, 2) void say(const char *format, ...);

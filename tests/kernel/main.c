@@ -11,6 +11,7 @@
 
 static const struct test_case *const groups[] = {
 	transfer_cases, memory_cases, overrun_cases, drain_cases, sweep_cases, bench_cases,
+	event_cases, datagram_cases, attribute_cases,
 };
 
 #define for_each_case(test)						\

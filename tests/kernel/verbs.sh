@@ -29,7 +29,7 @@ failed_cq() {
 }
 
 await find_port
-insmod "$build/tests/kernel/kverbs.ko" device="$device" gid_index="$gid_index" || exit
+insmod "$build/tests/kernel/kverbs.ko" device="$device" gid_index="${QEDR_TEST_GID_INDEX:-$gid_index}" || exit
 trap 'rmmod kverbs' EXIT
 
 if [[ $* == bench ]]; then

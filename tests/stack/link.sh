@@ -72,6 +72,21 @@ addresses_come_and_go() {
 	await lacks_gid ffff:c633:6407
 }
 
+# Each address takes two entries, one for each version of RoCE.
+last_gid_works() {
+	local count used host
+	count=$(ibv_devinfo -v -d "$device" | awk '$1 == "gid_tbl_len:" { print $2 }')
+	used=$(grep -l '[1-9a-f]' "$port"/gids/* | wc -l)
+	for ((host = 1; host <= (count - used) / 2; host++)); do
+		echo "address add 198.51.100.$host/32 dev $netdev"
+	done >"$scratch/commands"
+	ip -batch "$scratch/commands"
+	await grep -q ffff:c633:64 "$port/gids/$((count - 1))"
+	gid_index=$((count - 1)) pingpong
+	ip address flush dev "$netdev" to 198.51.100.0/24
+	await lacks_gid ffff:c633:64
+}
+
 mac_address_changes() {
 	local old
 	old=$(<"/sys/class/net/$netdev/address")
@@ -99,6 +114,7 @@ add_case down_and_up
 add_case load_with_the_link_down
 add_case flap_during_removal
 add_case addresses_come_and_go
+add_case last_gid_works
 add_case mac_address_changes
 add_case mtu_changes
 run_cases "$@"

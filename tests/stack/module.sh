@@ -22,7 +22,42 @@ beside_the_c_driver() {
 	use_driver rust
 }
 
+overrun_cqe_has_exact_limits() {
+	local value
+	rmmod qedr_rs
+	for value in 0 8388224; do
+		if insmod "$module" overrun_cqe=$value; then fail "overrun_cqe=$value was taken"; fi
+		has "$(dmesg | grep QEDR-0005 | tail -n 1)" "QEDR-0005: overrun_cqe=$value is not from 1 to 8388223\$"
+	done
+	for value in 1 8388223; do
+		insmod "$module" overrun_cqe=$value
+		rmmod qedr_rs
+	done
+	use_driver rust
+}
+
+# flags_are LARGE_PAGES MEMORY_WINDOWS ARGUMENT...
+flags_are() {
+	local parameters=/sys/module/qedr_rs/parameters windows=0
+	unload_driver
+	insmod "$module" "${@:3}"
+	is "$(<$parameters/large_pages) $(<$parameters/memory_windows)" "$1 $2"
+	await find_port
+	[[ $2 == N ]] || windows='[1-9][0-9]*'
+	has "$(ibv_devinfo -v -d "$device")" "max_mw:\s+$windows\$"
+}
+
+booleans_are_the_kernels() {
+	flags_are Y Y large_pages memory_windows
+	flags_are Y N large_pages=on memory_windows=y memory_windows=off
+	flags_are N Y large_pages=n memory_windows=1
+	flags_are N N
+	is "$(modinfo -F parm "$module" | grep -cE '^(large_pages|memory_windows):.+ \(bool\)$')" 2
+}
+
 find_port
 add_case twenty_rounds_of_load_traffic_and_removal
+add_case overrun_cqe_has_exact_limits
+add_case booleans_are_the_kernels
 add_case beside_the_c_driver
 run_cases "$@"

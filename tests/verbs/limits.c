@@ -82,6 +82,80 @@ TEST(read_depths)
 	check_traffic(join(a, b));
 }
 
+/* What a server does that shares the device's read resources among its QPs. */
+TEST(reads_at_full_depth_with_every_sge)
+{
+	int depth = dev.attr.max_res_rd_atom / dev.attr.max_qp, sges = dev.attr.max_sge_rd;
+	struct end *a = new_end(.depth = depth, .sges = sges), *b = a->peer = new_end();
+	struct request *reads = MUST(calloc(depth + 1, sizeof(*reads)));
+	struct ibv_qp_attr path = path_to(b->qp->qp_num);
+
+	CHECK_THAT(depth, >, 0);
+	CHECK_EQ(depth, dev.attr.max_qp_rd_atom);
+	CHECK_EQ(sges, MAX_SGES);
+	path.max_rd_atomic = path.max_dest_rd_atomic = depth;
+	bring_to(a->qp, IBV_QPS_RTS, path);
+	path.dest_qp_num = a->qp->qp_num;
+	bring_to(b->qp, IBV_QPS_RTS, path);
+
+	fill(b->bytes, depth * sges * 64, 1);
+	for (int id = 0; id < depth; id++) {
+		build(&reads[id], a, .opcode = IBV_WR_RDMA_READ, .id = id, .length = 64, .remote = id * sges * 64);
+		for (int i = 0; i < sges; i++)
+			reads[id].sge[i] = sge_of(a, (id * sges + i) * 64, 64);
+		reads[id].wr.num_sge = sges;
+	}
+	chain(reads, depth);
+	OK(try_send(a, reads));
+	for (int id = 0; id < depth; id++)
+		expect(a->send_cq, id);
+	CHECK(is_filled(a->bytes, depth * sges * 64, 1));
+}
+
+TEST(srq_takes_what_its_query_reports)
+{
+	const uint32_t sizes[][2] = { { 1, 1 }, { 100, 3 }, { dev.attr.max_srq_wr, dev.attr.max_srq_sge } };
+	struct ibv_sge sges[MAX_SGES];
+	struct ibv_recv_wr *bad, wr = { .sg_list = sges };
+	struct end *memory = new_end();
+
+	for (int i = 0; i < MAX_SGES; i++)
+		sges[i] = sge_of(memory, i, 1);
+	for (size_t i = 0; i < ARRAY_SIZE(sizes); i++) {
+		struct ibv_srq *srq = new_srq(sizes[i][0], sizes[i][1]);
+		struct ibv_srq_attr got;
+
+		OK(ibv_query_srq(srq, &got));
+		CHECK(got.max_wr >= sizes[i][0] && got.max_sge >= sizes[i][1] && got.max_sge <= MAX_SGES);
+		wr.num_sge = got.max_sge;
+		for (uint32_t posted = 0; posted < got.max_wr; posted++)
+			OK(ibv_post_srq_recv(srq, &wr, &bad));
+		got.srq_limit = got.max_wr + 1;
+		CHECK_EQ(ibv_modify_srq(srq, &got, IBV_SRQ_LIMIT), EINVAL);
+		got.srq_limit--;
+		OK(ibv_modify_srq(srq, &got, IBV_SRQ_LIMIT));
+	}
+}
+
+TEST(device_and_port_say_what_they_have)
+{
+	struct ibv_ah_attr address = path_to(0).ah_attr;
+	__be16 key;
+
+	CHECK(dev.attr.node_guid && dev.attr.sys_image_guid && dev.attr.vendor_id && dev.attr.vendor_part_id);
+	CHECK(dev.attr.fw_ver[0] && dev.attr.local_ca_ack_delay && dev.attr.page_size_cap & PAGE);
+	CHECK(dev.attr.device_cap_flags & IBV_DEVICE_SYS_IMAGE_GUID);
+	CHECK(dev.attr.device_cap_flags & IBV_DEVICE_PORT_ACTIVE_EVENT);
+	CHECK(dev.port.port_cap_flags & IBV_PORT_CM_SUP);
+	CHECK(dev.port.active_speed && dev.port.active_width && dev.port.active_mtu <= dev.port.max_mtu);
+	CHECK_EQ(dev.attr.phys_port_cnt, PORT);
+	CHECK_EQ(dev.port.max_msg_sz, 1U << 31);
+	CHECK_EQ(dev.attr.max_ah != 0, ibv_create_ah(dev.pd, &address) != NULL);
+	CHECK_EQ(dev.attr.max_pkeys, dev.port.pkey_tbl_len);
+	OK(ibv_query_pkey(dev.context, PORT, dev.port.pkey_tbl_len - 1, &key));
+	CHECK_EQ(key, 0xffff);
+}
+
 TEST(other_transports)
 {
 	struct ibv_cq *cq = new_cq(1);
