@@ -31,6 +31,13 @@ TEST(an_srq_takes_what_its_query_reports)
 		post_receive(a, id, 0, 8);
 }
 
+TEST(the_device_has_read_resources_for_all_its_qps)
+{
+	CHECK_THAT(dev.attr.max_qp_rd_atom, >, 0);
+	CHECK_EQ(dev.attr.max_res_rd_atom, dev.attr.max_qp_rd_atom * dev.attr.max_qp);
+	CHECK_EQ(dev.attr.max_ah, 0);
+}
+
 /* Grows it as far as it goes, with entries waiting, and then fills it. */
 static void check_resizing(struct ibv_cq *cq)
 {

@@ -128,6 +128,9 @@ impl Provider for Context {
         attributes.max_srq_sge = MAX_SGES as i32;
         attributes.max_srq_wr = attributes.max_srq_wr.min(MAX_DEPTH as i32);
         attributes.max_qp_wr = attributes.max_qp_wr.min(MAX_DEPTH as i32);
+        // It also leaves the first of these zero, and counts address handles that only QP1 can have.
+        attributes.max_res_rd_atom = attributes.max_qp_rd_atom.saturating_mul(attributes.max_qp);
+        attributes.max_ah = 0;
     }
 
     fn create_cq(&self, command: &mut CreateCq<'_>) -> Result<(cq::Queue, Watched)> {
