@@ -11,7 +11,8 @@ catalogue! {
     }
     302 HOST_IO {
         meaning: "qedsim could not use a socket or a file of the host.",
-        remedy: "Check the path and the error in the message. A socket's path must not exist yet.",
+        remedy: "Check the path and the error in the message. Each running qedsim needs sockets of \
+                 its own.",
     }
     303 STRAY_DMA {
         meaning: "The adapter was told to read or write memory that is not mapped for it.",

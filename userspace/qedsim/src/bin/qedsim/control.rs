@@ -3,14 +3,18 @@
 //! The control file. It is a plain file, not a pipe, so that a guest can write to it through a
 //! shared directory.
 
-use crate::about;
+use crate::{directory_of, options::HELP};
 use qedsim::Fault;
-use rustix::{event::PollFlags, fs::inotify};
+use rustix::{
+    event::PollFlags,
+    fs::inotify::{self, WatchFlags},
+};
 use std::{
-    fs::File,
+    fs::{self, File},
     io::{self, Read},
     os::fd::{AsFd, BorrowedFd},
-    path::Path,
+    path::{Path, PathBuf},
+    str,
 };
 
 #[derive(Debug, PartialEq)]
@@ -22,36 +26,65 @@ pub enum Order {
 }
 
 impl Order {
-    fn parse(line: &str) -> Result<Self, String> {
-        match line.split_whitespace().collect::<Vec<_>>()[..] {
-            ["link", "up"] => Ok(Self::Link(true)),
-            ["link", "down"] => Ok(Self::Link(false)),
-            ["stats"] => Ok(Self::Stats),
-            ["mark", ref words @ ..] => Ok(Self::Mark(words.join(" "))),
-            _ => line.parse().map(Self::Fault),
-        }
+    /// `None` for a blank line.
+    fn parse(line: &[u8]) -> Result<Option<Self>, String> {
+        // UTF-16 without a byte order mark would pass for UTF-8, but for its zeros.
+        let text = str::from_utf8(line).ok().filter(|it| !it.contains('\0'));
+        let text = text.ok_or("it is not UTF-8, or has a NUL byte; save the file as UTF-8 text")?;
+        let text = text.trim_start_matches('\u{feff}');
+        Ok(Some(
+            match text.split_whitespace().collect::<Vec<_>>()[..] {
+                [] => return Ok(None),
+                ["link", "up"] => Self::Link(true),
+                ["link", "down"] => Self::Link(false),
+                ["stats"] => Self::Stats,
+                ["mark", ref words @ ..] => Self::Mark(words.join(" ")),
+                [first, ..] => Self::Fault(text.parse().map_err(|_| not_an_order(text, first))?),
+            },
+        ))
     }
 }
 
+/// Quotes the help's forms of the orders that start with the word `first`.
+fn not_an_order(text: &str, first: &str) -> String {
+    let forms: Vec<_> = HELP
+        .split(['|', '\n'])
+        .map(str::trim)
+        .filter(|form| form.split(' ').next() == Some(&first.to_lowercase()))
+        .collect();
+    match forms.is_empty() {
+        true => format!("unknown order {text:?}; `qedsim --help` lists them"),
+        false => format!("{text:?} does not fit `{}`", forms.join(" | ")),
+    }
+}
+
+fn is_line_end(byte: &u8) -> bool {
+    b"\r\n".contains(byte)
+}
+
 pub struct Control {
-    file: File,
+    path: PathBuf,
     changes: File,
-    /// The start of a line that has not ended yet.
-    partial: Vec<u8>,
+    /// What the file held when it was last read. Its whole lines have been returned.
+    seen: Vec<u8>,
 }
 
 impl Control {
     /// Makes the file, or empties it.
     pub fn create(path: &Path) -> io::Result<Self> {
-        let file = File::create(path)
-            .and_then(|_| File::open(path))
-            .map_err(about(path))?;
+        if path.metadata().is_ok_and(|it| !it.is_file()) {
+            return Err(io::Error::other("it is not a regular file"));
+        }
+        File::create(path)?;
         let changes = inotify::init(inotify::CreateFlags::CLOEXEC)?;
-        inotify::add_watch(&changes, path, inotify::WatchFlags::MODIFY)?;
+        inotify::add_watch(&changes, path, WatchFlags::MODIFY)?;
+        // Many editors save by putting a new file in the old one's place.
+        let replaced = WatchFlags::CREATE | WatchFlags::MOVED_TO;
+        inotify::add_watch(&changes, directory_of(path), replaced)?;
         Ok(Self {
-            file,
+            path: path.into(),
             changes: changes.into(),
-            partial: Vec::new(),
+            seen: Vec::new(),
         })
     }
 
@@ -62,19 +95,50 @@ impl Control {
     /// Returns the new lines. Call it when the source is ready.
     pub fn read(&mut self) -> io::Result<Vec<Result<Order, String>>> {
         let _events = self.changes.read(&mut [0; 4096])?;
-        self.file.read_to_end(&mut self.partial)?;
-        let whole = self
-            .partial
-            .iter()
-            .rposition(|&byte| byte == b'\n')
-            .map_or(0, |at| at + 1);
-        let text: Vec<_> = self.partial.drain(..whole).collect();
-        let text = String::from_utf8_lossy(&text);
-        Ok(text
-            .lines()
-            .filter(|line| !line.trim().is_empty())
-            .map(Order::parse)
-            .collect())
+        let contents = inotify::add_watch(&self.changes, &self.path, WatchFlags::MODIFY)
+            .map_err(io::Error::from)
+            .and_then(|_| fs::read(&self.path));
+        let contents = match contents {
+            Ok(contents) if !contents.is_empty() => contents,
+            Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(error),
+            // It is being saved, perhaps with the lines that it had.
+            _ => return Ok(Vec::new()),
+        };
+        let obeyed = match contents.starts_with(&self.seen) {
+            true => self.whole_lines().count(),
+            false => 0,
+        };
+        self.seen = contents;
+        let parse = |(number, line)| {
+            let place = |text| format!("{}:{number}: {text}", self.path.display());
+            Order::parse(line).map_err(place).transpose()
+        };
+        Ok(self.whole_lines().skip(obeyed).filter_map(parse).collect())
+    }
+
+    /// Each comes with its number, and without its end.
+    fn whole_lines(&self) -> impl Iterator<Item = (usize, &[u8])> {
+        let mut number = 1;
+        self.seen
+            .split_inclusive(is_line_end)
+            .filter_map(move |line| {
+                let (end, text) = line.split_last().filter(|(end, _)| is_line_end(end))?;
+                let numbered = (number, text);
+                number += usize::from(*end == b'\n');
+                Some(numbered)
+            })
+    }
+
+    /// A complaint about a last line that still waits for its end.
+    pub fn unfinished(&self) -> Option<String> {
+        let line = self.seen.rsplit(is_line_end).next()?;
+        (Order::parse(line) != Ok(None)).then(|| {
+            format!(
+                "{}: {:?} was not obeyed, because no newline follows it",
+                self.path.display(),
+                String::from_utf8_lossy(line)
+            )
+        })
     }
 }
 
@@ -89,7 +153,6 @@ mod tests {
         std::fs::write(&path, "link down\n").unwrap();
         let mut control = Control::create(&path).unwrap();
         let mut file = File::options().append(true).open(&path).unwrap();
-        std::fs::remove_file(&path).unwrap();
 
         file.write_all(b"stats\n\nmark a  b\nlink").unwrap();
         assert_eq!(
@@ -101,5 +164,6 @@ mod tests {
             control.read().unwrap()[..],
             [Ok(Order::Link(true)), Err(_)]
         ));
+        std::fs::remove_file(&path).unwrap();
     }
 }

@@ -11,6 +11,7 @@ mod control;
 mod memory;
 mod options;
 mod outputs;
+mod signals;
 mod socket;
 mod vfio;
 mod wire;
@@ -22,17 +23,18 @@ use options::Options;
 use outputs::Outputs;
 use qedsim::Adapter;
 use rustix::event::{poll, PollFd, PollFlags, Timespec};
+use signals::Signals;
 use socket::Listener;
 use std::{
     io,
-    os::fd::BorrowedFd,
+    os::fd::{AsFd, BorrowedFd},
     path::Path,
     process::ExitCode,
     rc::Rc,
     time::{Duration, Instant},
 };
 use vfio::Client;
-use wire::Wire;
+use wire::{Attachment, Wire};
 
 fn main() -> ExitCode {
     let options = match Options::parse(std::env::args_os().skip(1)) {
@@ -46,7 +48,11 @@ fn main() -> ExitCode {
             return ExitCode::from(2);
         }
     };
-    match serve(options) {
+    let outcome = Signals::catch().and_then(|signals| {
+        let complaints = serve(options, &signals)?;
+        signals.raise_again().map(|()| complaints)
+    });
+    match outcome {
         Ok(0) => ExitCode::SUCCESS,
         Ok(_) => ExitCode::FAILURE,
         Err(error) => {
@@ -56,9 +62,19 @@ fn main() -> ExitCode {
     }
 }
 
-/// Makes an error say which file it is about.
-fn about(path: &Path) -> impl Fn(io::Error) -> io::Error + '_ {
-    move |error| io::Error::new(error.kind(), format!("{}: {error}", path.display()))
+/// Makes an error say which option's file it is about.
+fn about<'a>(option: &'a str, path: &'a Path) -> impl Fn(io::Error) -> io::Error + 'a {
+    move |error| {
+        io::Error::new(
+            error.kind(),
+            format!("{option} {}: {error}", path.display()),
+        )
+    }
+}
+
+fn directory_of(path: &Path) -> &Path {
+    let parent = path.parent().filter(|it| !it.as_os_str().is_empty());
+    parent.unwrap_or(Path::new("."))
 }
 
 /// Waits until one of the sources has an event that it asks for, and says which have.
@@ -77,20 +93,31 @@ fn wait<const N: usize>(
 }
 
 /// Serves one client, and returns the number of violations.
-fn serve(options: Options) -> io::Result<u64> {
+fn serve(options: Options, signals: &Signals) -> io::Result<u64> {
+    // These come first, so that a second start by mistake does not empty the first one's files.
+    let about_socket = about("--socket", &options.socket);
+    socket::remove_stale(&options.socket).map_err(&about_socket)?;
+    if let Attachment::Listen(path) = &options.wire {
+        socket::remove_stale(path).map_err(about("--wire-listen", path))?;
+    }
     let mut outputs = Outputs::create(&options)?;
     let mut control = options
         .control
         .as_deref()
-        .map(Control::create)
+        .map(|path| Control::create(path).map_err(about("--control", path)))
         .transpose()?;
     let mut wire = Wire::open(&options.wire)?;
     // Whoever starts us takes this socket as the sign that everything is there.
-    let listener = Listener::bind(&options.socket)?;
+    let listener = Listener::bind(&options.socket).map_err(&about_socket)?;
 
     let memory = Rc::new(GuestMemory::default());
     let mut adapter = Adapter::new(options.config, memory.clone());
-    let mut client = Client::new(listener.accept()?, memory.clone());
+    let knock = (listener.as_fd(), PollFlags::IN);
+    if let [true, _] = wait([Some(signals.source()), Some(knock)], None)? {
+        outputs.write_stats(&adapter, &memory)?;
+        return Ok(0);
+    }
+    let mut client = Client::new(listener.accept().map_err(&about_socket)?, memory.clone());
     let start = Instant::now();
     loop {
         let timeout = adapter
@@ -100,8 +127,9 @@ fn serve(options: Options) -> io::Result<u64> {
             control.as_ref().map(Control::source),
             wire.source(),
             Some(client.source()),
+            Some(signals.source()),
         ];
-        let [ordered, arrived, accessed] = wait(sources, timeout)?;
+        let [ordered, arrived, accessed, stopped] = wait(sources, timeout)?;
 
         // Frames come before timeouts: if the host has kept us waiting, both are due.
         adapter.set_time(start.elapsed());
@@ -123,7 +151,7 @@ fn serve(options: Options) -> io::Result<u64> {
         if arrived {
             wire.receive(&mut adapter)?;
         }
-        if accessed && !client.receive(&mut adapter)? {
+        if stopped || (accessed && !client.receive(&mut adapter)?) {
             break;
         }
         // The guest gets its replies last, so that whatever is quick is done when it goes on.
@@ -132,6 +160,9 @@ fn serve(options: Options) -> io::Result<u64> {
         client.interrupt(adapter.take_interrupts())?;
         outputs.collect(&mut adapter)?;
         client.reply();
+    }
+    if let Some(text) = control.and_then(|control| control.unfinished()) {
+        outputs.complain(USAGE, &text);
     }
     outputs.collect(&mut adapter)?;
     outputs.write_stats(&adapter, &memory)?;

@@ -3,9 +3,9 @@
 //! The command line.
 
 use crate::wire::Attachment;
-use lexopt::prelude::*;
+use lexopt::{prelude::*, Error, Parser};
 use qedsim::Config;
-use std::{ffi::OsString, path::PathBuf, time::Duration};
+use std::{ffi::OsString, fmt::Display, path::PathBuf, str::FromStr, time::Duration};
 
 pub const HELP: &str = "\
 usage: qedsim --socket PATH --mac MAC [OPTIONS]
@@ -50,7 +50,7 @@ Watching and steering:
       notification repeat | notification late MILLISECONDS
       cqe status N | cqe type N | doorbells drop | crash
 
-The exit status is 1 after a protocol violation, and 2 if the command line or the host failed.
+The exit status is 1 after a protocol violation or a bad order, and 2 if the command line or the host failed.
 ";
 
 #[derive(Default)]
@@ -68,7 +68,7 @@ fn mac(text: &str) -> Result<[u8; 6], &'static str> {
     let byte = |part: &str| {
         u8::from_str_radix(part, 16)
             .ok()
-            .filter(|_| part.len() == 2)
+            .filter(|_| part.len() == 2 && !part.starts_with('+'))
     };
     let bytes: Option<Vec<_>> = text.split(':').map(byte).collect();
     let mac = bytes.and_then(|bytes| <[u8; 6]>::try_from(bytes).ok());
@@ -86,35 +86,68 @@ fn probability(text: &str) -> Result<f64, &'static str> {
         .ok_or("not a percentage from 0 to 100")
 }
 
+/// The value of `option`, as a file's name.
+fn path(args: &mut Parser, option: &str) -> Result<PathBuf, Error> {
+    let value = args.value()?;
+    // Otherwise a forgotten value would swallow the next option.
+    if value.is_empty() || value.as_encoded_bytes().starts_with(b"--") {
+        return Err(format!("{option} needs a path, not {value:?}").into());
+    }
+    Ok(value.into())
+}
+
+fn value<T, E: Display>(
+    args: &mut Parser,
+    option: &str,
+    parse: impl FnOnce(&str) -> Result<T, E>,
+) -> Result<T, Error> {
+    let value = args.value()?;
+    parse(&value.to_string_lossy()).map_err(|error| format!("{option} {value:?}: {error}").into())
+}
+
+/// `max` is the largest `T`.
+fn number<T: FromStr + Display>(args: &mut Parser, option: &str, max: T) -> Result<T, Error> {
+    value(args, option, |text| {
+        text.parse()
+            .map_err(|_| format!("not a whole number from 0 to {max}"))
+    })
+}
+
 impl Options {
     /// `None` if the user wants help.
-    pub fn parse(args: impl IntoIterator<Item = OsString>) -> Result<Option<Self>, lexopt::Error> {
+    pub fn parse(args: impl IntoIterator<Item = OsString>) -> Result<Option<Self>, Error> {
         let mut this = Self::default();
         let config = &mut this.config;
-        let mut args = lexopt::Parser::from_args(args);
+        let args = &mut Parser::from_args(args);
         while let Some(arg) = args.next()? {
             let (wire, overflow) = (&mut config.impairments, &mut config.cq_overflow);
             match arg {
                 Short('h') | Long("help") => return Ok(None),
-                Long("socket") => this.socket = args.value()?.into(),
-                Long("mac") => config.mac = args.value()?.parse_with(mac)?,
+                Long("socket") => this.socket = path(args, "--socket")?,
+                Long("mac") => config.mac = value(args, "--mac", mac)?,
                 Long("atomics") => config.atomics = true,
                 Long("iwarp") => config.iwarp = true,
                 Long("no-rdma") => config.no_rdma = true,
                 Long("link-down") => config.link_down = true,
                 Long("wire-listen" | "wire-connect") if this.wire != Attachment::None => {
-                    return Err("the adapter has only one wire".into());
+                    return Err(
+                        "--wire-listen, --wire-connect: the adapter has only one wire".into(),
+                    );
                 }
-                Long("wire-listen") => this.wire = Attachment::Listen(args.value()?.into()),
-                Long("wire-connect") => this.wire = Attachment::Connect(args.value()?.into()),
-                Long("loss") => wire.loss = args.value()?.parse_with(probability)?,
-                Long("duplicate") => wire.duplicate = args.value()?.parse_with(probability)?,
-                Long("reorder") => wire.reorder = args.value()?.parse_with(probability)?,
+                Long("wire-listen") => this.wire = Attachment::Listen(path(args, "--wire-listen")?),
+                Long("wire-connect") => {
+                    this.wire = Attachment::Connect(path(args, "--wire-connect")?)
+                }
+                Long("loss") => wire.loss = value(args, "--loss", probability)?,
+                Long("duplicate") => wire.duplicate = value(args, "--duplicate", probability)?,
+                Long("reorder") => wire.reorder = value(args, "--reorder", probability)?,
                 Long("delay") => {
-                    wire.delay = Duration::from_micros(args.value()?.parse::<u32>()?.into());
+                    wire.delay = Duration::from_micros(number(args, "--delay", u32::MAX)?.into());
                 }
-                Long("seed") => wire.seed = args.value()?.parse()?,
-                Long("cq-overflow-slack") => overflow.slack = args.value()?.parse()?,
+                Long("seed") => wire.seed = number(args, "--seed", u64::MAX)?,
+                Long("cq-overflow-slack") => {
+                    overflow.slack = number(args, "--cq-overflow-slack", u32::MAX)?
+                }
                 Long("cq-overflow-write") => overflow.write = true,
                 Long("cq-overflow-repeat") => overflow.repeat = true,
                 Long("cq-overflow-recover") => overflow.recover = true,
@@ -122,10 +155,10 @@ impl Options {
                 Long("last-wqe") => config.last_wqe = true,
                 Long("comm-est") => config.comm_est = true,
                 Long("merge-flushes") => config.merge_flushes = true,
-                Long("trace") => this.trace = Some(args.value()?.into()),
-                Long("pcap") => this.pcap = Some(args.value()?.into()),
-                Long("stats") => this.stats = Some(args.value()?.into()),
-                Long("control") => this.control = Some(args.value()?.into()),
+                Long("trace") => this.trace = Some(path(args, "--trace")?),
+                Long("pcap") => this.pcap = Some(path(args, "--pcap")?),
+                Long("stats") => this.stats = Some(path(args, "--stats")?),
+                Long("control") => this.control = Some(path(args, "--control")?),
                 _ => return Err(arg.unexpected()),
             }
         }

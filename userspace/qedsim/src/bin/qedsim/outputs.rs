@@ -15,24 +15,40 @@ use std::{
 /// One fault tends to cause many. Only this many are printed.
 const MOST_COMPLAINTS: u64 = 20;
 
+/// A file whose errors name its option.
+struct Output {
+    file: File,
+    option: &'static str,
+    path: PathBuf,
+}
+
+impl Output {
+    fn create(option: &'static str, path: &Option<PathBuf>) -> io::Result<Option<Self>> {
+        let Some(path) = path.clone() else {
+            return Ok(None);
+        };
+        let file = File::create(&path).map_err(about(option, &path))?;
+        Ok(Some(Self { file, option, path }))
+    }
+
+    fn write(&self, write: impl FnOnce(&File) -> io::Result<()>) -> io::Result<()> {
+        write(&self.file).map_err(about(self.option, &self.path))
+    }
+}
+
 pub struct Outputs {
-    trace: Option<File>,
-    pcap: Option<File>,
-    stats: Option<File>,
+    trace: Option<Output>,
+    pcap: Option<Output>,
+    stats: Option<Output>,
     complaints: u64,
 }
 
 impl Outputs {
     pub fn create(options: &Options) -> io::Result<Self> {
-        let create = |path: &Option<PathBuf>| {
-            path.as_ref()
-                .map(|path| File::create(path).map_err(about(path)))
-                .transpose()
-        };
         Ok(Self {
-            trace: create(&options.trace)?,
-            pcap: create(&options.pcap)?,
-            stats: create(&options.stats)?,
+            trace: Output::create("--trace", &options.trace)?,
+            pcap: Output::create("--pcap", &options.pcap)?,
+            stats: Output::create("--stats", &options.stats)?,
             complaints: 0,
         })
     }
@@ -58,18 +74,18 @@ impl Outputs {
         for violation in adapter.take_violations() {
             self.complain(violation.id, &violation.text);
         }
-        if let Some(file) = &mut self.trace {
-            file.write_all(adapter.take_trace().as_bytes())?;
+        if let Some(trace) = &self.trace {
+            trace.write(|mut file| file.write_all(adapter.take_trace().as_bytes()))?;
         }
-        if let Some(file) = &mut self.pcap {
-            file.write_all(&adapter.take_capture())?;
+        if let Some(pcap) = &self.pcap {
+            pcap.write(|mut file| file.write_all(&adapter.take_capture()))?;
         }
         Ok(())
     }
 
     /// The new text covers the old, so a reader never finds the file empty unless it emptied it.
     pub fn write_stats(&self, adapter: &Adapter, memory: &GuestMemory) -> io::Result<()> {
-        let Some(file) = &self.stats else {
+        let Some(stats) = &self.stats else {
             return Ok(());
         };
         let text = format!(
@@ -77,7 +93,9 @@ impl Outputs {
             adapter.stats(),
             memory.mapped_bytes()
         );
-        file.write_all_at(text.as_bytes(), 0)?;
-        file.set_len(text.len() as u64)
+        stats.write(|file| {
+            file.write_all_at(text.as_bytes(), 0)?;
+            file.set_len(text.len() as u64)
+        })
     }
 }

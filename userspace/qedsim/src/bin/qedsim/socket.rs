@@ -2,42 +2,83 @@
 
 //! What the two sockets have in common.
 
-use crate::about;
+use rustix::{
+    fs::{flock, FlockOperation},
+    io::Errno,
+};
 use std::{
-    fs, io,
+    fs::{self, File},
+    io,
     os::{
         fd::{AsFd, BorrowedFd},
-        unix::net::{UnixListener, UnixStream},
+        unix::{
+            fs::{FileTypeExt, MetadataExt},
+            net::{UnixDatagram, UnixListener, UnixStream},
+        },
     },
     path::{Path, PathBuf},
 };
 
+/// Removes a socket that a killed process has left at `path`. Anything else there is an error.
+pub fn remove_stale(path: &Path) -> io::Result<()> {
+    if path.symlink_metadata().is_err() {
+        return Ok(());
+    }
+    // Of two instances that start at once, the slower must not remove the other's new socket.
+    let directory = File::open(crate::directory_of(path))?;
+    flock(&directory, FlockOperation::LockExclusive)?;
+    let Ok(metadata) = path.symlink_metadata() else {
+        return Ok(());
+    };
+    if !metadata.file_type().is_socket() {
+        return Err(io::Error::other("it exists, and is not a socket"));
+    }
+    // A live instance would take a stream connection for its one client. A datagram socket never
+    // reaches it: the kernel answers EPROTOTYPE, or ECONNREFUSED if nothing is bound to the file.
+    match UnixDatagram::unbound()?.connect(path) {
+        Err(error) if error.kind() == io::ErrorKind::ConnectionRefused => fs::remove_file(path),
+        Err(error) if Errno::from_io_error(&error) != Some(Errno::PROTOTYPE) => Err(error),
+        _ => Err(io::Error::other("a running process listens on it")),
+    }
+}
+
+fn inode(path: &Path) -> io::Result<(u64, u64)> {
+    path.symlink_metadata().map(|it| (it.dev(), it.ino()))
+}
+
 /// A listening socket that removes its name when it is dropped.
-pub struct Listener(UnixListener, PathBuf);
+pub struct Listener {
+    socket: UnixListener,
+    path: PathBuf,
+    inode: (u64, u64),
+}
 
 impl Listener {
     pub fn bind(path: &Path) -> io::Result<Self> {
-        Ok(Self(
-            UnixListener::bind(path).map_err(about(path))?,
-            path.into(),
-        ))
+        Ok(Self {
+            socket: UnixListener::bind(path)?,
+            path: path.into(),
+            inode: inode(path)?,
+        })
     }
 
     pub fn accept(&self) -> io::Result<UnixStream> {
-        Ok(self.0.accept().map_err(about(&self.1))?.0)
+        Ok(self.socket.accept()?.0)
     }
 }
 
 impl AsFd for Listener {
     fn as_fd(&self) -> BorrowedFd<'_> {
-        self.0.as_fd()
+        self.socket.as_fd()
     }
 }
 
 impl Drop for Listener {
     fn drop(&mut self) {
-        // Its directory may be gone already.
-        let _ = fs::remove_file(&self.1);
+        // The name may be gone already, or be another file's by now.
+        if inode(&self.path).is_ok_and(|inode| inode == self.inode) {
+            let _ = fs::remove_file(&self.path);
+        }
     }
 }
 

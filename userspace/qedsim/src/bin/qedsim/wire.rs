@@ -78,9 +78,12 @@ impl Wire {
         let mut this = Self::default();
         match attachment {
             Attachment::None => {}
-            Attachment::Listen(path) => this.listener = Some(Listener::bind(path)?),
+            Attachment::Listen(path) => {
+                this.listener = Some(Listener::bind(path).map_err(about("--wire-listen", path))?);
+            }
             Attachment::Connect(path) => {
-                this.peer = Some(Peer::new(UnixStream::connect(path).map_err(about(path))?)?);
+                let stream = UnixStream::connect(path).map_err(about("--wire-connect", path))?;
+                this.peer = Some(Peer::new(stream)?);
             }
         }
         Ok(this)
