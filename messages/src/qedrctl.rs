@@ -11,9 +11,8 @@ catalogue! {
     }
     402 RDMA_OFF {
         meaning: "qede has not offered the adapter to the driver, so RDMA is off in its firmware \
-                  set-up. A kernel log that has lost the driver's messages looks the same.",
-        remedy: "Turn on RDMA, as RoCE, for this port in the adapter's set-up in UEFI, and reboot. \
-                  If it is on, run `modprobe -r qedr_rs; modprobe qedr_rs` and check again.",
+                  set-up.",
+        remedy: "Turn on RDMA, as RoCE, for this port in the adapter's set-up in UEFI, and reboot.",
     }
     403 IWARP_MODE {
         meaning: "The adapter is set up for iWARP, which this driver does not support.",
@@ -48,7 +47,8 @@ catalogue! {
         meaning: "The adapter has no RDMA device: RoCE could not be started, or a firmware \
                   recovery has removed it. Only the kernel's log tells which, or that the mode is \
                   wrong.",
-        remedy: "As root, run `modprobe -r qedr_rs; modprobe qedr_rs` and check again.",
+        remedy: "As root, run `modprobe -r qedr_rs; modprobe qedr_rs` and check again. That ends \
+                  the RDMA connections of all adapters.",
     }
     410 CANNOT_OPEN {
         meaning: "libibverbs does not list the device, or cannot open it.",
@@ -66,14 +66,16 @@ catalogue! {
     }
     413 NO_GID {
         meaning: "The port has no GID but the link-local ones, so `rdma_cm` cannot reach it.",
-        remedy: "Give its interface, or a VLAN on it, an IP address.",
+        remedy: "Give its interface, or a VLAN on it, an IP address. After a failover in a \
+                  `balance-tlb` or `balance-alb` bond, make the first port active again: Linux \
+                  moves GIDs only in active-backup mode.",
     }
     414 LOW_MEMLOCK {
         meaning: "Programs may lock less than 64 MiB, and registering more memory fails with \
                   `ENOMEM`. Root is exempt, but the programs of other users are not.",
-        remedy: "Put `* - memlock unlimited` and `root - memlock unlimited` into \
-                  `/etc/security/limits.conf` and log in again. For a service, set \
-                  `LimitMEMLOCK=infinity`.",
+        remedy: "For programs that register more, put `* - memlock unlimited` and \
+                  `root - memlock unlimited` into `/etc/security/limits.conf` and log in again. \
+                  For a service, set `LimitMEMLOCK=infinity`.",
     }
     415 UNKNOWN_MESSAGE {
         meaning: "`qedrctl explain` does not know that id.",
@@ -86,5 +88,18 @@ catalogue! {
     417 OUTPUT_FAILED {
         meaning: "qedrctl could not write its output.",
         remedy: "Check the file or the device that it goes to.",
+    }
+    418 OTHER_NAMESPACE {
+        meaning: "The adapter's RDMA device, or its interface and all its addresses, are in another \
+                  network namespace.",
+        remedy: "Run qedrctl there, with `ip netns exec`. To use the adapter here, bring it over \
+                  with `rdma dev set DEVICE netns NAME` and `ip link set INTERFACE netns NAME`.",
+    }
+    419 CANNOT_CONNECT {
+        meaning: "A connection from the port to its own address failed, or did not carry a message.",
+        remedy: "If `/dev/infiniband/rdma_cm` is missing, run `modprobe rdma_ucm`. RoCE uses only \
+                  the port's own Ethernet address, so use a VLAN in place of a macvlan. Otherwise \
+                  look for the driver's messages in the kernel's log, and report them. Reloading \
+                  `qedr_rs` resets RDMA, and ends the connections of all adapters.",
     }
 }

@@ -2,13 +2,14 @@
 
 //! The FastLinQ PCI functions, as sysfs shows them.
 
-use crate::host::{list, read};
+use crate::host::{self, list, read};
 use std::{
     net::{IpAddr, Ipv6Addr},
     path::{Path, PathBuf},
 };
 
 const PCI: &str = "/sys/bus/pci/devices";
+const NET: &str = "/sys/class/net";
 const VENDOR: &str = "0x1077";
 /// qede's physical functions. Virtual ones have no RDMA.
 const DEVICES: [&str; 7] = [
@@ -61,6 +62,29 @@ impl Adapter {
         read(Path::new(PCI).join(&self.address).join(name))
     }
 
+    /// sysfs hides the devices of other network namespaces, but not the directory that holds them.
+    fn hides(&self, class: &str) -> bool {
+        let directory = Path::new(PCI).join(&self.address).join(class);
+        directory.exists() && list(directory).is_empty()
+    }
+
+    /// Whether it is another network namespace's to use. One whose interface is there can still
+    /// serve this one, through a VLAN.
+    pub(crate) fn is_elsewhere(&self) -> bool {
+        let has_gid = || self.rdma.as_ref().and_then(RdmaDevice::gid).is_some();
+        self.hides("infiniband") || (self.hides("net") && !has_gid())
+    }
+
+    /// The bond in which another port is the active one. The RDMA core gives the bond's GIDs to
+    /// that port alone. Modes such as 802.3ad have no such port, and there all get them.
+    pub(crate) fn standby_in(&self) -> Option<Bond> {
+        let interface = self.interface.as_ref()?;
+        let master = Path::new(NET).join(interface).join("master");
+        let active = read(master.join("bonding/active_slave"));
+        let name = master.read_link().ok()?.file_name()?.to_str()?.into();
+        (!active.is_empty() && active != *interface).then_some(Bond { name, active })
+    }
+
     pub(crate) fn driver(&self) -> Option<String> {
         let link = Path::new(PCI)
             .join(&self.address)
@@ -69,6 +93,23 @@ impl Adapter {
             .ok()?;
         Some(link.file_name()?.to_str()?.into())
     }
+}
+
+pub(crate) struct Bond {
+    pub(crate) name: String,
+    /// The interface of its active port.
+    pub(crate) active: String,
+}
+
+/// Whether an interface, or one that is stacked on it, has an IP address.
+pub(crate) fn has_address(interface: &str) -> bool {
+    // An IPv4 address may have a label, as in `bond0:1`.
+    let is_own = |(label, _): &(String, _)| label.split(':').next() == Some(interface);
+    host::addresses().iter().any(is_own)
+        || list(Path::new(NET).join(interface))
+            .iter()
+            .filter_map(|name| name.strip_prefix("upper_"))
+            .any(has_address)
 }
 
 pub(crate) struct RdmaDevice {
@@ -81,9 +122,9 @@ impl RdmaDevice {
         read(self.path.join(name))
     }
 
-    /// The index and the address of a GID that an IP address has given. Every port has link-local
-    /// ones, which rdma_cm cannot route to.
+    /// The index and the address of a GID that an IP address of this network namespace has given.
     pub(crate) fn gid(&self) -> Option<(u8, IpAddr)> {
+        let addresses = host::addresses();
         (0..=u8::MAX).find_map(|index| {
             let gid: Ipv6Addr = self
                 .attribute(&format!("ports/1/gids/{index}"))
@@ -93,8 +134,9 @@ impl RdmaDevice {
                 self.attribute(&format!("ports/1/gid_attrs/types/{index}"))
                     .ends_with("v2")
             };
-            (!gid.is_unspecified() && !gid.is_unicast_link_local() && is_v2())
-                .then(|| (index, gid.to_canonical()))
+            let address = gid.to_canonical();
+            (addresses.iter().any(|(_, own)| *own == address) && is_v2())
+                .then_some((index, address))
         })
     }
 }

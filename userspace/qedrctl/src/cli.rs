@@ -9,7 +9,8 @@ const NAME: &str = "qedrctl";
 
 const DOCTOR: &str = "\
 Checks the chain from the adapter to a verbs program: the adapter and its mode, the firmware file, the kernel, the driver,
-the provider, the link, the GIDs and the locked-memory limit. It names the fix for each fault, and changes nothing.
+the provider, the link, the GIDs and the locked-memory limit. Then it connects each port to its own address, and moves a
+message. It names the fix for each fault, changes no setting, and sends nothing to any other address.
 Run it as the user and in the environment of your programs. The exit status is 0 only if all is ready, and else 1.";
 
 const QUALIFY: &str = "\

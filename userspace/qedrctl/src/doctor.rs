@@ -3,20 +3,33 @@
 //! `qedrctl doctor`: one function for each link of the chain.
 
 use crate::{
-    adapter::{Adapter, RdmaDevice},
-    host, Fault, Report,
+    adapter::{self, Adapter, RdmaDevice},
+    host, loopback, Fault, Report,
 };
 use messages::{driver, qedrctl::*};
 use rustix::process::{getrlimit, Resource};
 use serde_json::json;
-use std::fmt::Write;
+use std::{fmt::Write, io, net::IpAddr};
 
 /// What was found to be right, or what is wrong.
 pub(crate) type Finding = Result<String, Fault>;
 
 const MIB: u64 = 1 << 20;
-/// A CQ that ignores overruns pins 2 MiB, and the usual default of 8 leaves little for data.
-const LEAST_LOCKABLE: u64 = 64 * MIB;
+/// The usual limit of 8 MiB is enough to run, but not for a program that registers much data.
+const AMPLE_LOCKABLE: u64 = 64 * MIB;
+
+enum Verdict {
+    Good(String),
+    /// Programs run, but the operator should know.
+    Advice(Fault),
+    Bad(Fault),
+}
+
+impl From<Finding> for Verdict {
+    fn from(finding: Finding) -> Self {
+        finding.map_or_else(Self::Bad, Self::Good)
+    }
+}
 
 pub(crate) fn adapters(name: Option<&str>) -> Result<Vec<Adapter>, Fault> {
     let adapters = Adapter::find(name);
@@ -76,7 +89,7 @@ pub(crate) fn module() -> Finding {
 fn locked_memory() -> Finding {
     match getrlimit(Resource::Memlock).current {
         None => Ok("no limit on locked memory".into()),
-        Some(limit @ LEAST_LOCKABLE..) => Ok(format!("{} MiB can be locked", limit / MIB)),
+        Some(limit @ AMPLE_LOCKABLE..) => Ok(format!("{} MiB can be locked", limit / MIB)),
         Some(limit) => Err(Fault(
             LOW_MEMLOCK,
             format!("only {} KiB can be locked", limit >> 10),
@@ -93,50 +106,55 @@ fn ethernet(adapter: &Adapter) -> Finding {
     }
 }
 
-/// Nothing in sysfs tells the mode of an adapter that has no RDMA device. But the driver logs a
-/// message about each adapter that qede offers it, and qede offers those that have RDMA.
+/// That an adapter has no RDMA device is the fault. The log can only add why, which sysfs does not
+/// tell: the driver logs each adapter that qede offers it, and qede offers those that have RDMA.
 fn why_absent(adapter: &Adapter) -> Fault {
+    let absent = |id, detail: &str| Fault(id, format!("it has no RDMA device{detail}"));
     let log = match host::kernel_log() {
         Ok(log) => log,
         Err(error) => {
-            let text =
-                format!("it has no RDMA device, and the kernel's log cannot be read: {error}");
-            return Fault(NO_RDMA_DEVICE, text);
+            let detail = format!(", and the kernel's log cannot be read: {error}");
+            return absent(NO_RDMA_DEVICE, &detail);
         }
     };
     let causes = [
-        (driver::IWARP_DECLINED, IWARP_MODE, "it is in iWARP mode"),
+        (driver::IWARP_DECLINED, IWARP_MODE, ": it is in iWARP mode"),
         (
             driver::ADAPTER_FAILED,
             NO_RDMA_DEVICE,
-            "RoCE could not be started",
+            ": RoCE could not be started",
         ),
-        (
-            driver::ADAPTER_ADDED,
-            NO_RDMA_DEVICE,
-            "its RDMA device has been removed",
-        ),
+        (driver::ADAPTER_ADDED, NO_RDMA_DEVICE, " any more"),
     ];
-    let causes = causes.map(|(logged, id, text)| {
-        (
-            format!("{}: qedr_rs: {logged}", adapter.address),
-            Fault(id, text.into()),
-        )
-    });
-    let last = log
-        .iter()
-        .rev()
-        .find_map(|record| causes.iter().find(|(mark, _)| record.contains(mark)));
-    let off = || {
-        Fault(
-            RDMA_OFF,
-            "it has no RDMA device, and the driver has logged nothing about it".into(),
-        )
+    let cause = |record: &String| {
+        let mark = |logged| format!("{}: qedr_rs: {logged}", adapter.address);
+        causes
+            .iter()
+            .find(|(logged, ..)| record.contains(&mark(logged)))
     };
-    last.map_or_else(off, |(_, fault)| fault.clone())
+    // Silence means something only if the log reaches back to qede's offers.
+    let has_offers = || {
+        log.iter()
+            .any(|it| it.contains("qedr: discovered and registered"))
+    };
+    match log.iter().rev().find_map(cause) {
+        Some(&(_, id, detail)) => absent(id, detail),
+        None if has_offers() => absent(RDMA_OFF, ": qede has not offered it to the driver"),
+        None => absent(NO_RDMA_DEVICE, ", and the kernel's log no longer tells why"),
+    }
+}
+
+fn elsewhere(adapters: &str) -> Fault {
+    Fault(
+        OTHER_NAMESPACE,
+        format!("only another network namespace can use {adapters}"),
+    )
 }
 
 pub(crate) fn roce(adapter: &Adapter) -> Result<&RdmaDevice, Fault> {
+    if adapter.is_elsewhere() {
+        return Err(elsewhere(&adapter.address));
+    }
     let device = adapter.rdma.as_ref().ok_or_else(|| why_absent(adapter))?;
     match device.attribute("node_type").ends_with("RNIC") {
         true => Err(Fault(
@@ -179,11 +197,43 @@ pub(crate) fn link(device: &RdmaDevice) -> Finding {
     }
 }
 
-pub(crate) fn gid(device: &RdmaDevice) -> Result<(u8, std::net::IpAddr), Fault> {
+pub(crate) fn gid(device: &RdmaDevice) -> Result<(u8, IpAddr), Fault> {
     device.gid().ok_or(Fault(
         NO_GID,
         format!("{} has no GID from an IP address", device.name),
     ))
+}
+
+fn standby(bond: adapter::Bond) -> Finding {
+    let adapter::Bond { name, active } = bond;
+    match adapter::has_address(&name) {
+        true => Ok(format!("it stands by in {name}, whose GIDs go to {active}")),
+        false => Err(Fault(NO_GID, format!("its bond {name} has no IP address"))),
+    }
+}
+
+fn connection(device: &RdmaDevice, (index, address): (u8, IpAddr)) -> Finding {
+    match (loopback::run(&device.name, index, address), locked_memory()) {
+        (Ok(true), _) => Ok(format!(
+            "rdma_cm connects to {address}, and a message arrives"
+        )),
+        (Ok(false), _) => Ok(format!(
+            "a message to {address} arrives; rdma_cm starts from another port"
+        )),
+        (Err(error), Err(Fault(id, limit))) if error.kind() == io::ErrorKind::OutOfMemory => {
+            Err(Fault(
+                id,
+                format!("{limit}, which is too little for one connection"),
+            ))
+        }
+        (Err(error), _) => Err(Fault(
+            CANNOT_CONNECT,
+            format!(
+                "{} cannot reach its own address {address}: {error}",
+                device.name
+            ),
+        )),
+    }
 }
 
 /// A check is left out where an earlier fault would make its answer meaningless.
@@ -192,65 +242,96 @@ fn examine(adapter: &Adapter) -> Vec<(&'static str, Finding)> {
     if findings[0].1.is_err() || !(host::is_loaded("qedr_rs") || adapter.rdma.is_some()) {
         return findings;
     }
-    match roce(adapter) {
-        Err(fault) => findings.push(("roce", Err(fault))),
-        Ok(device) => findings.extend([
-            (
-                "roce",
-                Ok(format!(
-                    "{}, with firmware {}",
-                    device.name,
-                    device.attribute("fw_ver")
-                )),
-            ),
-            ("provider", provider(device)),
-            ("link", link(device)),
-            (
-                "gid",
-                gid(device).map(|(index, address)| format!("index {index} is {address}")),
-            ),
-        ]),
+    if adapter.is_elsewhere() {
+        findings.push((
+            "roce",
+            Ok("not checked: it is another network namespace's".into()),
+        ));
+        return findings;
+    }
+    let device = match roce(adapter) {
+        Ok(device) => device,
+        Err(fault) => {
+            findings.push(("roce", Err(fault)));
+            return findings;
+        }
+    };
+    let (name, firmware) = (&device.name, device.attribute("fw_ver"));
+    let (provider, link) = (provider(device), link(device));
+    let is_usable = link.is_ok() && !matches!(provider, Err(Fault(CANNOT_OPEN, _)));
+    findings.extend([
+        ("roce", Ok(format!("{name}, with firmware {firmware}"))),
+        ("provider", provider),
+        ("link", link),
+    ]);
+    match (adapter.standby_in(), gid(device)) {
+        (Some(bond), Err(_)) => findings.push(("gid", standby(bond))),
+        (None, Err(fault)) => findings.push(("gid", Err(fault))),
+        // rdma_cm uses a GID that was left on a port that stands by, so that one must work too.
+        (_, Ok(gid @ (index, address))) => {
+            findings.push(("gid", Ok(format!("index {index} is {address}"))));
+            findings.extend(is_usable.then(|| ("connect", connection(device, gid))));
+        }
     }
     findings
 }
 
+fn presence(adapters: &[Adapter]) -> Finding {
+    let addresses: Vec<_> = adapters.iter().map(|it| &*it.address).collect();
+    match adapters.iter().all(Adapter::is_elsewhere) {
+        true => Err(elsewhere(&addresses.join(", "))),
+        false => Ok(addresses.join(", ")),
+    }
+}
+
 pub(crate) fn run(name: Option<&str>) -> Report {
     let adapters = adapters(name);
-    let addresses: Vec<_> = adapters.iter().flatten().map(|it| &*it.address).collect();
-    let present = adapters.as_ref().map(|_| addresses.join(", "));
     let machine = vec![
-        ("adapter", present.map_err(Fault::clone)),
-        ("firmware", firmware()),
-        ("kernel", kernel()),
-        ("driver", module()),
-        ("memlock", locked_memory()),
+        (
+            "adapter",
+            adapters
+                .as_deref()
+                .map_err(Fault::clone)
+                .and_then(presence)
+                .into(),
+        ),
+        ("firmware", firmware().into()),
+        ("kernel", kernel().into()),
+        ("driver", module().into()),
+        (
+            "memlock",
+            locked_memory().map_or_else(Verdict::Advice, Verdict::Good),
+        ),
     ];
-    let groups = adapters
-        .iter()
-        .flatten()
-        .map(|adapter| (Some(&*adapter.address), examine(adapter)));
+    let groups = adapters.iter().flatten().map(|adapter| {
+        let findings = examine(adapter).into_iter();
+        let verdicts = findings.map(|(check, finding)| (check, finding.into()));
+        (Some(&*adapter.address), verdicts.collect())
+    });
 
     let (mut text, mut checks, mut faults) = (String::new(), Vec::new(), 0);
-    for (adapter, findings) in [(None, machine)].into_iter().chain(groups) {
+    for (adapter, verdicts) in [(None, machine)].into_iter().chain(groups) {
         text.extend(adapter.map(|address| format!("\n{address}\n")));
-        for (check, finding) in findings {
-            let mut json = finding
-                .as_ref()
-                .map_or_else(Fault::json, |text| json!({ "text": text }));
-            (json["check"], json["adapter"], json["ok"]) =
-                (check.into(), adapter.into(), finding.is_ok().into());
-            checks.push(json);
-            faults += usize::from(finding.is_err());
-            let _ = match finding {
-                Ok(found) => writeln!(text, "ok    {check:9} {found}"),
-                Err(fault) => writeln!(
-                    text,
-                    "FAIL  {check:9} {}: {}\n      Fix: {}",
-                    fault.0,
-                    fault.1,
-                    fault.remedy()
+        for (check, verdict) in verdicts {
+            let (mark, found, mut json) = match &verdict {
+                Verdict::Good(found) => ("ok", found.clone(), json!({ "text": found })),
+                Verdict::Advice(fault @ Fault(id, found)) => (
+                    "ok",
+                    format!("{found}\n      Advice: {id}: {}", fault.remedy()),
+                    json!({ "text": found, "advice": fault.json() }),
+                ),
+                Verdict::Bad(fault @ Fault(id, found)) => (
+                    "FAIL",
+                    format!("{id}: {found}\n      Fix: {}", fault.remedy()),
+                    fault.json(),
                 ),
             };
+            let is_ok = !matches!(verdict, Verdict::Bad(_));
+            (json["check"], json["adapter"], json["ok"]) =
+                (check.into(), adapter.into(), is_ok.into());
+            checks.push(json);
+            faults += usize::from(!is_ok);
+            let _ = writeln!(text, "{mark:5} {check:9} {found}");
         }
     }
     text += &match faults {

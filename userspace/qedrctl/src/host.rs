@@ -6,6 +6,7 @@ use rustix::fs::OFlags;
 use std::{
     fs::{self, File},
     io::{self, BufRead, BufReader, Read},
+    net::IpAddr,
     os::unix::fs::OpenOptionsExt,
     path::{Path, PathBuf},
     process::Command,
@@ -46,6 +47,14 @@ pub(crate) fn kernel_has_rust() -> Option<bool> {
         .lines()
         .map_while(Result::ok);
     Some(symbols.any(|line| line.ends_with(" rust_fmt_argument")))
+}
+
+/// The IP addresses of this network namespace that rdma_cm can route to, with their interfaces.
+pub(crate) fn addresses() -> Vec<(String, IpAddr)> {
+    let all = if_addrs::get_if_addrs().into_iter().flatten();
+    all.filter(|it| !matches!(it.ip(), IpAddr::V6(ip) if ip.is_unicast_link_local()))
+        .map(|it| (it.name.clone(), it.ip()))
+        .collect()
 }
 
 pub(crate) fn is_loaded(module: &str) -> bool {

@@ -9,6 +9,7 @@ mod cli;
 mod doctor;
 mod explain;
 mod host;
+mod loopback;
 mod qualify;
 
 use clap::ArgMatches;

@@ -3,7 +3,7 @@
 //! Completion queues.
 
 use crate::{done, is_readable, made, offered, Context, ObjectId};
-use std::{io, ptr, rc::Rc, time::Duration};
+use std::{ffi::CStr, fmt, io, ptr, rc::Rc, time::Duration};
 
 /// An `enum ibv_wc_status`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -18,6 +18,14 @@ impl Status {
     pub const REMOTE_ACCESS: Self = Self(sys::IBV_WC_REM_ACCESS_ERR);
     pub const NO_ANSWER: Self = Self(sys::IBV_WC_RETRY_EXC_ERR);
     pub const NOT_READY: Self = Self(sys::IBV_WC_RNR_RETRY_EXC_ERR);
+}
+
+impl fmt::Display for Status {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        // SAFETY: The library has a static string for every number.
+        let text = unsafe { CStr::from_ptr(sys::ibv_wc_status_str(self.0)) };
+        f.write_str(&text.to_string_lossy())
+    }
 }
 
 /// How a request ended.

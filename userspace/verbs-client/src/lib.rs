@@ -1,16 +1,18 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 
-//! Just enough of libibverbs to connect RC QPs to each other on one port, in one thread.
+//! Just enough of libibverbs and librdmacm to connect RC QPs on one port, in one thread.
 //!
 //! Each object keeps alive those that it was made from. The only memory that gets a key is a
 //! [`Region`], which Rust sees as atomics, so no work request can break an invariant.
 
+mod cm;
 mod context;
 mod cq;
 mod memory;
 mod qp;
 mod srq;
 
+pub use cm::{Connection, Listener};
 pub use context::{Context, Event, EventKind};
 pub use cq::{Completion, Cq, Status};
 pub use memory::{Region, Span, Window};

@@ -137,7 +137,12 @@ impl Qp {
         self.depths
     }
 
-    fn modify(&self, state: u32, mut attributes: sys::ibv_qp_attr, mask: u32) -> io::Result<()> {
+    pub(crate) fn modify(
+        &self,
+        state: u32,
+        mut attributes: sys::ibv_qp_attr,
+        mask: u32,
+    ) -> io::Result<()> {
         attributes.qp_state = state;
         // SAFETY: By the type invariant.
         done(unsafe {
