@@ -61,9 +61,9 @@ catalogue! {
     }
     913 KERNEL_SOURCE_UNFIT {
         meaning: "The kernel's Rust metadata is made from its source, which is missing or of \
-                  another version.",
-        remedy: "Install `linux-source-7.3` in the version of the kernel's package, and run \
-                  `dkms autoinstall`.",
+                  another version. The kernel keeps the driver that it has.",
+        remedy: "Install `linux-source-7.3` in the version of the kernel's package, and the \
+                  module is built by itself. A kernel needs that only once.",
     }
     914 CANNOT_INSTALL {
         meaning: "`make install` or `make uninstall` may not write the system, or would collide \

@@ -4,13 +4,16 @@
 # configuration and rustc give the same metadata and the same symbol names. It is sourced after common.sh.
 
 kernel_source=/usr/src/linux-source-7.3.tar.xz
+# Where an installed driver keeps what prepare_tree made, in a directory for each kernel.
+# shellcheck disable=SC2034 # For the scripts in packaging.
+kept_trees=/var/lib/qedr-rs
 
 # setting HEADERS NAME: its value in that kernel's configuration.
 setting() { sed -n "s/^CONFIG_$2=\"\?\([^\"]*\).*/\1/p" "$1/.config"; }
 
 has_metadata() { [[ -e $1/rust/libkernel.rmeta ]]; }
 
-# check_kernel RELEASE HEADERS: ends the script unless the module can be built for that kernel.
+# check_kernel RELEASE HEADERS: ends the script unless that kernel and the compiler suit the module.
 check_kernel() {
 	local name wanted found
 	[[ $1 == 7.3.* ]] || die QEDR-0912 "Linux $1 is not supported: the driver needs 7.3"
@@ -21,9 +24,15 @@ check_kernel() {
 	# The kernel has no symbol versions, so nothing else would notice another compiler.
 	wanted=$(setting "$2" RUSTC_VERSION_TEXT) found=$(rustc --version 2>/dev/null) || found=none
 	[[ $found == "$wanted" ]] || die QEDR-0903 "Linux $1 was built with $wanted, but the compiler here is $found"
-	! has_metadata "$2" || return 0
+}
+
+# check_source RELEASE: ends the script unless that kernel's source is there.
+check_source() {
+	local found wanted
 	found=$(dpkg-query -Wf "\${Version}" linux-source-7.3 2>/dev/null) && [[ -e $kernel_source ]] || found=none
-	[[ $1 == "${found%%-*}"[!0-9]* ]] || die QEDR-0913 "Linux $1 needs its own source, but linux-source-7.3 is: $found"
+	[[ $1 != "${found%%-*}"[!0-9]* ]] || return 0
+	wanted=$(dpkg-query -Wf "\${Version}" "linux-headers-$1" 2>/dev/null) || true
+	die QEDR-0913 "Linux $1 needs its own source, but linux-source-7.3 is: $found${wanted:+; run: apt install linux-source-7.3=$wanted}"
 }
 
 # kernel_flags RELEASE HEADERS: the arguments that make needs in a tree from prepare_tree.
@@ -31,6 +40,7 @@ kernel_flags() { echo "CC=$(setting "$2" CC_VERSION_TEXT | cut -d ' ' -f 1) KERN
 
 # prepare_tree RELEASE HEADERS DIRECTORY [TAR_OPTION]...: makes DIRECTORY/obj, which builds modules, from DIRECTORY/src.
 prepare_tree() {
+	check_source "$1"
 	mkdir -p "$3"/{src,obj}
 	say "Unpacking the source of Linux $1"
 	xz -T0 -dc $kernel_source | tar -x --no-same-owner -C "$3/src" --strip-components=1 "${@:4}"

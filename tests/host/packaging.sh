@@ -1,8 +1,10 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0 OR MIT
-# `make install`, the packages and DKMS's refusals, without a guest. tests/install has the rest.
+# `make install`, the packages and DKMS's builds and refusals, without a guest. tests/install has the rest.
 # shellcheck source=tests/lib/ktap.sh
 . "$(dirname "$0")/../lib/ktap.sh"
+# shellcheck source=tests/install/kernels.sh
+. "$tests/install/kernels.sh"
 cd "$tests/.." || exit
 release=$(</etc/qedr-kernel-release)
 
@@ -53,4 +55,7 @@ add_case another_series_is_refused refuses 'QEDR-0912.*6.12.0 is not supported' 
 add_case kernel_without_rust_is_refused refuses 'QEDR-0912.*without CONFIG_RUST$' "$release" /^CONFIG_RUST=/d
 add_case another_source_is_refused refuses 'QEDR-0913.*7.3.999' 7.3.999+deb13-amd64 ''
 add_case another_rustc_is_refused refuses 'QEDR-0903.*with rustc 9.*here is rustc 1' "$release" 's/="rustc 1/="rustc 9/'
+add_case each_kernel_keeps_its_module_in_an_upgrade in_machine upgrade_with_two_kernels package
+add_case each_kernel_keeps_its_module_in_make_install in_machine upgrade_with_two_kernels make
+add_case the_advice_works in_machine the_advice_works
 run_cases "$@"

@@ -34,9 +34,9 @@ runs_on() {
 }
 
 # It fails unless programs get our provider.
-is_ready() (ulimit -l unlimited && qedrctl doctor)
+is_ready() { qedrctl doctor; }
 
-ours() { find /etc /usr /var/lib/dkms -name '*qedr?rs*' -o -name 'qedrctl*' -o -name 'qedsim*' -o -name 'qedr.driver*' | sort; }
+ours() { find /etc /usr /var/lib -path /var/lib/dpkg -prune -o \( -name '*qedr?rs*' -o -name 'qedrctl*' -o -name 'qedsim*' -o -name 'qedr.driver*' \) -print | sort; }
 
 apt_install() { DEBIAN_FRONTEND=noninteractive apt-get -y --no-install-recommends install ./*.deb; }
 
