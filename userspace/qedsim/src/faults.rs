@@ -26,6 +26,7 @@ pub(crate) enum Kind {
     DropDoorbells,
     Loss(f64),
     Crash,
+    SlowCrash(Duration),
 }
 
 /// What becomes of a command, in place of being executed at once.
@@ -34,6 +35,8 @@ pub(crate) enum Fate {
     /// Nothing, so that the next order is for the command after it.
     Spared,
     Failed,
+    /// A deregistration finds its region in use.
+    Busy,
     Late(Duration),
     Lost,
 }
@@ -59,6 +62,7 @@ fn parse(words: &[&str]) -> Option<Kind> {
     Some(match *words {
         ["command", "spare", name] => command(name, Fate::Spared)?,
         ["command", "fail", name] => command(name, Fate::Failed)?,
+        ["command", "busy", name @ "deregister_mr"] => command(name, Fate::Busy)?,
         ["command", "lose", name] => command(name, Fate::Lost)?,
         ["command", "late", name, time] => command(name, Fate::Late(milliseconds(time)?))?,
         ["event", "repeat"] => Kind::RepeatEvent,
@@ -84,6 +88,7 @@ fn parse(words: &[&str]) -> Option<Kind> {
                 / 100.0,
         ),
         ["crash"] => Kind::Crash,
+        ["crash", time] => Kind::SlowCrash(milliseconds(time)?),
         _ => return None,
     })
 }
@@ -105,6 +110,7 @@ pub(crate) enum Deed {
     Command(Command),
     Event { code: u8, handle: Hex },
     Notification { vector: usize, handle: Hex },
+    Halt,
 }
 
 /// The faults of events, or of notifications.
@@ -127,6 +133,10 @@ pub(crate) struct Faults {
     pub cqe_type: Option<u8>,
     /// The next RDMA doorbell overflows the doorbell queue.
     pub overflow: bool,
+    /// No region can be deregistered until the management CPU has drained the adapter's buffers.
+    pub needs_drain: bool,
+    /// qed has been told to recover, but firmware is still at work.
+    pub crashing: bool,
     /// Firmware does nothing until the driver loads it again.
     pub crashed: bool,
     put_off: Vec<(Duration, Deed)>,

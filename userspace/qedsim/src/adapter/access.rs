@@ -53,7 +53,13 @@ impl Adapter {
             return;
         }
         match region {
-            Region::Config => self.pci.write(offset as usize, data),
+            Region::Config => {
+                let was_bus_master = self.pci.is_bus_master();
+                self.pci.write(offset as usize, data);
+                if was_bus_master && !self.pci.is_bus_master() {
+                    self.halt();
+                }
+            }
             Region::Registers => {
                 for (part, offset) in data.chunks(4).zip((offset as u32..).step_by(4)) {
                     self.write_register(offset, part);
@@ -85,6 +91,10 @@ impl Adapter {
             MAILBOX => self.management.command(&mut self.bus, value),
             // qed asks for a recovery, as it does after a command that was never answered.
             MISC_REG_AEU_GENERAL_ATTN_35 if value != 0 => self.crash(),
+            // qed turns DMA off, and allows a second for this register to show it.
+            PGLUE_B_REG_INTERNAL_PFID_ENABLE_MASTER if self.bus.faults.crashing => {
+                self.bus.registers.set(address, 1);
+            }
             // The clean-up of whatever an earlier driver left behind.
             XSDM_REG_OPERATION_GEN => {
                 self.unload();

@@ -32,6 +32,10 @@ impl Adapter {
             match is_rdma.then(|| bus.faults.fate_of(command.code)).flatten() {
                 None | Some(Fate::Spared) => self.obey(command),
                 Some(Fate::Failed) => command.complete(bus, failure_of(command) as u8),
+                Some(Fate::Busy) => {
+                    bus.faults.needs_drain = true;
+                    self.obey(command);
+                }
                 Some(Fate::Late(by)) => bus.faults.put_off(bus.now + by, Deed::Command(command)),
                 Some(Fate::Lost) => {}
             }

@@ -6,7 +6,7 @@ use super::Adapter;
 use crate::{
     bus::Bus,
     faults::{Deed, Fault, Kind},
-    formats::chip::{Protocol, DORQ_REG_PF_OVFL_STICKY},
+    formats::chip::{Protocol, DORQ_REG_PF_OVFL_STICKY, PGLUE_B_REG_INTERNAL_PFID_ENABLE_MASTER},
 };
 
 impl Adapter {
@@ -42,6 +42,11 @@ impl Adapter {
             Kind::DropDoorbells => faults.overflow = true,
             Kind::Loss(probability) => self.bus.port.impairments.loss = probability,
             Kind::Crash => self.crash(),
+            Kind::SlowCrash(time) => {
+                faults.crashing = true;
+                faults.put_off(self.bus.now + time, Deed::Halt);
+                self.management.report_crash(&mut self.bus);
+            }
         }
         let bus = &mut self.bus;
         if let Some(deed) = deed.filter(|&deed| bus.faults.on_time(bus.now, deed)) {
@@ -51,14 +56,22 @@ impl Adapter {
     }
 
     pub(super) fn crash(&mut self) {
+        self.halt();
+        self.management.report_crash(&mut self.bus);
+    }
+
+    /// Ends firmware's work, and with it all DMA.
+    pub(super) fn halt(&mut self) {
         self.unload();
         self.bus.faults.crashed = true;
-        self.management.report_crash(&mut self.bus);
+        let registers = &mut self.bus.registers;
+        registers.set(PGLUE_B_REG_INTERNAL_PFID_ENABLE_MASTER, 0);
     }
 
     pub(super) fn carry_out(&mut self, deed: Deed) {
         match (deed, &mut self.function.rdma) {
             (Deed::Command(command), _) => self.obey(command),
+            (Deed::Halt, _) => self.halt(),
             (Deed::Event { code, handle }, Some(_)) => {
                 self.bus.raise_event(Protocol::Roce, code, handle.0)
             }

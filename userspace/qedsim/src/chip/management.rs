@@ -96,6 +96,10 @@ impl Management {
                 self.want_link(bus, command == DRV_MSG_CODE_INIT_PHY);
                 (FW_MSG_CODE_OK, 0)
             }
+            DRV_MSG_CODE_NIG_DRAIN => {
+                bus.faults.needs_drain = false;
+                (FW_MSG_CODE_OK, 0)
+            }
             _ => (FW_MSG_CODE_UNSUPPORTED, 0),
         };
         bus.registers

@@ -65,6 +65,10 @@ impl ConfigSpace {
         space
     }
 
+    pub fn is_bus_master(&self) -> bool {
+        self.bytes[0x04] & 0x4 != 0
+    }
+
     pub fn read(&self, offset: usize, data: &mut [u8]) {
         data.copy_from_slice(&self.bytes[offset..][..data.len()]);
     }

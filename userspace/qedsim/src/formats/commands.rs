@@ -12,7 +12,9 @@ codes! {
         QueryQp as "ROCE_RAMROD_QUERY_QP" = 15, DestroyQp as "ROCE_RAMROD_DESTROY_QP" = 16,
     }
 
-    ReturnCode = "RDMA_RETURN" { Ok = 0, DeregisterMrBadStateErr = 2, GeneralErr = 5, }
+    ReturnCode = "RDMA_RETURN" {
+        Ok = 0, DeregisterMrBadStateErr = 2, NigDrainReq = 4, GeneralErr = 5,
+    }
 
     AsyncEvent = "ROCE_ASYNC_EVENT" {
         CommEst = 1, SqDrained = 2, SrqLimit = 3, LastWqeReached = 4, LocalInvalidRequestErr = 6,

@@ -49,7 +49,11 @@ impl Rdma {
             RdmaCommand::RegisterMr => regions.register(command.parameters(bus, name))?,
             RdmaCommand::DeregisterMr => {
                 let DeregisterTid { itid } = command.parameters::<DeregisterTid>(bus, name);
-                return Ok(Reply::Event(regions.deregister(itid)? as u8));
+                let code = match bus.faults.needs_drain {
+                    true => ReturnCode::NigDrainReq,
+                    false => regions.deregister(itid),
+                };
+                return Ok(Reply::Event(code as u8));
             }
             RdmaCommand::CreateCq => cqs.create(command.cid, command.parameters(bus, name))?,
             RdmaCommand::DestroyCq => {

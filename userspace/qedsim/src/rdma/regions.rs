@@ -206,19 +206,14 @@ impl Regions {
         Ok(())
     }
 
-    pub fn deregister(&mut self, itid: u32) -> Result<ReturnCode, String> {
-        if self
-            .0
-            .get(&itid)
-            .ok_or(format!("task {itid} is not registered"))?
-            .windows
-            > 0
-        {
-            return Ok(ReturnCode::DeregisterMrBadStateErr);
+    /// A task that is not registered is no violation: after a drain, qed itself names task 0.
+    pub fn deregister(&mut self, itid: u32) -> ReturnCode {
+        if self.0.get(&itid).is_none_or(|region| region.windows > 0) {
+            return ReturnCode::DeregisterMrBadStateErr;
         }
         let grant = self.0.remove(&itid).and_then(|region| region.grant);
         self.unbind(grant);
-        Ok(ReturnCode::Ok)
+        ReturnCode::Ok
     }
 
     fn unbind(&mut self, grant: Option<Grant>) {

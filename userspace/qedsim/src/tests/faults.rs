@@ -4,8 +4,9 @@
 
 use super::{rig::Rig, verbs::*};
 use crate::{
+    chip::management::MAILBOX,
     formats::{chip::*, commands::*, queues::*},
-    Fault,
+    Fault, Region,
 };
 use std::time::Duration;
 
@@ -20,6 +21,7 @@ fn bad_orders_are_refused() {
         "",
         "command fail dance",
         "command late create_cq",
+        "command busy create_cq",
         "cqe type 4",
         "event 256 0",
         "loss 101",
@@ -53,6 +55,43 @@ fn a_command_fails_is_lost_or_is_late() {
     rig.wait(SECOND);
     assert_eq!(rig.last_completion(), Some(0));
     assert_eq!(rig.outcome(&mut a, write), SendStatus::LocalProtectionErr);
+}
+
+#[test]
+fn a_busy_region_goes_only_after_a_drain() {
+    let (mut rig, ..) = looped();
+    let itid = rig.buffer(8).key >> 8;
+    let deregister = |rig: &mut Rig, itid, code: ReturnCode| {
+        let answer = rig.rdma(RdmaCommand::DeregisterMr, 0, &DeregisterTid { itid });
+        assert_eq!(answer, Some(code as u8));
+    };
+    order(&mut rig, "command busy deregister_mr");
+    deregister(&mut rig, itid, ReturnCode::NigDrainReq);
+    deregister(&mut rig, itid, ReturnCode::NigDrainReq);
+    rig.set(MAILBOX, DRV_MSG_CODE_NIG_DRAIN);
+    deregister(&mut rig, 0, ReturnCode::DeregisterMrBadStateErr);
+    deregister(&mut rig, itid, ReturnCode::Ok);
+    deregister(&mut rig, itid, ReturnCode::DeregisterMrBadStateErr);
+}
+
+#[test]
+fn a_slow_crash_ends_in_time_or_with_bus_mastering() {
+    for in_time in [true, false] {
+        let (mut rig, mut a, _) = looped();
+        rig.adapter.write(Region::Config, 4, &[0x6]);
+        order(&mut rig, "crash 60000");
+        rig.set(PGLUE_B_REG_INTERNAL_PFID_ENABLE_MASTER, 0);
+        assert_eq!(rig.get(PGLUE_B_REG_INTERNAL_PFID_ENABLE_MASTER), 1);
+        rig.post(&mut a, &writes(1));
+        assert_eq!(rig.sent(&mut a).len(), 1);
+        match in_time {
+            true => rig.wait(60 * SECOND),
+            false => rig.adapter.write(Region::Config, 4, &[0x2]),
+        }
+        assert_eq!(rig.get(PGLUE_B_REG_INTERNAL_PFID_ENABLE_MASTER), 0);
+        rig.post(&mut a, &writes(1));
+        assert_eq!(rig.sent(&mut a), []);
+    }
 }
 
 #[test]

@@ -66,7 +66,6 @@ fn commands_in_the_wrong_state_are_refused() {
         rig.rdma(RdmaCommand::CreateQp, a.icid, &CreateResponder::default()),
         rig.rdma(RdmaCommand::ModifyQp, 999, &ModifyRequester::default()),
         rig.rdma(RdmaCommand::DestroyQp, 998, &out),
-        rig.rdma(RdmaCommand::DeregisterMr, 0, &DeregisterTid { itid: 999 }),
         rig.rdma(RdmaCommand::DestroySrq, 0, &DestroySrq { srq: 1 }),
         rig.rdma(RdmaCommand::FuncInit, 0, &FuncInit::default()),
         rig.rdma(RdmaCommand::FuncClose, 0, &out),
@@ -79,8 +78,8 @@ fn commands_in_the_wrong_state_are_refused() {
             },
         ),
     ];
-    assert_eq!(codes, [Some(ReturnCode::GeneralErr as u8); 11]);
-    assert_eq!(rig.violations(), [BAD_COMMAND; 11]);
+    assert_eq!(codes, [Some(ReturnCode::GeneralErr as u8); 10]);
+    assert_eq!(rig.violations(), [BAD_COMMAND; 10]);
 }
 
 #[test]
