@@ -105,7 +105,7 @@ impl<H: Default, D> Object<H, D> {
 
     /// # Safety
     ///
-    /// `header` must have come from [`Self::allocate`], and nothing else may use it during `'a`.
+    /// `header` must be that of a created `Object<H, D>`, which nothing else uses during `'a`.
     pub(crate) unsafe fn data_mut<'a>(header: *mut H) -> &'a mut D {
         // SAFETY: By the safety requirement.
         unsafe { &mut *Self::data_of(header) }

@@ -3,7 +3,10 @@
 //! A program's use of a device.
 
 use crate::{mmap, object::Object, Device, Driver, Udata};
-use kernel::prelude::*;
+use kernel::{
+    prelude::*,
+    sync::atomic::{AtomicFlag, Relaxed},
+};
 use kernel_ext::rundown::Rundown;
 
 /// The driver's part of a context.
@@ -17,6 +20,8 @@ pub trait Operations<T: Driver>: Send + Sync + Sized {
 
 struct Context<T: Driver> {
     data: T::Context,
+    /// Whether the core has begun to destroy its objects, at close or at the device's removal.
+    closing: AtomicFlag,
     /// Dropped last: waits for the context's [`mmap::Entry`]s, which point to it.
     entries: Rundown,
 }
@@ -30,15 +35,28 @@ pub(crate) unsafe fn parts<'a, T: Driver>(
     context: *mut raw::ib_ucontext,
 ) -> (&'a T::Context, mmap::Table<'a, T>) {
     // SAFETY: By the safety requirement.
-    let Context { data, entries } = unsafe { Ucontext::<T>::data(context) };
+    let Context { data, entries, .. } = unsafe { Ucontext::<T>::data(context) };
     // SAFETY: `entries` is dropped before the context is freed.
     (data, unsafe { mmap::Table::new(context, entries) })
+}
+
+/// Whether an object goes with its context, and not because its program has asked. If its destroy
+/// fails then, the core tries again while other objects go, and at last warns and leaks it.
+///
+/// # Safety
+///
+/// `uobject` must be that of a program's object of `T` that is being destroyed.
+pub(crate) unsafe fn is_closing<T: Driver>(uobject: *mut raw::ib_uobject) -> bool {
+    // SAFETY: The core keeps an object's context until the object's destroy has returned.
+    let context = unsafe { Ucontext::<T>::data((*uobject).context) };
+    context.closing.load(Relaxed)
 }
 
 pub(crate) const fn install<T: Driver>(ops: &mut raw::ib_device_ops) {
     ops.size_ib_ucontext = Ucontext::<T>::SIZE;
     ops.alloc_ucontext = Some(create::<T>);
     ops.dealloc_ucontext = Some(destroy::<T>);
+    ops.ufile_hw_cleanup = Some(begin_cleanup::<T>);
     ops.disassociate_ucontext = Some(disassociate);
 }
 
@@ -60,7 +78,11 @@ unsafe extern "C" fn create<T: Driver>(
             )
         };
         let data = T::Context::create(device, mappings, udata)?;
-        Ok(Context { data, entries })
+        Ok(Context {
+            data,
+            closing: AtomicFlag::new(false),
+            entries,
+        })
     });
     // SAFETY: The context is being created.
     unsafe { Ucontext::<T>::init(context, created) }
@@ -72,6 +94,15 @@ unsafe extern "C" fn create<T: Driver>(
 unsafe extern "C" fn destroy<T: Driver>(context: *mut raw::ib_ucontext) {
     // SAFETY: The context is being destroyed.
     unsafe { Ucontext::<T>::destroy(context) };
+}
+
+/// # Safety
+///
+/// Only the core may call this, as `T`'s `ufile_hw_cleanup`.
+unsafe extern "C" fn begin_cleanup<T: Driver>(file: *mut raw::ib_uverbs_file) {
+    // SAFETY: The core found this callback through the file's context, which it destroys later.
+    let context = unsafe { Ucontext::<T>::data((*file).ucontext) };
+    context.closing.store(true, Relaxed);
 }
 
 /// The core does all the work. Having this callback is what allows it to.
