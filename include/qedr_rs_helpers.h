@@ -16,6 +16,8 @@ bool qedr_rs_netdev_is_up(const struct net_device *ndev);
 struct net_device *qedr_rs_loopback(void);
 void *qedr_rs_page_address(struct page *page);
 
+bool qedr_rs_qed_is_recovering(const struct qed_dev *cdev);
+bool qedr_rs_qed_layout_matches(const struct qed_dev *cdev, const struct pci_dev *pdev);
 void qedr_rs_sb_ack(struct qed_sb_info *block, enum igu_int_cmd command, u8 update);
 void qedr_rs_sb_update_sb_idx(struct qed_sb_info *block);
 

@@ -6,8 +6,10 @@ obj-$(CONFIG_INFINIBAND_QEDR_RS) += qedr_rs.o
 rust-dir ?= $(srctree)/drivers/infiniband/rust
 driver-dir ?= $(src)
 messages-dir ?= $(src)/messages
+qed-dir ?= $(srctree)/drivers/net/ethernet/qlogic/qed
 include $(rust-dir)/Kbuild.include
 
+CFLAGS_helper_qed.o := -I$(qed-dir)
 $(eval $(call helper,qed))
 $(eval $(call helper,trace))
 
