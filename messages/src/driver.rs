@@ -22,7 +22,7 @@ catalogue! {
     4 ADAPTER_FAILED {
         meaning: "The adapter's RDMA function could not be started. Ethernet is not affected.",
         remedy: "Look for a message from qed just before. It needs MSI-X, and a free vector for \
-                  RDMA.",
+                  RDMA. After `ENOEXEC`, build the module again from the running kernel's source.",
     }
     5 BAD_PARAMETER {
         meaning: "A module parameter is out of range.",

@@ -3,6 +3,22 @@
 
 #include "qedr_rs_helpers.h"
 
+/* qed's private header. None of its operations tells of a recovery, so the flag is read directly. */
+#include "qed.h"
+
+bool qedr_rs_qed_is_recovering(const struct qed_dev *cdev)
+{
+	return READ_ONCE(cdev->recov_in_prog);
+}
+
+/* Symbol versions do not vouch for a private structure, so look for a known value behind the flag. */
+bool qedr_rs_qed_layout_matches(const struct qed_dev *cdev, const struct pci_dev *pdev)
+{
+	static_assert(offsetof(struct qed_dev, pdev) > offsetof(struct qed_dev, recov_in_prog));
+
+	return cdev->pdev == pdev;
+}
+
 void qedr_rs_sb_ack(struct qed_sb_info *block, enum igu_int_cmd command, u8 update)
 {
 	qed_sb_ack(block, command, update);

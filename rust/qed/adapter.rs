@@ -6,6 +6,7 @@ use crate::{
     cnq::{Cnq, Interrupt},
     event::Subscription,
     ops::{self, Qed},
+    recovery::Recovery,
     trace, Function, Listener,
 };
 use core::{mem, ptr};
@@ -30,6 +31,7 @@ pub struct Adapter {
     pub(crate) qed: Qed,
     pub(crate) pci: ARef<pci::Device>,
     pub(crate) netdev: &'static net::Device,
+    pub(crate) recovery: Arc<Recovery>,
     pub(crate) info: raw::qed_dev_rdma_info,
 }
 
@@ -52,19 +54,23 @@ impl Adapter {
         to_result(unsafe { call!(rdma, fill_dev_info(device, &mut info)) })?;
         // SAFETY: As above.
         let context = unsafe { call!(rdma, rdma_get_rdma_ctx(device)) };
+        let qed = Qed {
+            rdma,
+            common,
+            device,
+            context,
+        };
+        // SAFETY: `pci::Device` is a transparent wrapper of a valid `pci_dev`.
+        let pci = unsafe { &*pci.cast::<pci::Device>() };
 
         // INVARIANT: By the safety requirements.
         Ok(Self {
             users: Rundown::new()?,
             firmware: None,
-            qed: Qed {
-                rdma,
-                common,
-                device,
-                context,
-            },
-            // SAFETY: `pci::Device` is a transparent wrapper of a valid `pci_dev`.
-            pci: unsafe { &*pci.cast::<pci::Device>() }.into(),
+            qed,
+            pci: pci.into(),
+            // SAFETY: Both are from the same `add`.
+            recovery: unsafe { Recovery::new(qed, pci) }?,
             // SAFETY: It is qede's interface. The reference is only lent out for the life of this
             // value or of a hold on `users`.
             netdev: unsafe { net::Device::from_raw(netdev) },
@@ -116,6 +122,7 @@ unsafe impl Send for Adapter {}
 struct Firmware {
     qed: Qed,
     listener: Arc<dyn Listener>,
+    recovery: Arc<Recovery>,
     // Dropped in this order.
     interrupts: KVec<Interrupt>,
     queues: KVec<Arc<Cnq>>,
@@ -161,6 +168,7 @@ impl Firmware {
         let mut firmware = Self {
             qed,
             listener,
+            recovery: adapter.recovery.clone(),
             interrupts: KVec::new(),
             queues,
             subscription,
@@ -182,6 +190,8 @@ impl Drop for Firmware {
     fn drop(&mut self) {
         // SAFETY: The firmware runs by the type invariant, and the adapter has waited for its users.
         let status = unsafe { call!(self.qed.rdma, rdma_stop(self.qed.context)) };
+        // SAFETY: `qed` is valid by the adapter's invariant.
+        unsafe { self.recovery.after_command() };
         trace::command(self.subscription.device(), c"stop", 0, status);
         self.interrupts.clear();
         if let Err(error) = to_result(status) {

@@ -5,9 +5,6 @@
 use crate::{lent::Lent, ops, PageList, Window};
 use kernel::prelude::*;
 
-/// How often a destroy is tried while qed is short of memory, before the CQ is given up.
-const DESTROY_TRIES: u32 = 3;
-
 /// The number by which doorbells and other objects name a CQ: its icid.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub struct CqId(pub(crate) u16);
@@ -86,20 +83,13 @@ impl<M> Cq<M> {
         let qed = self.ring.function().qed();
         let mut params = raw::qed_rdma_destroy_cq_in_params { icid: self.id.0 };
         let mut answer = raw::qed_rdma_destroy_cq_out_params::default();
-        // qed allocates room for the answer. If that fails, it has sent nothing.
-        let mut status = 0;
-        for _ in 0..DESTROY_TRIES {
-            // SAFETY: `ring` keeps `qed` valid. The CQ was live, and `ENOMEM` leaves it so.
-            status = unsafe {
-                call!(
-                    qed.rdma,
-                    rdma_destroy_cq(qed.context, &mut params, &mut answer)
-                )
-            };
-            if status != ENOMEM.to_errno() {
-                break;
-            }
-        }
+        // SAFETY: `ring` keeps `qed` valid. The CQ was live, and `ENOMEM` leaves it so.
+        let status = ops::retry_on_enomem(|| unsafe {
+            call!(
+                qed.rdma,
+                rdma_destroy_cq(qed.context, &mut params, &mut answer)
+            )
+        });
         let result = self
             .ring
             .function()

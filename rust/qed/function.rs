@@ -2,7 +2,10 @@
 
 //! The handle to an adapter whose RDMA firmware runs.
 
-use crate::{ops::Qed, qp::Numbers, supply::Supplies, taint::Tainted, trace, Adapter, Listener};
+use crate::{
+    ops::Qed, qp::Numbers, recovery::Recovery, supply::Supplies, taint::Tainted, trace, Adapter,
+    Listener,
+};
 use core::ptr;
 use kernel::{
     device,
@@ -66,12 +69,13 @@ struct Shared {
     netdev: &'static net::Device,
     limits: Limits,
     listener: Arc<dyn Listener>,
+    recovery: Arc<Recovery>,
     tainted: Tainted,
     failed_commands: Atomic<u64>,
     #[pin]
     supplies: Supplies,
     #[pin]
-    numbers: Mutex<Numbers>,
+    numbers: Numbers,
     /// Serialises `rdma_query_port`, which answers in a buffer of qed's.
     #[pin]
     port: Mutex<()>,
@@ -130,16 +134,19 @@ impl Function {
             atomics: atomics == 0,
         };
         let tainted = Tainted::new()?;
+        // SAFETY: `hold` is dropped after it.
+        let numbers = unsafe { Numbers::new(qed) }?;
         let shared = pin_init!(Shared {
             qed,
             pci: adapter.pci.clone(),
             netdev: adapter.netdev,
             limits,
             listener,
+            recovery: adapter.recovery.clone(),
             tainted,
             failed_commands: Atomic::new(0),
             supplies <- Supplies::new(),
-            numbers <- new_mutex!(Numbers::new()),
+            numbers <- numbers,
             port <- new_mutex!(()),
             hold,
         });
@@ -165,13 +172,17 @@ impl Function {
         &self.0.supplies
     }
 
-    pub(crate) fn numbers(&self) -> &Mutex<Numbers> {
+    pub(crate) fn numbers(&self) -> &Numbers {
         &self.0.numbers
     }
 
     /// Traces a call of qed's that sends a `command` about `object`, and counts it if it failed.
+    ///
+    /// A success counts only after this: see [`crate::recovery`].
     #[inline]
     pub(crate) fn record(&self, command: &CStr, object: impl Into<u32>, status: c_int) -> Result {
+        // SAFETY: `qed` is valid by the type invariant.
+        unsafe { self.0.recovery.after_command() };
         trace::command(self.device(), command, object.into(), status);
         to_result(status).inspect_err(|_| self.0.failed_commands.add(1, Relaxed))
     }

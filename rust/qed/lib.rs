@@ -64,6 +64,7 @@ pub mod ll2;
 pub mod mr;
 mod page_list;
 pub mod qp;
+mod recovery;
 mod ring;
 pub mod srq;
 mod supply;

@@ -94,16 +94,14 @@ pub struct Progress {
 ///
 /// # Invariants
 ///
-/// `icid` is claimed in the function's [`Numbers`], and is that of `object` if there is one.
+/// The icids of `object` are claimed in the function's [`Numbers`].
 pub struct Qp<M> {
-    icid: u16,
-    number: u32,
+    // Dropped before `rings`, which holds the function.
+    object: Object,
     state: State,
-    params: raw::qed_rdma_create_qp_in_params,
+    is_xrc_sender: bool,
     /// Everything that was set since the last reset.
     settings: Settings,
-    /// `None` while the icid is held some other way: see [`Numbers`].
-    object: Option<Object>,
     offloaded: bool,
     /// Whether the last reset failed, perhaps after the responder had gone.
     half_reset: bool,
@@ -136,16 +134,14 @@ impl<M: AsRef<PageList>> Qp<M> {
             }
         };
 
-        // SAFETY: The claim is given up in `drop`, while `rings` still holds the function.
-        let claim = unsafe { function.numbers().lock().claim(function.qed(), &params) }?;
+        // SAFETY: The object is dropped while `rings` still holds the function.
+        let object = unsafe { function.numbers().claim(&params) }?;
         // INVARIANT: Claimed just now.
         Ok(Self {
-            icid: claim.icid,
-            number: claim.number,
+            object,
             state: State::Reset,
-            params,
+            is_xrc_sender: params.qp_type == raw::QED_RDMA_QP_TYPE_XRC_INI,
             settings: Settings::default(),
-            object: claim.object,
             offloaded: false,
             half_reset: false,
             rings: Lent::new(function, "QP", rings).standing_on(bases),
@@ -190,17 +186,17 @@ impl<M: AsRef<PageList>> Receives<M> {
 impl<M> Qp<M> {
     /// The number that packets call it. It stays the same through resets.
     pub fn number(&self) -> u32 {
-        self.number
+        self.object.number
     }
 
     /// The icid for the receive queue's doorbell.
     pub fn responder_icid(&self) -> u16 {
-        self.icid
+        self.object.icid
     }
 
     /// The icid for the send queue's doorbell.
     pub fn requester_icid(&self) -> u16 {
-        self.icid | 1
+        self.object.icid | 1
     }
 
     /// The state that it was last put in or found in.
@@ -213,7 +209,7 @@ impl<M> Qp<M> {
     /// After a failure the QP is as it was, or in the error state.
     pub fn modify(&mut self, state: State, changes: &Settings) -> Result {
         let settings = self.settings.with(changes);
-        let first_offloaded = match numbers::is_xrc_sender(&self.params) {
+        let first_offloaded = match self.is_xrc_sender {
             true => State::ReadyToSend,
             false => State::ReadyToReceive,
         };
@@ -228,7 +224,7 @@ impl<M> Qp<M> {
         if state == State::Reset {
             self.settings = Settings::default();
             if core::mem::take(&mut self.offloaded) {
-                self.object = None;
+                self.rings.function().numbers().tidy();
             }
         }
         Ok(())
@@ -237,7 +233,7 @@ impl<M> Qp<M> {
     fn enter(&mut self, state: State) {
         let before = core::mem::replace(&mut self.state, state);
         if before != state {
-            trace::qp_state(self.rings.function().device(), self.number, before, state);
+            trace::qp_state(self.rings.function().device(), self.number(), before, state);
         }
     }
 
@@ -246,19 +242,13 @@ impl<M> Qp<M> {
         let status = result.as_ref().map_or_else(|error| error.to_errno(), |_| 0);
         self.rings
             .function()
-            .record(command, self.number, status)
+            .record(command, self.number(), status)
             .and(result)
     }
 
     fn offload(&mut self, state: State, settings: &Settings) -> Result {
-        if self.object.is_none() {
-            let function = self.rings.function();
-            let mut numbers = function.numbers().lock();
-            // SAFETY: The object is dropped in `drop`, while `rings` still holds the function.
-            let object =
-                unsafe { numbers.renew(function.qed(), self.icid, &self.params, settings) };
-            self.object = Some(object?);
-        }
+        let numbers = self.rings.function().numbers();
+        numbers.before_offload(self.object.icid)?;
         self.offloaded = true;
         if state == State::ReadyToReceive {
             return self.command(state, settings);
@@ -266,8 +256,7 @@ impl<M> Qp<M> {
         let result = self
             .command(State::ReadyToReceive, settings)
             .and_then(|()| self.command(state, settings));
-        // A reset would not free the icids of a sender that firmware never had, so keep its object
-        // for the next try.
+        // qed frees the icids of a sender only if firmware has had it.
         self.offloaded = result.is_ok() || self.rings.in_doubt();
         result
     }
@@ -286,22 +275,25 @@ impl<M> Qp<M> {
     }
 
     fn send_modify(&mut self, state: State, changes: &Settings) -> Result {
-        let result = self.object.as_mut().ok_or(EIO)?.modify(state, changes);
+        if state == State::Reset {
+            let numbers = self.rings.function().numbers();
+            numbers.before_destroy(self.object.icid);
+        }
+        let result = self.object.modify(state, changes);
         self.rings.after_command(self.record(c"modify_qp", result))
     }
 
     /// Asks firmware. If the QP has failed by itself, [`Self::state`] says so from then on.
     pub fn query(&mut self) -> Result<Progress> {
         // qed cannot ask about a requester that has no responder, which half a reset leaves too.
-        let can_ask = self.offloaded && !numbers::is_xrc_sender(&self.params) && !self.half_reset;
-        let Some(object) = self.object.as_mut().filter(|_| can_ask) else {
+        if !self.offloaded || self.is_xrc_sender || self.half_reset {
             return Ok(Progress {
                 receive_psn: self.settings.receive_psn.unwrap_or(0),
                 send_psn: self.settings.send_psn.unwrap_or(0),
                 draining: false,
             });
-        };
-        let answer = object.query();
+        }
+        let answer = self.object.query();
         let answer = self.record(c"query_qp", answer)?;
         if answer.state == raw::QED_ROCE_QP_STATE_ERR {
             self.enter(State::Error);
@@ -316,13 +308,15 @@ impl<M> Qp<M> {
 
 impl<M> Drop for Qp<M> {
     fn drop(&mut self) {
-        if let Some(object) = self.object.take() {
-            let mut result = object.destroy();
-            if self.offloaded {
-                result = self.record(c"destroy_qp", result);
-            }
-            self.rings.after_destroy(result);
+        let icid = self.object.icid;
+        if self.offloaded {
+            self.rings.function().numbers().before_destroy(icid);
+            let result = self.object.stop();
+            self.rings.after_destroy(self.record(c"destroy_qp", result));
         }
-        self.rings.function().numbers().lock().release(self.icid);
+        // Firmware may still answer to the number of a QP in doubt.
+        if !self.rings.in_doubt() {
+            self.rings.function().numbers().release(icid);
+        }
     }
 }

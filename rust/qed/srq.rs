@@ -2,7 +2,7 @@
 
 //! Shared receive queues.
 
-use crate::{lent::Lent, CqId, Function, PageList, PdId, XrcdId, PAGE_SIZE};
+use crate::{lent::Lent, ops, CqId, Function, PageList, PdId, XrcdId, PAGE_SIZE};
 use kernel::{dma::DmaAddress, prelude::*};
 
 /// The number by which events, QPs and XRC senders name an SRQ.
@@ -107,8 +107,10 @@ impl<M> Drop for Srq<M> {
             srq_id: self.id.0,
             is_xrc: self.is_xrc,
         };
-        // SAFETY: `memory` keeps `qed` valid.
-        let status = unsafe { call!(qed.rdma, rdma_destroy_srq(qed.context, &mut params)) };
+        // SAFETY: `memory` keeps `qed` valid. The SRQ is live, and `ENOMEM` leaves it so.
+        let status = ops::retry_on_enomem(|| unsafe {
+            call!(qed.rdma, rdma_destroy_srq(qed.context, &mut params))
+        });
         let result = self
             .memory
             .function()

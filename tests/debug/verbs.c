@@ -1,12 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 /*
- * Fails each allocation and each user copy of a program's create and modify verbs in turn.
+ * Fails each allocation and each user copy of a program's create, modify and destroy verbs in turn.
  * sweep.sh sets up the kernel's fault injection, runs this, and checks that nothing is left.
  */
 #include <sys/mman.h>
 
 #include "fault.h"
 #include "harness.h"
+#include "machine.h"
 
 /* libibverbs makes ENOENT of a device file that it cannot open. Routing says ENOBUFS, and mapping doorbells EAGAIN. */
 static bool is_expected(int error)
@@ -161,6 +162,71 @@ TEST(modify_rc_qp)
 	sweep_steps(a->qp);
 	OK(set_state(a->qp, IBV_QPS_RESET));
 	check_traffic(join(a, b));
+}
+
+/* The core may refuse a destroy, but one that it accepts leaves nothing pinned and loses no number. */
+#define SWEEP_DESTROY(create, destroy, number) do {					\
+	long pinned = pinned_pages();							\
+	typeof(create) object = MUST(create);						\
+	uint32_t first = (number);							\
+	bool injected = true;								\
+											\
+	for (int count = 1; injected; count++) {					\
+		int error;								\
+											\
+		arm_fault(count);							\
+		error = destroy(object);						\
+		injected = disarm_fault();						\
+		CHECK(!error || (injected && is_expected(error)));			\
+		/* It is gone if only the response could not be copied. */		\
+		if (error && pinned_pages() != pinned)					\
+			OK(destroy(object));						\
+		CHECK_EQ(pinned_pages(), pinned);					\
+		settle();								\
+		object = MUST(create);							\
+		CHECK_EQ((number), first);						\
+	}										\
+	OK(destroy(object));								\
+} while (0)
+
+static struct ibv_qp *connected_qp(struct ibv_qp_init_attr_ex init)
+{
+	struct ibv_qp *qp = MUST(ibv_create_qp_ex(dev.context, &init));
+
+	bring_to(qp, IBV_QPS_RTS, path_to(qp->qp_num));
+	return qp;
+}
+
+TEST(destroy_qps)
+{
+	struct ibv_qp_init_attr_ex rc = qp_of(IBV_QPT_RC), sender = qp_of(IBV_QPT_XRC_SEND);
+
+	SWEEP_DESTROY(connected_qp(rc), ibv_destroy_qp, object->qp_num);
+	SWEEP_DESTROY(connected_qp(sender), ibv_destroy_qp, object->qp_num);
+}
+
+TEST(destroy_cq)
+{
+	SWEEP_DESTROY(new_cq(4), ibv_destroy_cq, object->handle);
+}
+
+/* qed by itself frees the number of a sender only if firmware has had it. */
+TEST(sender_that_fails_to_connect_gives_its_number_back)
+{
+	struct ibv_qp_init_attr_ex init = qp_of(IBV_QPT_XRC_SEND);
+	struct ibv_qp *qp = MUST(ibv_create_qp_ex(dev.context, &init));
+	struct ibv_qp_attr path = path_to(qp->qp_num);
+	uint32_t number = qp->qp_num;
+
+	bring_to(qp, IBV_QPS_RTR, path);
+	path.qp_state = IBV_QPS_RTS;
+	SWEEP(ibv_modify_qp(qp, &path, step_mask(IBV_QPT_XRC_SEND, IBV_QPS_RTS)), {
+		OK(ibv_destroy_qp(qp));
+		settle();
+		qp = MUST(ibv_create_qp_ex(dev.context, &init));
+		CHECK_EQ(qp->qp_num, number);
+		bring_to(qp, IBV_QPS_RTR, path);
+	});
 }
 
 TEST(modify_xrc_qps)

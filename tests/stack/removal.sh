@@ -90,6 +90,14 @@ under_nvme() {
 	check_traffic
 }
 
+deregistration_during_a_recovery() {
+	local status=0
+	"$build/tests/stack/recovering" || status=$?
+	once_recovered reload_driver
+	check_traffic
+	return $status
+}
+
 add_case rmmod under_load unload_driver reload_driver
 add_case unbind under_load unbind bind
 add_case pci_remove under_load remove rescan
@@ -97,5 +105,6 @@ add_case rmmod_under_nvme under_nvme unload_driver reload_driver
 add_case hot_unplug under_load unplug plug
 add_case crash_and_reload under_load crash 'once_recovered reload_driver'
 add_case crash_and_rebind under_load crash 'once_recovered rebind'
+add_case deregistration_during_a_recovery
 add_case crash_under_nvme under_nvme crash 'once_recovered reload_driver'
 run_cases "$@"

@@ -18,6 +18,68 @@ TEST(qps_that_never_connect_are_not_used_up)
 	check_traffic(new_pair());
 }
 
+static struct ibv_qp *new_qp(struct ibv_cq *cq, enum ibv_qp_type type)
+{
+	struct ibv_qp_init_attr_ex init = {
+		.send_cq = cq, .recv_cq = type == IBV_QPT_RC ? cq : NULL, .cap = { 1, type == IBV_QPT_RC, 1, type == IBV_QPT_RC, 0 },
+		.qp_type = type, .comp_mask = IBV_QP_INIT_ATTR_PD, .pd = dev.pd,
+	};
+
+	return MUST(ibv_create_qp_ex(dev.context, &init));
+}
+
+#define CHURNERS 4
+#define CHURNED 6
+
+static bool number_in_use[1 << 16];
+
+/* Creates, connects, resets and destroys RC QPs and XRC senders at random. */
+static void *churn_qps(void *first_seed)
+{
+	struct ibv_qp *qps[CHURNED] = {};
+	struct ibv_cq *cq = new_cq(1);
+	unsigned int seed = (uintptr_t)first_seed;
+
+	for (int step = 0; step < 150 + CHURNED; step++) {
+		struct ibv_qp **place = &qps[step < 150 ? rand_r(&seed) % CHURNED : step - 150], *qp = *place;
+
+		if (!qp && step < 150) {
+			qp = *place = new_qp(cq, rand_r(&seed) % 2 ? IBV_QPT_RC : IBV_QPT_XRC_SEND);
+			CHECK(!__atomic_exchange_n(&number_in_use[qp->qp_num & 0xffff], true, __ATOMIC_SEQ_CST));
+		} else if (qp && (step >= 150 || rand_r(&seed) % 4 == 0)) {
+			__atomic_store_n(&number_in_use[qp->qp_num & 0xffff], false, __ATOMIC_SEQ_CST);
+			OK(ibv_destroy_qp(qp));
+			*place = NULL;
+		} else if (qp && qp->state == IBV_QPS_RTS) {
+			OK(set_state(qp, IBV_QPS_RESET));
+		} else if (qp) {
+			bring_to(qp, IBV_QPS_RTS, path_to(qp->qp_num));
+		}
+	}
+	return NULL;
+}
+
+/* The adapter reports two QPs on one number as a violation, and qed logs a number that is freed twice. */
+TEST(qp_numbers_are_neither_shared_nor_lost)
+{
+	struct ibv_cq *cq = new_cq(1);
+	struct ibv_qp *first = new_qp(cq, IBV_QPT_RC);
+	uint32_t lowest_number = first->qp_num;
+	pthread_t threads[CHURNERS];
+
+	OK(ibv_destroy_qp(first));
+	watch_log();
+	for (intptr_t i = 0; i < CHURNERS; i++)
+		OK(pthread_create(&threads[i], NULL, churn_qps, (void *)i));
+	for (int i = 0; i < CHURNERS; i++)
+		OK(pthread_join(threads[i], NULL));
+	settle();
+	/* A QP has two icids. */
+	for (uint32_t i = 0; i < 2 * CHURNERS * CHURNED; i++)
+		CHECK_EQ(new_qp(cq, IBV_QPT_RC)->qp_num, lowest_number + 2 * i);
+	CHECK_EQ(times_logged("already released"), 0);
+}
+
 static void check_refusals_are_quiet(void *(*create)(void))
 {
 	int64_t start = now_ms();

@@ -2,23 +2,21 @@
 
 //! Keeps each QP's icids, and so its number, for as long as the QP lives, and no longer.
 //!
-//! qed does neither:
+//! qed does neither. When an offloaded QP is reset, it frees the icids as soon as firmware is done
+//! with them. And it never frees those of an XRC sender that was not offloaded.
 //!
-//! - When an offloaded QP is reset, qed frees its icids as soon as firmware is done with them. We
-//!   drop qed's [`Object`] at that point. If qed offers the icids for another QP, the object that
-//!   it made is kept as a *stand-in* that holds them.
-//! - qed never frees the icids of an XRC sender that was not offloaded. So such a QP has only an RC
-//!   stand-in until it is.
-//!
-//! A QP without an object gets a new one when it is next offloaded. qed always gives out the lowest
-//! free icids, so we take all below ours for a moment. This also waits until firmware has finished
-//! with the QP's last life.
+//! qed cannot be asked for particular icids, but always gives out the lowest free pair. So we keep
+//! every pair up to the highest in use allocated, whether a QP has it or not. A pair that qed has
+//! freed is then the next that it gives out, and taking it back costs the same however many QPs
+//! there are or have been.
 
-use super::{object::Object, Settings, State};
+use super::object::Object;
 use crate::ops::Qed;
 use kernel::{
+    bitmap::BitmapVec,
     prelude::*,
     rbtree::{RBTree, RBTreeNodeReservation},
+    sync::{new_mutex, Mutex},
     time::{delay::fsleep, Delta},
 };
 
@@ -28,120 +26,216 @@ type Params = raw::qed_rdma_create_qp_in_params;
 const PAUSE: Delta = Delta::from_micros(500);
 const MAX_PAUSES: u32 = 4000;
 
-pub(super) fn is_xrc_sender(params: &Params) -> bool {
-    params.qp_type == raw::QED_RDMA_QP_TYPE_XRC_INI
+/// A responder's icid, and the requester's after it.
+struct Pair {
+    /// An RC QP on these icids that is never offloaded. Resetting it makes qed free them.
+    stand_in: Object,
+    /// Whether a QP has them.
+    claimed: bool,
+    /// Whether they are taken in qed's bitmap, and will stay so.
+    allocated: bool,
 }
 
-/// Creates an object that can be dropped without leaking its icids.
+impl Pair {
+    fn is_spare(&self) -> bool {
+        self.allocated && !self.claimed
+    }
+}
+
+impl Drop for Pair {
+    fn drop(&mut self) {
+        if self.allocated {
+            self.stand_in.free_icids();
+        }
+    }
+}
+
+/// # Invariants
 ///
-/// # Safety
-///
-/// As for [`Object::new`].
-unsafe fn harmless_object(qed: Qed, params: &Params) -> Result<Object> {
-    let stand_in = Params {
-        qp_type: raw::QED_RDMA_QP_TYPE_RC,
-        ..Default::default()
-    };
-    let params = if is_xrc_sender(params) {
-        &stand_in
-    } else {
-        params
-    };
-    // SAFETY: By the safety requirement.
-    unsafe { Object::new(qed, params) }
+/// `qed` is valid, and its firmware runs.
+struct Table {
+    qed: Qed,
+    /// By responder icid, without gaps.
+    pairs: RBTree<u16, Pair>,
+    /// The responder icids of the spare pairs.
+    spare: BitmapVec,
+    /// How many those are. An empty bitmap is slow to search.
+    spares: usize,
+    /// How many pairs are not allocated.
+    missing: usize,
 }
 
-/// A new QP's share.
-pub(super) struct Claim {
-    pub(super) icid: u16,
-    pub(super) number: u32,
-    pub(super) object: Option<Object>,
+impl Table {
+    /// Changes the pair at `icid`, and says whether there is one.
+    fn update(&mut self, icid: u16, change: impl FnOnce(&mut Pair)) -> bool {
+        let Some(pair) = self.pairs.get_mut(&icid) else {
+            return false;
+        };
+        self.missing = self.missing.wrapping_sub((!pair.allocated).into());
+        self.spares = self.spares.wrapping_sub(pair.is_spare().into());
+        change(pair);
+        self.missing = self.missing.wrapping_add((!pair.allocated).into());
+        self.spares = self.spares.wrapping_add(pair.is_spare().into());
+        match pair.is_spare() {
+            true => self.spare.set_bit(icid.into()),
+            false => self.spare.clear_bit(icid.into()),
+        }
+        true
+    }
+
+    /// Allocates qed's lowest free pair. Gives a stand-in for it if the table does not have it.
+    fn allocate(&mut self) -> Result<Option<Object>> {
+        let params = Params {
+            qp_type: raw::QED_RDMA_QP_TYPE_RC,
+            ..Default::default()
+        };
+        // SAFETY: By the type invariant. The object is dropped with the table at the latest.
+        let object = unsafe { Object::new(self.qed, &params) }?;
+        let is_known = self.update(object.icid, |pair| pair.allocated = true);
+        Ok((!is_known).then_some(object))
+    }
+
+    /// Allocates the pairs again that qed has freed since the last time.
+    fn take_back(&mut self) {
+        while self.missing != 0 {
+            match self.allocate() {
+                Ok(None) => {}
+                Ok(Some(mut beyond)) => return beyond.free_icids(),
+                Err(_) => return,
+            }
+        }
+    }
+
+    /// The lowest spare pair. If there is none, the table grows.
+    fn find_spare(&mut self) -> Result<u16> {
+        // Each round takes a pair of icids, so qed ends the loop by running out.
+        while self.spares == 0 {
+            let node = RBTreeNodeReservation::new(GFP_KERNEL)?;
+            if let Some(stand_in) = self.allocate()? {
+                let icid = stand_in.icid;
+                let pair = Pair {
+                    stand_in,
+                    claimed: false,
+                    allocated: true,
+                };
+                self.pairs.insert(node.into_node(icid, pair));
+                self.spare.set_bit(icid.into());
+                self.spares = 1;
+            }
+        }
+        Ok(self.spare.next_bit(0).ok_or(EINVAL)?.try_into()?)
+    }
+
+    /// # Safety
+    ///
+    /// The result must be dropped before the table is.
+    unsafe fn claim(&mut self, params: &Params) -> Result<Object> {
+        let icid = self.find_spare()?;
+        self.update(icid, |pair| {
+            pair.stand_in.free_icids();
+            pair.allocated = false;
+        });
+        // Firmware may have finished with lower pairs meanwhile, and qed gives those out first.
+        loop {
+            // SAFETY: By the type invariant and the safety requirement.
+            let object = unsafe { Object::new(self.qed, params) }?;
+            let is_ours = object.icid == icid;
+            self.update(object.icid, |pair| {
+                pair.allocated = true;
+                pair.claimed |= is_ours;
+            });
+            if is_ours {
+                return Ok(object);
+            }
+        }
+    }
+
+    /// Gives the highest pair to qed for good if it is spare, and says whether it was.
+    fn shrink(&mut self) -> bool {
+        let Some(last) = self.pairs.cursor_back_mut() else {
+            return false;
+        };
+        let (&icid, pair) = last.current();
+        let is_spare = pair.is_spare();
+        if is_spare {
+            self.spare.clear_bit(icid.into());
+            self.spares = self.spares.wrapping_sub(1);
+            drop(last.remove_current());
+        }
+        is_spare
+    }
 }
 
-/// The responder icids of the live QPs, each with its stand-in if it has one.
-pub(crate) struct Numbers(RBTree<u16, Option<Object>>);
+/// The icids of an adapter's QPs. Its lock is never held while firmware is waited for.
+#[pin_data]
+pub(crate) struct Numbers {
+    #[pin]
+    table: Mutex<Table>,
+}
 
 impl Numbers {
-    pub(crate) fn new() -> Self {
-        Self(RBTree::new())
+    /// # Safety
+    ///
+    /// `qed` must stay valid, and its firmware running, until the result has been dropped.
+    pub(crate) unsafe fn new(qed: Qed) -> Result<impl PinInit<Self>> {
+        // INVARIANT: By the safety requirement.
+        let table = Table {
+            qed,
+            pairs: RBTree::new(),
+            spare: BitmapVec::new(1 << u16::BITS, GFP_KERNEL)?,
+            spares: 0,
+            missing: 0,
+        };
+        Ok(pin_init!(Self {
+            table <- new_mutex!(table),
+        }))
     }
 
-    /// Finds icids that no live QP has.
+    /// Creates a QP on icids that no other has. They are its own until [`Self::release`].
     ///
     /// # Safety
     ///
-    /// `qed` must stay valid, and its firmware running, until `self` and the result have been
-    /// dropped.
-    pub(super) unsafe fn claim(&mut self, qed: Qed, params: &Params) -> Result<Claim> {
-        let node = RBTreeNodeReservation::new(GFP_KERNEL)?;
-        // Each round takes a pair of icids, so qed ends the loop by running out.
-        loop {
-            // SAFETY: By the safety requirement.
-            let object = unsafe { harmless_object(qed, params) }?;
-            let (icid, number) = (object.icid, object.number);
-            match self.0.get_mut(&icid) {
-                Some(Some(_)) => object.destroy_keeping_icids(),
-                Some(vacant) => *vacant = Some(object),
-                None => {
-                    let (stand_in, object) = match is_xrc_sender(params) {
-                        true => (Some(object), None),
-                        false => (None, Some(object)),
-                    };
-                    self.0.insert(node.into_node(icid, stand_in));
-                    return Ok(Claim {
-                        icid,
-                        number,
-                        object,
-                    });
-                }
-            }
-        }
+    /// The result must be dropped before `self` is.
+    pub(super) unsafe fn claim(&self, params: &Params) -> Result<Object> {
+        // SAFETY: By the safety requirement.
+        let object = unsafe { self.table.lock().claim(params) };
+        object.inspect_err(|_| self.tidy())
     }
 
-    /// Creates an object on the claimed `icid`, for a QP that is about to take `settings`.
-    ///
-    /// # Safety
-    ///
-    /// As for [`Object::new`].
-    pub(super) unsafe fn renew(
-        &mut self,
-        qed: Qed,
-        icid: u16,
-        params: &Params,
-        settings: &Settings,
-    ) -> Result<Object> {
-        *self.0.get_mut(&icid).ok_or(EINVAL)? = None;
-        let mut lower = KVVec::new();
-        let mut pauses = 0..MAX_PAUSES;
-        loop {
-            // SAFETY: By the safety requirement.
-            match unsafe { harmless_object(qed, params) } {
-                Ok(object) if object.icid < icid => {
-                    lower.push(object, GFP_KERNEL)?;
-                    continue;
-                }
-                Ok(object) if object.icid == icid && !is_xrc_sender(params) => return Ok(object),
-                Ok(stand_in) if stand_in.icid == icid => {
-                    drop(stand_in);
-                    // SAFETY: By the safety requirement.
-                    let mut sender = unsafe { Object::new(qed, params) }?;
-                    if sender.icid == icid {
-                        return Ok(sender);
-                    }
-                    // Lower icids came free in between. Only an offloaded sender gives them back.
-                    sender.modify(State::ReadyToReceive, settings)?;
-                    sender.modify(State::ReadyToSend, settings)?;
-                }
-                // Ours are not free yet.
-                Ok(_) | Err(_) => {}
+    /// Notes that qed will free a QP's icids, because firmware is about to destroy the QP.
+    pub(super) fn before_destroy(&self, icid: u16) {
+        self.table
+            .lock()
+            .update(icid, |pair| pair.allocated = false);
+    }
+
+    /// Waits until firmware has finished with the last life of a QP, and its icids are allocated.
+    pub(super) fn before_offload(&self, icid: u16) -> Result {
+        for _ in 0..MAX_PAUSES {
+            let mut table = self.table.lock();
+            if !table.pairs.get(&icid).ok_or(EINVAL)?.allocated {
+                table.take_back();
             }
-            pauses.next().ok_or(ETIMEDOUT)?;
+            if table.pairs.get(&icid).ok_or(EINVAL)?.allocated {
+                return Ok(());
+            }
+            drop(table);
             fsleep(PAUSE);
         }
+        Err(ETIMEDOUT)
     }
 
     /// Ends a claim.
-    pub(super) fn release(&mut self, icid: u16) {
-        self.0.remove(&icid);
+    pub(super) fn release(&self, icid: u16) {
+        self.table.lock().update(icid, |pair| pair.claimed = false);
+        self.tidy();
+    }
+
+    /// Takes back what qed has freed, so that no later verb finds much of it, and gives up the
+    /// pairs above the highest in use.
+    pub(super) fn tidy(&self) {
+        self.table.lock().take_back();
+        // There may be thousands, so others get the lock in between.
+        while self.table.lock().shrink() {}
     }
 }

@@ -3,11 +3,11 @@
 //! qed's own record of a QP.
 
 use super::{Settings, State};
-use crate::ops::Qed;
-use core::{mem::ManuallyDrop, ptr::NonNull};
+use crate::ops::{self, Qed};
+use core::ptr::NonNull;
 use kernel::{error::to_result, prelude::*};
 
-/// Dropping one gives its icids back, unless it is an XRC sender that was never offloaded.
+/// Dropping one frees its icids only if that involves firmware: see [`super::Numbers`].
 ///
 /// # Invariants
 ///
@@ -17,8 +17,8 @@ pub(crate) struct Object {
     qp: NonNull<raw::qed_rdma_qp>,
     pub(super) icid: u16,
     pub(super) number: u32,
-    /// The state that it was last told to take, if any.
-    state: Option<State>,
+    /// The state that it was last told to take.
+    state: State,
 }
 
 impl Object {
@@ -38,16 +38,21 @@ impl Object {
             qp: NonNull::new(qp).ok_or(ENOMEM)?,
             icid: answer.icid,
             number: answer.qp_id,
-            state: None,
+            state: State::Reset,
         })
     }
 
     pub(super) fn modify(&mut self, state: State, changes: &Settings) -> Result {
         let (Qed { rdma, context, .. }, qp) = (self.qed, self.qp.as_ptr());
         let mut params = changes.to_params(state);
-        self.state = Some(state);
+        self.state = state;
         // SAFETY: We own the QP by the type invariant, and `&mut` keeps calls on it apart.
-        to_result(unsafe { call!(rdma, rdma_modify_qp(context, qp, &mut params)) })
+        let mut modify = || unsafe { call!(rdma, rdma_modify_qp(context, qp, &mut params)) };
+        // qed takes the new state for granted, so only the steps from any state can be repeated.
+        to_result(match state {
+            State::Reset | State::Error => ops::retry_on_enomem(modify),
+            _ => modify(),
+        })
     }
 
     pub(super) fn query(&mut self) -> Result<raw::qed_rdma_query_qp_out_params> {
@@ -58,39 +63,32 @@ impl Object {
         Ok(answer)
     }
 
-    /// Drops it, and says whether firmware has confirmed that.
-    pub(super) fn destroy(self) -> Result {
-        // SAFETY: `ManuallyDrop` rules out any later use.
-        unsafe { ManuallyDrop::new(self).free() }
-    }
-
-    /// Drops a new object, but leaves its icids taken.
-    pub(super) fn destroy_keeping_icids(mut self) {
-        self.state = Some(State::Reset);
-    }
-
-    /// # Safety
+    /// Takes the QP away from firmware, and says whether firmware has confirmed that.
     ///
-    /// `self` must not be used or dropped afterwards.
-    unsafe fn free(&mut self) -> Result {
-        // qed frees no icids in the reset state, and destroys nothing that is connected.
-        let last = match self.state {
-            None => Some(State::Init),
-            Some(State::Reset | State::Init | State::Error) => None,
-            Some(_) => Some(State::Error),
+    /// A reset sends the same commands as qed's destroy, and unlike that can be tried again.
+    pub(super) fn stop(&mut self) -> Result {
+        let failed = match self.state {
+            State::Reset => return Ok(()),
+            State::Error => Ok(()),
+            _ => self.modify(State::Error, &Settings::default()),
         };
-        let stopped = last.map_or(Ok(()), |state| self.modify(state, &Settings::default()));
-        let (Qed { rdma, context, .. }, qp) = (self.qed, self.qp.as_ptr());
-        // SAFETY: We own the QP by the type invariant. qed frees it whatever it returns.
-        let destroyed = to_result(unsafe { call!(rdma, rdma_destroy_qp(context, qp)) });
-        stopped.and(destroyed)
+        failed.and(self.modify(State::Reset, &Settings::default()))
+    }
+
+    /// Has qed free the icids of an RC QP that is not offloaded, whoever has allocated them.
+    pub(super) fn free_icids(&mut self) {
+        // It sends no command, and so cannot fail.
+        self.modify(State::Reset, &Settings::default()).ok();
     }
 }
 
 impl Drop for Object {
     fn drop(&mut self) {
-        // SAFETY: This is the last use.
-        unsafe { self.free() }.ok();
+        self.stop().ok();
+        let (Qed { rdma, context, .. }, qp) = (self.qed, self.qp.as_ptr());
+        // SAFETY: We own the QP by the type invariant, and this is its last use. In the reset
+        // state qed only frees its record.
+        unsafe { call!(rdma, rdma_destroy_qp(context, qp)) };
     }
 }
 
