@@ -3,7 +3,18 @@
 //! Memory regions and windows, which firmware calls tasks.
 
 use crate::{lent::Lent, ops, Function, PageList, PdId, PAGE_SIZE};
-use kernel::{error::to_result, prelude::*};
+use kernel::{
+    error::to_result,
+    prelude::*,
+    time::{ClockSource, Delta, Monotonic},
+};
+
+/// The least that qed sleeps for a drain of the adapter's buffers.
+const DRAIN: Delta = Delta::from_millis(1000);
+/// The least that qed waits for firmware's answer.
+const TIMEOUT: Delta = Delta::from_millis(5000);
+/// How many drains a deregistration may ask for.
+const MAX_DRAINS: u32 = 3;
 
 /// What may be done to a region. Local reads always may.
 #[derive(Clone, Copy, Default)]
@@ -30,6 +41,8 @@ pub struct Extent {
 pub struct Mr<M> {
     task: u32,
     registered: bool,
+    /// Whether a deregistration was never answered. It could yet hit the task's next owner.
+    unanswered: bool,
     memory: Lent<M>,
 }
 
@@ -133,6 +146,7 @@ impl<M> Mr<M> {
         let mut mr = Self {
             task: params.itid,
             registered: false,
+            unanswered: false,
             memory: Lent::new(function, "MR", memory).standing_on([
                 Some(PdId(params.pd).into()),
                 None,
@@ -155,28 +169,61 @@ impl<M> Mr<M> {
         self.task << 8
     }
 
-    /// Revokes the key. Firmware refuses with `EINVAL` while windows are bound to the region.
+    /// Revokes the key. After a failure it may still work, and this can be tried again.
+    ///
+    /// The error is `EINVAL` if firmware refuses, as it does while windows are bound to the region.
+    /// It is `EBUSY` or `EAGAIN` if the region stays in use, or firmware does not answer.
     ///
     /// Dropping the value does the same, but has no way to fail.
     pub fn revoke(&mut self) -> Result {
         if self.registered {
-            let qed = self.memory.function().qed();
-            // SAFETY: `memory` keeps `qed` valid.
-            let status = unsafe { call!(qed.rdma, rdma_deregister_tid(qed.context, self.task)) };
-            self.memory
-                .function()
-                .record(c"deregister_mr", self.task, status)?;
+            let result = self.deregister();
+            let status = result.map_or_else(Error::to_errno, |()| 0);
+            let function = self.memory.function();
+            function.record(c"deregister_mr", self.task, status)?;
             self.registered = false;
         }
         Ok(())
+    }
+
+    /// If firmware finds the task in use, qed drains the adapter and sends a second command. But
+    /// that does not name the task, and qed reports success whatever its answer. Only the time
+    /// shows that this may have happened, and then we ask again.
+    fn deregister(&mut self) -> Result {
+        let qed = self.memory.function().qed();
+        for drains in 0..MAX_DRAINS {
+            let start = Monotonic::ktime_get();
+            // SAFETY: `memory` keeps `qed` valid.
+            let result = to_result(ops::retry_on_enomem(|| unsafe {
+                call!(qed.rdma, rdma_deregister_tid(qed.context, self.task))
+            }));
+            // `Instant` subtracts with a check that can panic.
+            let elapsed = Delta::from_nanos(Monotonic::ktime_get().wrapping_sub(start));
+            match result {
+                Ok(()) if elapsed < DRAIN => return Ok(()),
+                Ok(()) => {}
+                // The last command was only slow, and the task is gone.
+                Err(error) if error == EINVAL && drains != 0 => return Ok(()),
+                Err(error) => {
+                    // qed has the same errors for a drain that it could not start.
+                    self.unanswered |= ops::timed_out(error) && elapsed >= TIMEOUT;
+                    return Err(error);
+                }
+            }
+        }
+        Err(EBUSY)
     }
 }
 
 impl<M> Drop for Mr<M> {
     fn drop(&mut self) {
-        let result = self.revoke();
+        // Nobody else can try again, and giving up costs the memory.
+        let result = self.revoke().or_else(|error| match self.unanswered {
+            true => Err(error),
+            false => self.revoke(),
+        });
         self.memory.after_destroy(result);
-        if !self.memory.in_doubt() {
+        if !self.memory.in_doubt() && !self.unanswered {
             let qed = self.memory.function().qed();
             // SAFETY: `memory` keeps `qed` valid.
             unsafe { call!(qed.rdma, rdma_free_tid(qed.context, self.task)) };

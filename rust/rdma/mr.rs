@@ -2,7 +2,7 @@
 
 //! Memory regions.
 
-use crate::{details, object::Object, pd, umem::Source, Access, Details, Device, Driver};
+use crate::{details, object::Object, pd, ucontext, umem::Source, Access, Details, Device, Driver};
 use core::cell::UnsafeCell;
 use kernel::{dma::DmaAddress, prelude::*};
 
@@ -37,9 +37,15 @@ pub trait Operations<T: Driver>: Send + Sync + Sized {
     /// Sets a page for the next fast registration. An error ends the list there. It may not sleep.
     fn set_page(&self, index: usize, address: DmaAddress) -> Result;
 
-    /// Runs before it is dropped, and keeps it alive by failing. Only a program can cope with that,
-    /// and only if it can remove the cause.
+    /// Runs before a program's region is dropped, and keeps it alive by failing. It is left out
+    /// where nobody could try again, so dropping must work without it.
     fn prepare_to_drop(&mut self) -> Result;
+
+    /// Whether its domain has windows that may be bound to it. When a context ends, such a region
+    /// may fail [`Self::prepare_to_drop`] until the windows have gone.
+    fn may_have_windows(&self) -> bool {
+        false
+    }
 
     /// Gives what only the driver knows of it.
     fn describe(&self, _details: &mut Details) -> Result {
@@ -189,10 +195,17 @@ unsafe extern "C" fn add_page<T: Driver>(mr: *mut raw::ib_mr, address: u64) -> c
 /// # Safety
 ///
 /// Only the core may call this, as `T`'s `dereg_mr`.
-unsafe extern "C" fn destroy<T: Driver>(mr: *mut raw::ib_mr, _udata: *mut raw::ib_udata) -> c_int {
+unsafe extern "C" fn destroy<T: Driver>(mr: *mut raw::ib_mr, udata: *mut raw::ib_udata) -> c_int {
     // SAFETY: The region is from `create`, and the core lets nothing else use it meanwhile.
-    if let Err(error) = unsafe { RawMr::<T>::data_mut(mr) }.data.prepare_to_drop() {
-        return error.to_errno();
+    let data = &mut unsafe { RawMr::<T>::data_mut(mr) }.data;
+    // SAFETY: Called only with `udata`, so for a program's region, whose union holds `uobject`.
+    let is_closing = || unsafe { ucontext::is_closing::<T>(*(*mr).__bindgen_anon_1.uobject) };
+    // Kernel clients, which have no `udata`, ignore the result.
+    let may_fail = !udata.is_null() && (!is_closing() || data.may_have_windows());
+    if may_fail {
+        if let Err(error) = data.prepare_to_drop() {
+            return error.to_errno();
+        }
     }
     // SAFETY: As above, and after a success the core does not touch it again.
     unsafe { RawMr::<T>::free(mr) };

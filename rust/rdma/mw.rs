@@ -2,7 +2,7 @@
 
 //! Memory windows of type 2, which programs bind by work requests.
 
-use crate::{object::Object, pd, Device, Driver};
+use crate::{object::Object, pd, ucontext, Device, Driver};
 use kernel::prelude::*;
 
 /// The driver's part of a window.
@@ -12,6 +12,10 @@ pub trait Operations<T: Driver>: Send + Sync + Sized {
 
     /// Its first remote key.
     fn key(&self) -> u32;
+
+    /// Runs before its program has it dropped, and keeps it alive by failing. It is left out when
+    /// the context ends, so dropping must work without it.
+    fn prepare_to_drop(&mut self) -> Result;
 }
 
 type RawMw<T> = Object<raw::ib_mw, <T as Driver>::Mw>;
@@ -42,6 +46,13 @@ unsafe extern "C" fn create<T: Driver>(mw: *mut raw::ib_mw, _: *mut raw::ib_udat
 ///
 /// Only the core may call this, as `T`'s `dealloc_mw`.
 unsafe extern "C" fn destroy<T: Driver>(mw: *mut raw::ib_mw) -> c_int {
+    // SAFETY: The window is being destroyed, and only programs have windows.
+    if !unsafe { ucontext::is_closing::<T>((*mw).uobject) } {
+        // SAFETY: The core lets nothing else use it meanwhile.
+        if let Err(error) = unsafe { RawMw::<T>::data_mut(mw) }.prepare_to_drop() {
+            return error.to_errno();
+        }
+    }
     // SAFETY: The window is being destroyed.
     unsafe { RawMw::<T>::destroy(mw) };
     0

@@ -52,6 +52,10 @@ impl<T: Driver> mw::Operations<T> for Unsupported {
     fn key(&self) -> u32 {
         match *self {}
     }
+
+    fn prepare_to_drop(&mut self) -> Result {
+        match *self {}
+    }
 }
 
 impl<T: Driver> srq::Operations<T> for Unsupported {

@@ -78,7 +78,19 @@ kernel_doorbells_are_dropped() {
 	"$tests/kernel/verbs.sh" send_gathers_and_scatters
 }
 
+# A kernel client ignores the result, so the driver tries again itself.
+kernel_deregistration_is_refused() {
+	local counters=$port/hw_counters abandoned failures
+	echo 0 >"$counters/lifespan"
+	abandoned=$(<"$counters/abandoned_objects") failures=$(<"$counters/command_failures")
+	order command fail deregister_mr
+	"$tests/kernel/verbs.sh" send_gathers_and_scatters
+	is "$(<"$counters/command_failures")" $((failures + 1))
+	is "$(<"$counters/abandoned_objects")" "$abandoned"
+}
+
 add_case every_command_is_late
+add_case kernel_deregistration_is_refused
 add_case kernel_doorbells_are_dropped
 for target in "${targets[@]}"; do add_case "fail_$target" failed "$target"; done
 add_case lost_command_leads_to_a_recovery

@@ -115,26 +115,46 @@ static void register_mr(void)
 	keep_if(fate == LOST, BIG);
 }
 
-/* Firmware still honours the key. What is written with it must land in no page that the kernel has handed out since. */
+/* Writes all of the peer's region, and checks that it arrives or is refused. */
+static void check_key(struct end *a, enum ibv_wc_status status)
+{
+	memset(a->peer->bytes, 0, BIG);
+	fill(a->bytes, BIG, 1);
+	post(a, .length = BIG);
+	expect_status(a->send_cq, 0, status);
+	CHECK(status ? is_zero(a->peer->bytes, BIG) : is_filled(a->peer->bytes, BIG, 1));
+}
+
+/* After an error the region works and is pinned as before, and can be deregistered again. */
 static void deregister_mr(void)
 {
 	struct end *a = new_pair(.bytes = BIG);
 	struct ibv_mr gone = *a->peer->mr;
-	uint8_t *fresh;
+	long pinned = pinned_kib();
 
 	aim();
-	judge(ibv_dereg_mr(a->peer->mr), 0, 0);
-	keep_if(fate != LATE, BIG);
-	OK(munmap(gone.addr, BIG));
-	fresh = memset(map_memory(4 * BIG, MAP_PRIVATE), 0, 4 * BIG);
-	if (fate != LATE)
+	judge(ibv_dereg_mr(a->peer->mr), EINVAL, EBUSY);
+	if (fate != LATE) {
+		CHECK_EQ(pinned_kib(), pinned);
+		check_key(a, IBV_WC_SUCCESS);
+		OK(ibv_dereg_mr(a->peer->mr));
+	}
+	CHECK_EQ(pinned_kib(), pinned - BIG / KiB);
+	/* The lost command could still hit a region with the same key. */
+	if (fate == LOST)
 		CHECK_THAT(new_mr(PAGE, ALL_ACCESS)->rkey, !=, gone.rkey);
-
 	a->peer->mr = &gone;
-	memset(a->bytes, 0xff, BIG);
-	post(a, .length = BIG);
-	expect_status(a->send_cq, 0, fate == LATE ? IBV_WC_REM_ACCESS_ERR : IBV_WC_SUCCESS);
-	CHECK(is_zero(fresh, 4 * BIG));
+	check_key(a, IBV_WC_REM_ACCESS_ERR);
+}
+
+/* Nobody is left to take an error, so the region goes, and its memory stays if firmware refuses twice. */
+static void exit_with_mr(void)
+{
+	new_mr(BIG, ALL_ACCESS);
+	aim();
+	if (fate == FAILED)
+		aim();
+	keep_if(fate != LATE, BIG);
 }
 
 /* A QP that is its own peer. */
@@ -215,6 +235,7 @@ static const struct target targets[] = {
 	VERB(destroy_srq),
 	VERB(register_mr),
 	VERB(deregister_mr),
+	{ "exit_with_mr", exit_with_mr, "deregister_mr", 0, 0, 0 },
 	STEP("create_responder", "create_qp", 0, INIT, RTR),
 	STEP("create_requester", "create_qp", 0, RTR, RTS),
 	STEP("ready_responder", "modify_qp", 0, RTR, RTS),

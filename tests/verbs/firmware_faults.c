@@ -247,6 +247,46 @@ TEST(receive_completion_of_the_wrong_type)
 	}
 }
 
+/* Deregisters the peer's region, which is in use at so many tries. The key must work if and only if that fails. */
+static int deregister_in_use(struct end *a, int tries)
+{
+	struct ibv_mr *mr = a->peer->mr, copy = *mr;
+	int error;
+
+	/* After each drain qed sends a command of its own. */
+	while (tries--)
+		order("command busy deregister_mr\ncommand spare deregister_mr");
+	error = ibv_dereg_mr(mr);
+	a->peer->mr = &copy;
+	post(a, .length = 8);
+	expect_status(a->send_cq, 0, error ? IBV_WC_SUCCESS : IBV_WC_REM_ACCESS_ERR);
+	a->peer->mr = mr;
+	return error;
+}
+
+TEST(region_in_use_goes_after_a_drain)
+{
+	OK(deregister_in_use(new_pair(), 1));
+}
+
+TEST(region_that_stays_in_use_is_busy)
+{
+	struct end *a = new_pair();
+	long pinned = pinned_kib();
+
+	CHECK_EQ(deregister_in_use(a, 3), EBUSY);
+	CHECK_EQ(pinned_kib(), pinned);
+	OK(deregister_in_use(a, 0));
+	CHECK_THAT(pinned_kib(), <, pinned);
+}
+
+/* It takes as long as a drain would. */
+TEST(slow_deregistration_succeeds)
+{
+	order("command late deregister_mr %d", LATE_MS + 100);
+	OK(deregister_in_use(new_pair(), 0));
+}
+
 /* In each of these, no later doorbell could make up for the dropped one. */
 TEST(dropped_send_doorbell_is_rung_again)
 {

@@ -1,6 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 /* Type 2 memory windows, which the driver offers only if a module parameter says so. */
+#include <sys/wait.h>
+
+#include "control.h"
 #include "harness.h"
+#include "machine.h"
 
 /* `owner` has bound the window to the second page of its buffer. */
 static struct end *a, *owner;
@@ -21,10 +25,15 @@ static void bind_window(void)
 	CHECK_EQ(expect(owner->send_cq, 1).opcode, IBV_WC_BIND_MW);
 }
 
-static void start(void)
+static void need_windows(void)
 {
 	if (!(dev.attr.device_cap_flags & (IBV_DEVICE_MEM_WINDOW_TYPE_2A | IBV_DEVICE_MEM_WINDOW_TYPE_2B)))
 		skip("memory windows are off");
+}
+
+static void start(void)
+{
+	need_windows();
 	a = new_pair();
 	owner = a->peer;
 	owner->mr = MUST(ibv_reg_mr(dev.pd, owner->bytes, 4 * PAGE, IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_MW_BIND));
@@ -63,6 +72,44 @@ TEST(opens_its_range_and_no_more)
 	check_write(PAGE + 1, IBV_WC_REM_ACCESS_ERR);
 	OK(ibv_dealloc_mw(window));
 	OK(ibv_dereg_mr(owner->mr));
+}
+
+TEST(region_is_busy_until_its_window_goes)
+{
+	start();
+	CHECK_EQ(ibv_dereg_mr(owner->mr), EBUSY);
+	check_write(64, IBV_WC_SUCCESS);
+	OK(ibv_dealloc_mw(window));
+	OK(ibv_dereg_mr(owner->mr));
+}
+
+/* The core destroys the youngest object first. */
+TEST(exit_frees_a_region_that_is_younger_than_its_window)
+{
+	long pinned = pinned_pages();
+	int status;
+
+	need_windows();
+	if (!fork()) {
+		open_device();
+		start();
+		invalidate(owner, IBV_WR_LOCAL_INV);
+		owner->mr = MUST(ibv_reg_mr(dev.pd, owner->bytes, 4 * PAGE, IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_MW_BIND));
+		bind_window();
+		_exit(EXIT_SUCCESS);
+	}
+	CHECK(wait(&status) > 0 && !status);
+	CHECK_EQ(pinned_pages(), pinned);
+}
+
+TEST(window_that_firmware_keeps_is_not_reported_gone)
+{
+	start();
+	order("command fail deregister_mr");
+	CHECK_EQ(ibv_dealloc_mw(window), EINVAL);
+	check_write(64, IBV_WC_SUCCESS);
+	OK(ibv_dealloc_mw(window));
+	check_write(64, IBV_WC_REM_ACCESS_ERR);
 }
 
 TEST(local_invalidate_and_bind_again)

@@ -142,19 +142,19 @@ impl rdma::mr::Operations<Qedr> for Mr {
         }
     }
 
-    /// A program can unbind its windows and try again. After any other failure, dropping the key
-    /// keeps its memory out of use.
     fn prepare_to_drop(&mut self) -> Result {
-        match self {
-            Self::User {
-                key,
-                windows: Some(windows),
-                ..
-            } if !windows.is_zero() => match key.revoke() {
-                Err(error) if error == EINVAL => Err(EBUSY),
-                _ => Ok(()),
-            },
-            _ => Ok(()),
+        let result = match self {
+            Self::User { key, .. } => key.revoke(),
+            Self::Dma(key) => key.revoke(),
+            Self::Fast(key, _) => key.revoke(),
+        };
+        match result {
+            Err(error) if error == EINVAL && self.may_have_windows() => Err(EBUSY),
+            _ => result,
         }
+    }
+
+    fn may_have_windows(&self) -> bool {
+        matches!(self, Self::User { windows: Some(windows), .. } if !windows.is_zero())
     }
 }

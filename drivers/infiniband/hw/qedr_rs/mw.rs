@@ -48,6 +48,10 @@ impl rdma::mw::Operations<Qedr> for Mw {
     fn key(&self) -> u32 {
         self.key.key()
     }
+
+    fn prepare_to_drop(&mut self) -> Result {
+        self.key.revoke()
+    }
 }
 
 impl Drop for Mw {
