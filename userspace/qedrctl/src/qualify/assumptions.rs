@@ -80,6 +80,8 @@ pub(super) const ALL: &[Assumption] = &[
     safe(15, Relied, "Requests to a failed QP are flushed", Check(failures::late_requests_are_flushed)),
     safe(16, Relied, "The layout of QP1's packets", Test::None("it needs another vendor's card")),
     risky(17, Relied, "A program can invalidate a key", Check(keys::local_invalidate)),
+    safe(38, Relied, "A region in use goes after a drain", Test::None("it cannot be brought about at will")),
+    safe(39, Relied, "DMA can be stopped during a recovery", Test::None("it needs a firmware recovery")),
     risky(18, OptIn, "A region can have large pages", Check(keys::large_pages)),
     risky(19, OptIn, "Memory windows work", Check(keys::windows)),
     risky(20, Open, "Entries by which a CQ overflows early", Ask(open::overflow_slack)),
