@@ -5,9 +5,8 @@
 
 machine() { env -i PATH=/usr/sbin:/usr/bin chroot "$scratch/root" "$@"; }
 
-# in_machine COMMAND...: runs it in a mount namespace that has the overlay. QEDR_TEST_DKMS can name DKMS's package.
+# in_machine COMMAND...: runs it in a mount namespace that has the overlay.
 in_machine() {
-	[[ ${QEDR_TEST_DKMS-} ]] || command -v dkms >/dev/null || skip 'DKMS is not installed, and QEDR_TEST_DKMS is not set'
 	# shellcheck disable=SC2016 # The inner shell expands these.
 	scratch=$scratch unshare --mount bash -c '. tests/lib/ktap.sh; . tests/install/kernels.sh; run_case "make_machine; $*"' bash "$@"
 }
@@ -26,8 +25,6 @@ make_machine() {
 	# The machine starts with no kernel and no source, and dpkg knows of no package.
 	for directory in usr/{src,lib/modules} var/lib/dpkg; do mount -t tmpfs tmpfs "$root/$directory"; done
 	mkdir "$root"/var/lib/dpkg/{info,updates}
-	[[ ! ${QEDR_TEST_DKMS-} ]] || dpkg-deb -x "$QEDR_TEST_DKMS" "$root"
-	mkdir -p "$root/var/lib/dkms"
 	# Unless it is verbose, DKMS prints dots from a loop that sleeps 3 s.
 	printf '%s\n' sign_file=/nonexistent verbose=1 >"$root/etc/dkms/framework.conf.d/test.conf"
 }
@@ -44,7 +41,7 @@ install_tree() {
 # install_source VERSION
 install_source() {
 	local source=$scratch/linux-source-7.3
-	mkdir -p "$source"/{arch/x86,include,rust,scripts} "$scratch/tree/usr/src"
+	mkdir -p "$source"/{arch/x86,drivers/net/ethernet/qlogic/qed,include,rust,scripts} "$scratch/tree/usr/src"
 	cat >"$source/Makefile" <<-END
 		olddefconfig: ; mkdir \$(O)/rust
 		modules_prepare: olddefconfig ; echo ${1%-*} >\$(O)/rust/libkernel.rmeta

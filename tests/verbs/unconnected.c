@@ -24,7 +24,7 @@ static void expect_flush(struct end *a, uint64_t id)
 
 static void check_flushes(enum ibv_qp_state from)
 {
-	struct end *a = end_in(from);
+	struct end *a = end_in(from), *b = new_end();
 	struct ibv_qp_ex *builder = ibv_qp_to_qp_ex(a->qp);
 
 	for (int id = 0; id < 3; id++)
@@ -59,7 +59,7 @@ static void check_flushes(enum ibv_qp_state from)
 	post(a, .id = 9);
 	OK(set_state(a->qp, IBV_QPS_RESET));
 	expect_empty(a->send_cq);
-	check_traffic(join(a, new_end()));
+	check_traffic(join(a, b));
 }
 
 TEST(flush_from_init)

@@ -59,9 +59,8 @@ impl Mr {
         (address, length): (u64, u64),
         access: Access,
     ) -> Result<Self> {
-        if length > MAX_BYTES || address.checked_add(length).is_none() {
-            return Err(EINVAL);
-        }
+        device.check_limit("a region", "length", length, MAX_BYTES)?;
+        address.checked_add(length).ok_or(EINVAL)?;
         let mut umem = Umem::pin(device, source, length, access)?;
         let page_shift = match flags::large_pages.value() {
             true => umem
@@ -86,9 +85,7 @@ impl Mr {
     }
 
     fn fast(device: &Device, pd: &Pd, pages: u32) -> Result<Self> {
-        if pages > device.max_fast_pages() {
-            return Err(EINVAL);
-        }
+        device.check_limit("a region", "max_num_sg", pages, device.max_fast_pages())?;
         let list = PageList::for_region(device.function.device(), pages as usize)?;
         let list = SharedList(Arc::new(list, GFP_KERNEL)?);
         let key = qed::mr::Mr::for_fast_registration(&device.function, pd.id(), list.clone())?;

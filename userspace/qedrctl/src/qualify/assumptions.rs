@@ -82,6 +82,7 @@ pub(super) const ALL: &[Assumption] = &[
     risky(17, Relied, "A program can invalidate a key", Check(keys::local_invalidate)),
     safe(38, Relied, "A region in use goes after a drain", Test::None("it cannot be brought about at will")),
     safe(39, Relied, "DMA can be stopped during a recovery", Test::None("it needs a firmware recovery")),
+    safe(40, Relied, "A QP's VLAN tag carries its priority", Test::None("it needs a capture of the wire")),
     risky(18, OptIn, "A region can have large pages", Check(keys::large_pages)),
     risky(19, OptIn, "Memory windows work", Check(keys::windows)),
     risky(20, Open, "Entries by which a CQ overflows early", Ask(open::overflow_slack)),
