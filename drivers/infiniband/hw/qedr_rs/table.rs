@@ -3,16 +3,13 @@
 //! Tables of slots and generations that interrupts look into, and so cannot grow under their lock.
 
 use hsi::{Entry, Key};
-use kernel::{
-    prelude::*,
-    sync::lock::{Backend, Lock},
-};
+use kernel::{prelude::*, sync::SpinLockIrq};
 
 pub(crate) type Table<T> = hsi::Table<KVVec<Entry<T>>>;
 
 /// Adds `value` to the table that `table` finds in `lock`. It sleeps.
 pub(crate) fn insert<S: Unpin, T>(
-    lock: &Lock<S, impl Backend>,
+    lock: &SpinLockIrq<S>,
     table: impl Fn(&mut S) -> &mut Table<T>,
     mut value: T,
 ) -> Result<Key> {
