@@ -79,7 +79,7 @@ impl Ring {
         match self {
             Self::User(pinned) => pinned.umem.read(page.wrapping_mul(qed::PAGE_SIZE), to),
             Self::Kernel(ring) => {
-                let words = page.wrapping_mul(qed::PAGE_SIZE / size_of::<u64>())..usize::MAX;
+                let words = page.wrapping_mul(const { qed::PAGE_SIZE / size_of::<u64>() })..usize::MAX;
                 for (bytes, index) in to.chunks_exact_mut(size_of::<u64>()).zip(words) {
                     let word = ring.0.read::<1>(index, 0).ok_or(EINVAL)?;
                     bytes
