@@ -16,13 +16,14 @@ macro_rules! call {
 /// # Safety
 ///
 /// The calling thread must be in the QP's section, and the request be one of [`Sends`].
-unsafe fn begin(qp: *mut sys::ibv_qp_ex, wr: &sys::ibv_send_wr) {
+#[inline(always)]
+unsafe fn begin(qp: *mut sys::ibv_qp_ex, wr: &sys::ibv_send_wr, opcode: u32) {
     // SAFETY: The caller's promise, and such a request has something in every operand.
     unsafe {
         let (argument, rdma, atomic) = (wr.__bindgen_anon_1.imm_data, wr.wr.rdma, wr.wr.atomic);
         let (key, address) = (rdma.rkey, rdma.remote_addr);
         ((*qp).wr_id, (*qp).wr_flags) = (wr.wr_id, wr.send_flags);
-        match wr.opcode {
+        match opcode {
             sys::IBV_WR_SEND => call!(qp.wr_send()),
             sys::IBV_WR_SEND_WITH_IMM => call!(qp.wr_send_imm(argument)),
             sys::IBV_WR_SEND_WITH_INV => call!(qp.wr_send_inv(argument)),
@@ -33,25 +34,27 @@ unsafe fn begin(qp: *mut sys::ibv_qp_ex, wr: &sys::ibv_send_wr) {
             sys::IBV_WR_ATOMIC_FETCH_AND_ADD => {
                 call!(qp.wr_atomic_fetch_add(atomic.rkey, address, atomic.compare_add))
             }
+            sys::IBV_WR_ATOMIC_CMP_AND_SWP => {
+                call!(qp.wr_atomic_cmp_swp(atomic.rkey, address, atomic.compare_add, atomic.swap))
+            }
             other => panic!("opcode {other} has no builder here"),
         }
-        // They count at the time of the builder, not of the setter.
-        ((*qp).wr_id, (*qp).wr_flags) = (!wr.wr_id, !wr.send_flags);
     }
 }
 
 /// # Safety
 ///
 /// The calling thread must be in the QP's section, and inline data be readable.
-unsafe fn set_data(qp: *mut sys::ibv_qp_ex, sges: &[sys::ibv_sge], inline: bool, as_list: bool) {
-    let piece = |sge: &sys::ibv_sge| sys::ibv_data_buf {
-        addr: sge.addr as *mut _,
-        length: sge.length as usize,
-    };
-    let pieces: Vec<_> = sges.iter().map(piece).collect();
+#[inline(always)]
+unsafe fn set_data(
+    qp: *mut sys::ibv_qp_ex,
+    (sges, pieces): &(Vec<sys::ibv_sge>, Vec<sys::ibv_data_buf>),
+    inline: bool,
+    as_list: bool,
+) {
     // SAFETY: The caller's promise.
     unsafe {
-        match (sges, inline, as_list) {
+        match (&sges[..], inline, as_list) {
             ([], _, false) => {}
             ([sge], false, false) => call!(qp.wr_set_sge(sge.lkey, sge.addr, sge.length)),
             ([_], true, false) => call!(qp.wr_set_inline_data(pieces[0].addr, pieces[0].length)),
@@ -61,7 +64,98 @@ unsafe fn set_data(qp: *mut sys::ibv_qp_ex, sges: &[sys::ibv_sge], inline: bool,
     }
 }
 
+/// An instance of [`build_as`].
+pub(crate) type Builder = unsafe fn(*mut sys::ibv_qp_ex, &Sends);
+
+/// The `OPCODE` of [`build_as`] that looks at each request, as a program with mixed ones must.
+const ANY: u32 = u32::MAX;
+
+/// Makes the calls for each request. A program knows its opcode and setter when it is compiled, so
+/// for a fair benchmark these are constants where the requests agree.
+///
+/// # Safety
+///
+/// The calling thread must be in the QP's section. Unless `OPCODE` is [`ANY`], the QP must not be
+/// XRC, and each request have that opcode, one buffer, and inline data if and only if `INLINE`.
+unsafe fn build_as<const OPCODE: u32, const INLINE: bool>(qp: *mut sys::ibv_qp_ex, sends: &Sends) {
+    // SAFETY: The caller's promise, and `Sends` owns the buffers that its requests point to.
+    unsafe {
+        if OPCODE == ANY {
+            let xrc = (*qp).qp_base.qp_type == sys::IBV_QPT_XRC_SEND;
+            for (wr, buffers) in sends.list.iter().zip(&sends.buffers) {
+                begin(qp, wr, wr.opcode);
+                if xrc {
+                    call!(qp.wr_set_xrc_srqn(wr.qp_type.xrc.remote_srqn));
+                }
+                set_data(
+                    qp,
+                    buffers,
+                    wr.send_flags & sys::IBV_SEND_INLINE != 0,
+                    false,
+                );
+            }
+            return;
+        }
+        for wr in &sends.list {
+            begin(qp, wr, OPCODE);
+            let sge = *wr.sg_list;
+            match INLINE {
+                true => call!(qp.wr_set_inline_data(sge.addr as *mut _, sge.length as usize)),
+                false => call!(qp.wr_set_sge(sge.lkey, sge.addr, sge.length)),
+            }
+        }
+    }
+}
+
+/// The instance of [`build_as`] for those requests on an RC QP.
+pub(crate) fn builder(list: &[sys::ibv_send_wr]) -> Builder {
+    let kind = |wr: &sys::ibv_send_wr| {
+        (
+            wr.opcode,
+            wr.num_sge,
+            wr.send_flags & sys::IBV_SEND_INLINE != 0,
+        )
+    };
+    let first = list.first().map(kind);
+    macro_rules! choose {
+        ($($opcode:ident),*) => {
+            match first.filter(|first| list.iter().all(|wr| kind(wr) == *first)) {
+                $(Some((sys::$opcode, 1, false)) => build_as::<{ sys::$opcode }, false>,
+                Some((sys::$opcode, 1, true)) => build_as::<{ sys::$opcode }, true>,)*
+                _ => build_as::<ANY, false>,
+            }
+        };
+    }
+    choose!(
+        IBV_WR_SEND,
+        IBV_WR_SEND_WITH_IMM,
+        IBV_WR_RDMA_READ,
+        IBV_WR_RDMA_WRITE,
+        IBV_WR_RDMA_WRITE_WITH_IMM
+    )
+}
+
 impl Qp {
+    /// Posts requests that have data with the fewest calls, and completes or aborts the batch.
+    #[inline(always)]
+    pub fn build(&self, sends: &Sends, complete: bool) -> c_int {
+        let qp = self.raw.cast::<sys::ibv_qp_ex>();
+        // SAFETY: The QP has these calls, which are in the documented order. `Sends` keeps its
+        // builder in step with its requests.
+        unsafe {
+            call!(qp.wr_start());
+            match (*self.raw).qp_type {
+                sys::IBV_QPT_XRC_SEND => build_as::<ANY, false>(qp, sends),
+                _ => (sends.builder)(qp, sends),
+            }
+            if complete {
+                return call!(qp.wr_complete());
+            }
+            call!(qp.wr_abort());
+            0
+        }
+    }
+
     /// Posts the requests of all lists as one batch, and completes or aborts it. The lowest bits
     /// of a request's id choose between setters that mean the same, and between their orders.
     pub fn batch(&self, lists: &[Sends], complete: bool) -> c_int {
@@ -70,11 +164,13 @@ impl Qp {
         unsafe {
             let xrc = (*self.raw).qp_type == sys::IBV_QPT_XRC_SEND;
             call!(qp.wr_start());
-            for (wr, sges) in lists
+            for (wr, buffers) in lists
                 .iter()
-                .flat_map(|sends| sends.list.iter().map(|wr| (wr, &sends.sges)))
+                .flat_map(|sends| sends.list.iter().zip(&sends.buffers))
             {
-                begin(qp, wr);
+                begin(qp, wr, wr.opcode);
+                // They count at the time of the builder, not of the setter.
+                ((*qp).wr_id, (*qp).wr_flags) = (!wr.wr_id, !wr.send_flags);
                 if wr.opcode == sys::IBV_WR_LOCAL_INV {
                     continue;
                 }
@@ -86,7 +182,7 @@ impl Qp {
                 name_srq(0);
                 set_data(
                     qp,
-                    sges,
+                    buffers,
                     wr.send_flags & sys::IBV_SEND_INLINE != 0,
                     wr.wr_id & 6 == 6,
                 );

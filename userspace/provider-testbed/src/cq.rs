@@ -122,6 +122,7 @@ impl Cq {
     }
 
     /// `ibv_req_notify_cq`.
+    #[inline(always)]
     pub fn arm(&self, solicited_only: bool) {
         // SAFETY: The CQ is alive.
         let code = unsafe {

@@ -68,7 +68,7 @@ pub(crate) fn load(library: &CStr) -> &'static sys::verbs_device_ops {
 }
 
 /// The driver's part of a request or a response, which follows the core's.
-fn driver_part<Core, const N: usize>(core: *mut Core) -> *mut [u8; N] {
+pub(crate) fn driver_part<Core, const N: usize>(core: *mut Core) -> *mut [u8; N] {
     core.wrapping_add(1).cast()
 }
 
@@ -92,6 +92,7 @@ unsafe extern "C" fn ibv_cmd_get_context(
         max_srq_wr: limits::MAX_DEPTH,
         sges_per_send_wr: limits::MAX_SEND_ELEMENTS,
         sges_per_recv_wr: limits::MAX_SGES,
+        sges_per_srq_wr: limits::MAX_SGES,
         max_cqes: limits::max_cqe(PAGE),
         dpm_flags: abi::DPM_ROCE_ENHANCED | abi::DPM_ROCE_LEGACY | abi::DPM_ROCE_EDPM_MODE,
         ..Default::default()
@@ -171,6 +172,18 @@ unsafe extern "C" fn ibv_cmd_create_qp_ex(
             (context, answer.qp_id, (*attributes).qp_type);
         driver_part(response).write(answer.into());
     }
+    0
+}
+
+/// The device has atomics. Its other attributes stay as the caller set them.
+#[no_mangle]
+unsafe extern "C" fn ibv_cmd_query_device_any(
+    _: *mut sys::ibv_context,
+    _: *const sys::ibv_query_device_ex_input,
+    attributes: *mut sys::ibv_device_attr,
+) -> c_int {
+    // SAFETY: The caller passes at least the classic attributes, which come first.
+    unsafe { (*attributes).atomic_cap = sys::IBV_ATOMIC_GLOB };
     0
 }
 

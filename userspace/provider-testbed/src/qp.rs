@@ -13,6 +13,8 @@ use crate::{created, kernel, Bed, Cq, Fault, Receives, Sends, Srq};
 pub struct QpOptions<'a> {
     /// The depth of both queues.
     pub depth: u32,
+    /// The SGEs per request that it asks for, if more than one.
+    pub sges: u32,
     /// The inline bytes that it asks for.
     pub inline: u32,
     /// Whether it is connected to its own address.
@@ -21,6 +23,8 @@ pub struct QpOptions<'a> {
     pub unlocked: bool,
     /// Whether it has the `ibv_wr_*` calls without being in a thread domain.
     pub builders: bool,
+    /// The `IBV_QP_EX_WITH_*` that it then asks for, besides writes.
+    pub send_ops: u32,
     /// Whether it is the sender of an XRC connection.
     pub xrc: bool,
     /// The SRQ that it has instead of a receive queue.
@@ -29,7 +33,7 @@ pub struct QpOptions<'a> {
     pub fault: Option<Fault>,
 }
 
-/// A connected QP with one SGE per request. Dropping destroys it.
+/// A connected QP. Dropping destroys it.
 pub struct Qp {
     pub(crate) raw: *mut sys::ibv_qp,
     icid: u16,
@@ -47,10 +51,12 @@ impl Bed {
     pub fn qp(&self, cq: &Cq, options: QpOptions<'_>) -> Result<Qp, c_int> {
         let QpOptions {
             depth,
+            sges,
             inline,
             loopback,
             unlocked,
             builders,
+            send_ops,
             xrc,
             srq,
             fault,
@@ -63,8 +69,8 @@ impl Bed {
             cap: sys::ibv_qp_cap {
                 max_send_wr: depth,
                 max_recv_wr: depth,
-                max_send_sge: 1,
-                max_recv_sge: 1,
+                max_send_sge: sges.max(1),
+                max_recv_sge: sges.max(1),
                 max_inline_data: inline,
             },
             srq: srq.map_or(std::ptr::null_mut(), |srq| srq.raw),
@@ -80,7 +86,7 @@ impl Bed {
                     0
                 },
             pd: if unlocked { self.unlocked_pd } else { self.pd },
-            send_ops_flags: sys::IBV_QP_EX_WITH_RDMA_WRITE.into(),
+            send_ops_flags: (sys::IBV_QP_EX_WITH_RDMA_WRITE | send_ops).into(),
             ..Default::default()
         };
         // SAFETY: The context, the domain and the CQ are alive.
@@ -235,34 +241,6 @@ impl Qp {
             )
         };
         posted(code, &receives.list, bad)
-    }
-
-    /// Posts a list of writes of one buffer through `ibv_wr_*`, and completes or aborts it.
-    #[inline(always)]
-    pub fn build(&self, writes: &Sends, complete: bool) -> c_int {
-        let (qp, sge) = (self.raw.cast::<sys::ibv_qp_ex>(), writes.sges[0]);
-        // SAFETY: The QP has these calls, which are in the documented order.
-        unsafe {
-            (*qp).wr_start.unwrap_unchecked()(qp);
-            for wr in &writes.list {
-                ((*qp).wr_id, (*qp).wr_flags) = (wr.wr_id, wr.send_flags);
-                (*qp).wr_rdma_write.unwrap_unchecked()(qp, wr.wr.rdma.rkey, wr.wr.rdma.remote_addr);
-                if wr.send_flags & sys::IBV_SEND_INLINE == 0 {
-                    (*qp).wr_set_sge.unwrap_unchecked()(qp, sge.lkey, sge.addr, sge.length);
-                } else {
-                    (*qp).wr_set_inline_data.unwrap_unchecked()(
-                        qp,
-                        sge.addr as *mut _,
-                        sge.length as usize,
-                    );
-                }
-            }
-            if complete {
-                return (*qp).wr_complete.unwrap_unchecked()(qp);
-            }
-            (*qp).wr_abort.unwrap_unchecked()(qp);
-            0
-        }
     }
 }
 

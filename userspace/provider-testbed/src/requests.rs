@@ -2,6 +2,8 @@
 
 //! Lists of work requests that own what they point to.
 
+use crate::batch::{builder, Builder};
+
 /// The longest buffer whose contents exist, for inline data.
 const DATA_BYTES: usize = 1024;
 
@@ -26,23 +28,32 @@ fn sges(lengths: &[u32]) -> Vec<sys::ibv_sge> {
     lengths.iter().enumerate().map(sge).collect()
 }
 
-/// Equal sends, whose ids count from zero.
+/// The same buffers, as `ibv_wr_set_inline_data_list` takes them.
+fn pieces(sges: &[sys::ibv_sge]) -> Vec<sys::ibv_data_buf> {
+    let piece = |sge: &sys::ibv_sge| sys::ibv_data_buf {
+        addr: sge.addr as *mut _,
+        length: sge.length as usize,
+    };
+    sges.iter().map(piece).collect()
+}
+
+/// Sends, whose ids count from zero.
 pub struct Sends {
     pub(crate) list: Vec<sys::ibv_send_wr>,
-    pub(crate) sges: Vec<sys::ibv_sge>,
+    /// The buffers of each request, in both forms.
+    pub(crate) buffers: Vec<(Vec<sys::ibv_sge>, Vec<sys::ibv_data_buf>)>,
+    pub(crate) builder: Builder,
 }
 
 impl Sends {
-    /// `count` requests with buffers of `lengths`, and with something in every operand.
+    /// `count` equal requests with buffers of `lengths`, and with something in every operand.
     pub fn new(count: usize, opcode: u32, flags: u32, lengths: &[u32]) -> Self {
-        let mut sges = sges(lengths);
-        let mut wr = sys::ibv_send_wr {
-            opcode,
-            send_flags: flags,
-            sg_list: sges.as_mut_ptr(),
-            num_sge: sges.len() as i32,
-            ..Default::default()
-        };
+        Self::mixed(std::iter::repeat_n((opcode, flags, lengths), count))
+    }
+
+    /// A request for each opcode, flags and lengths of buffers.
+    pub fn mixed<'a>(requests: impl IntoIterator<Item = (u32, u32, &'a [u32])>) -> Self {
+        let mut wr = sys::ibv_send_wr::default();
         wr.__bindgen_anon_1.imm_data = 0x0102_0304;
         wr.qp_type.xrc.remote_srqn = 0x51_5253;
         wr.wr.atomic = sys::ibv_send_wr__bindgen_ty_2__bindgen_ty_2 {
@@ -51,11 +62,26 @@ impl Sends {
             swap: 0x3132_3334_3536_3738,
             rkey: 0x4142_4344,
         };
-        let mut list: Vec<_> = (0..count as u64)
-            .map(|wr_id| sys::ibv_send_wr { wr_id, ..wr })
-            .collect();
-        (1..count).for_each(|index| list[index - 1].next = &raw mut list[index]);
-        Self { list, sges }
+        let (mut list, mut buffers) = (Vec::new(), Vec::new());
+        for (opcode, send_flags, lengths) in requests {
+            let mut sges = sges(lengths);
+            let pieces = pieces(&sges);
+            list.push(sys::ibv_send_wr {
+                wr_id: list.len() as u64,
+                opcode,
+                send_flags,
+                sg_list: sges.as_mut_ptr(),
+                num_sge: sges.len() as i32,
+                ..wr
+            });
+            buffers.push((sges, pieces));
+        }
+        (1..list.len()).for_each(|index| list[index - 1].next = &raw mut list[index]);
+        Self {
+            builder: builder(&list),
+            list,
+            buffers,
+        }
     }
 
     /// Has the ids count from `first`.
@@ -68,6 +94,7 @@ impl Sends {
     pub fn set_opcode(&mut self, index: usize, opcode: u32) {
         assert_ne!(opcode, sys::IBV_WR_BIND_MW, "there is no window");
         self.list[index].opcode = opcode;
+        self.builder = builder(&self.list);
     }
 }
 
