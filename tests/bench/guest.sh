@@ -10,17 +10,21 @@ set -euo pipefail
 
 measure() {
 	case $1 in
-	data) "$build/tests/bench/data" ;;
+	data) "$build/tests/bench/data" "$tests/bench/shapes.txt" ;;
 	control)
 		echo 128 >/proc/sys/vm/nr_hugepages
-		"$build/tests/bench/control"
+		"$build/tests/bench/control" || return
 		echo 0 >/proc/sys/vm/nr_hugepages
 		;;
+	life) "$build/tests/bench/life" ;;
 	kernel) "$tests/kernel/verbs.sh" bench ;;
-	growth) "$build/tests/bench/data" growth && "$build/tests/bench/control" growth ;;
+	growth) "$build/tests/bench/data" "$tests/bench/shapes.txt" growth && "$build/tests/bench/control" growth ;;
 	esac
 }
 
+# A group that fails does not cost the results of the others.
+status=0
 for group in "${@:2}"; do
-	measure "$group" | sed "s/^/$1\t/"
+	measure "$group" | sed -u "s/^/$1\t/" || status=1
 done
+exit $status

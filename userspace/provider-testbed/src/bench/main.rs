@@ -150,7 +150,9 @@ fn main() {
     let clock = clock_cost();
 
     println!("Nanoseconds and instructions per request, and libqedr's over ours (x).");
-    println!("Both include the loop that makes the calls, which has about 25 instructions a call.");
+    println!(
+        "Both include the loop that makes the calls, which has about 30 instructions a sample."
+    );
     println!("L/F/D: the locked instructions, fences and doorbell writes of a whole sample.");
     let (cost, ratio) = ("    ns instr    L/F/D ", " x ns x ins ");
     println!(
