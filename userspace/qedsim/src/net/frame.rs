@@ -3,18 +3,16 @@
 //! Ethernet and IP headers, and the Internet checksum.
 
 use crate::formats::Mac;
+use etherparse::{
+    checksum::Sum16BitWords, EtherType, Ethernet2Header, IpNumber, Ipv4Header, Ipv6Header,
+    Ipv6RawExtHeaderSlice, SingleVlanHeader,
+};
 
-pub(crate) const ETHERNET_HEADER: usize = 14;
-pub(crate) const VLAN_TAG: usize = 4;
+pub(crate) const ETHERNET_HEADER: usize = Ethernet2Header::LEN;
+pub(crate) const VLAN_TAG: usize = SingleVlanHeader::LEN;
 pub(crate) const VLAN_ID: u16 = 0xfff;
-pub(crate) const IPV4_HEADER: usize = 20;
-pub(crate) const IPV6_HEADER: usize = 40;
-
-pub(crate) const TYPE_VLAN: u16 = 0x8100;
-pub(crate) const TYPE_IPV4: u16 = 0x0800;
-pub(crate) const TYPE_IPV6: u16 = 0x86dd;
-pub(crate) const TCP: u8 = 6;
-pub(crate) const UDP: u8 = 17;
+pub(crate) const IPV4_HEADER: usize = Ipv4Header::MIN_LEN;
+pub(crate) const IPV6_HEADER: usize = Ipv6Header::LEN;
 
 /// Takes big-endian fields off the front of a packet.
 pub(crate) struct Reader<'a>(pub &'a [u8]);
@@ -49,7 +47,8 @@ pub(crate) fn put_u16(bytes: &mut [u8], at: usize, value: u16) {
 
 pub(crate) fn insert_vlan(frame: &mut Vec<u8>, tag: u16) {
     let at = ETHERNET_HEADER - 2;
-    frame.splice(at..at, [TYPE_VLAN, tag].map(u16::to_be_bytes).concat());
+    let words = [EtherType::VLAN_TAGGED_FRAME.0, tag].map(u16::to_be_bytes);
+    frame.splice(at..at, words.as_flattened().iter().copied());
 }
 
 /// An Ethernet header.
@@ -58,29 +57,34 @@ pub(crate) struct Link {
     pub destination: Mac,
     pub source: Mac,
     pub vlan: Option<u16>,
-    pub ethertype: u16,
+    pub ethertype: EtherType,
     pub size: usize,
 }
 
 impl Link {
     pub fn parse(frame: &[u8]) -> Option<Self> {
-        let mut reader = Reader(frame);
-        let (destination, source) = (Mac(reader.bytes()?), Mac(reader.bytes()?));
-        let (vlan, ethertype) = match reader.u16()? {
-            TYPE_VLAN => (Some(reader.u16()?), reader.u16()?),
-            ethertype => (None, ethertype),
+        let (header, rest) = Ethernet2Header::from_slice(frame).ok()?;
+        let (vlan, ethertype, payload) = match header.ether_type {
+            EtherType::VLAN_TAGGED_FRAME => {
+                let (tag, payload) = SingleVlanHeader::from_slice(rest).ok()?;
+                (Some(get_u16(rest, 0)), tag.ether_type, payload)
+            }
+            ethertype => (None, ethertype, rest),
         };
         Some(Self {
-            destination,
-            source,
+            destination: Mac(header.destination),
+            source: Mac(header.source),
             vlan,
             ethertype,
-            size: frame.len() - reader.0.len(),
+            size: frame.len() - payload.len(),
         })
     }
 }
 
 /// An IP header with its options or extensions, as offsets in the frame.
+///
+/// The offloads change a frame in place, and go by the EtherType alone. etherparse's IP parsers
+/// would also refuse a wrong version or header length.
 #[derive(Clone, Copy)]
 pub(crate) struct Ip {
     pub v6: bool,
@@ -89,7 +93,7 @@ pub(crate) struct Ip {
     pub payload: usize,
     /// Where the header says that the packet ends. That may be anywhere.
     pub end: usize,
-    pub protocol: u8,
+    pub protocol: IpNumber,
     pub fragment: bool,
 }
 
@@ -97,33 +101,34 @@ impl Ip {
     pub fn parse(frame: &[u8], link: &Link) -> Option<Self> {
         let start = link.size;
         let ip = match link.ethertype {
-            TYPE_IPV4 => {
+            EtherType::IPV4 => {
                 let header = frame.get(start..start + IPV4_HEADER)?;
                 Self {
                     v6: false,
                     start,
                     payload: start + (4 * usize::from(header[0] & 0xf)).max(IPV4_HEADER),
                     end: start + usize::from(get_u16(header, 2)),
-                    protocol: header[9],
+                    protocol: IpNumber(header[9]),
                     fragment: get_u16(header, 6) & 0x3fff != 0,
                 }
             }
-            TYPE_IPV6 => Self::parse_v6(frame, start)?,
+            EtherType::IPV6 => Self::parse_v6(frame, start)?,
             _ => return None,
         };
         (ip.payload <= frame.len()).then_some(ip)
     }
 
     fn parse_v6(frame: &[u8], start: usize) -> Option<Self> {
-        const HOP_BY_HOP: u8 = 0;
-        const FRAGMENT: u8 = 44;
-        const DESTINATION_OPTIONS: u8 = 60;
         let header = frame.get(start..start + IPV6_HEADER)?;
-        let (mut protocol, mut payload) = (header[6], start + IPV6_HEADER);
+        let (mut protocol, mut payload) = (IpNumber(header[6]), start + IPV6_HEADER);
         let end = payload + usize::from(get_u16(header, 4));
-        while matches!(protocol, HOP_BY_HOP | DESTINATION_OPTIONS) {
-            let [next, words] = Reader(frame.get(payload..)?).bytes()?;
-            (protocol, payload) = (next, payload + 8 * (usize::from(words) + 1));
+        while matches!(
+            protocol,
+            IpNumber::IPV6_HEADER_HOP_BY_HOP | IpNumber::IPV6_DESTINATION_OPTIONS
+        ) {
+            let extension = Ipv6RawExtHeaderSlice::from_slice(&frame[payload..]).ok()?;
+            protocol = extension.next_header();
+            payload += extension.slice().len();
         }
         Some(Self {
             v6: true,
@@ -131,7 +136,7 @@ impl Ip {
             payload,
             end,
             protocol,
-            fragment: protocol == FRAGMENT,
+            fragment: protocol == IpNumber::IPV6_FRAGMENTATION_HEADER,
         })
     }
 
@@ -155,17 +160,8 @@ impl Ip {
 
 /// The Internet checksum of `parts`, of which only the last may have an odd length.
 pub(crate) fn checksum(parts: &[&[u8]]) -> u16 {
-    let mut sum = 0;
-    for part in parts {
-        let pairs = part.chunks_exact(2);
-        sum += pairs
-            .remainder()
-            .first()
-            .map_or(0, |&last| u64::from(last) << 8);
-        sum += pairs.map(|pair| u64::from(get_u16(pair, 0))).sum::<u64>();
-    }
-    while sum > 0xffff {
-        sum = (sum & 0xffff) + (sum >> 16);
-    }
-    !(sum as u16)
+    let sum = parts
+        .iter()
+        .fold(Sum16BitWords::new(), |sum, part| sum.add_slice(part));
+    u16::from_be(sum.ones_complement())
 }

@@ -2,10 +2,14 @@
 
 //! Checksums and TCP segmentation, which qede leaves to the adapter.
 
-use super::frame::{checksum, get_u16, put_u16, Ip, Link, Reader, IPV6_HEADER, TCP, UDP};
+use super::frame::{checksum, get_u16, put_u16, Ip, Link, Reader, IPV6_HEADER};
 use crate::formats::l2::*;
+use etherparse::{
+    ip_number::{TCP, UDP},
+    TcpHeader,
+};
 
-const TCP_HEADER: usize = 20;
+const TCP_HEADER: usize = TcpHeader::MIN_LEN;
 
 /// Where in the frame the TCP or UDP checksum is, if the packet is whole and has one.
 fn checksum_field(frame: &[u8], ip: &Ip) -> Option<usize> {
@@ -20,7 +24,7 @@ fn checksum_field(frame: &[u8], ip: &Ip) -> Option<usize> {
 fn transport_checksum(frame: &[u8], ip: &Ip) -> u16 {
     let segment = &frame[ip.payload..ip.end];
     let length = (segment.len() as u32).to_be_bytes();
-    checksum(&[ip.addresses(frame), &[0, ip.protocol], &length, segment])
+    checksum(&[ip.addresses(frame), &[0, ip.protocol.0], &length, segment])
 }
 
 /// Fills in the TCP or UDP checksum. `None` if there is no such packet.

@@ -8,12 +8,16 @@ pub(crate) use header::{Extra, Header, Kind, Remote, Syndrome, PSN_MASK};
 
 use super::frame::*;
 use crate::formats::{commands::Flavor, Gid, Mac};
+use etherparse::{
+    EtherType, Ethernet2Header, IpDscp, IpEcn, IpNumber, Ipv4Header, Ipv6FlowLabel, Ipv6Header,
+    UdpHeader,
+};
 
-const TYPE_ROCE: u16 = 0x8915;
+const TYPE_ROCE: EtherType = EtherType(0x8915);
 const UDP_PORT: u16 = 4791;
-const UDP_HEADER: usize = 8;
+const UDP_HEADER: usize = UdpHeader::LEN;
 /// The next header of a version 1 routing header.
-const NEXT_IS_BTH: u8 = 0x1b;
+const NEXT_IS_BTH: IpNumber = IpNumber(0x1b);
 const BTH: usize = 12;
 const ICRC: usize = 4;
 
@@ -71,14 +75,15 @@ impl Layout {
                 bth + usize::from(get_u16(frame.get(..bth)?, link.size + 4)),
             )
         } else {
-            let ip = Ip::parse(frame, &link).filter(|ip| ip.protocol == UDP && !ip.fragment)?;
+            let ip = Ip::parse(frame, &link)
+                .filter(|ip| ip.protocol == IpNumber::UDP && !ip.fragment)?;
             let (flavor, size) = if ip.v6 {
                 (Flavor::V2Ipv6, IPV6_HEADER)
             } else {
                 (Flavor::V2Ipv4, IPV4_HEADER)
             };
-            let udp = frame.get(ip.payload..ip.payload + UDP_HEADER)?;
-            (ip.payload - ip.start == size && get_u16(udp, 2) == UDP_PORT).then_some(())?;
+            let (udp, _) = UdpHeader::from_slice(&frame[ip.payload..]).ok()?;
+            (ip.payload - ip.start == size && udp.destination_port == UDP_PORT).then_some(())?;
             (flavor, ip.payload + UDP_HEADER, ip.end)
         };
         (bth + BTH <= frame.len()).then_some(Self {
@@ -145,17 +150,21 @@ impl Route {
         size: usize,
         fill: impl FnOnce(&mut [u8]) -> Result<(), E>,
     ) -> Result<Vec<u8>, E> {
-        let mut frame = Vec::with_capacity(size + 128);
-        frame.extend([self.destination_mac.0, self.source_mac.0].as_flattened());
-        if self.vlan != 0 {
-            frame.extend([TYPE_VLAN, self.vlan].map(u16::to_be_bytes).as_flattened());
-        }
-        let (ethertype, headers) = match self.flavor {
+        let (ether_type, headers) = match self.flavor {
             Flavor::V1 => (TYPE_ROCE, IPV6_HEADER),
-            Flavor::V2Ipv4 => (TYPE_IPV4, IPV4_HEADER + UDP_HEADER),
-            Flavor::V2Ipv6 => (TYPE_IPV6, IPV6_HEADER + UDP_HEADER),
+            Flavor::V2Ipv4 => (EtherType::IPV4, IPV4_HEADER + UDP_HEADER),
+            Flavor::V2Ipv6 => (EtherType::IPV6, IPV6_HEADER + UDP_HEADER),
         };
-        frame.extend(ethertype.to_be_bytes());
+        let ethernet = Ethernet2Header {
+            source: self.source_mac.0,
+            destination: self.destination_mac.0,
+            ether_type,
+        };
+        let mut frame = Vec::with_capacity(size + 128);
+        frame.extend(ethernet.to_bytes());
+        if self.vlan != 0 {
+            insert_vlan(&mut frame, self.vlan);
+        }
         let start = frame.len();
         frame.resize(start + headers, 0);
 
@@ -171,36 +180,58 @@ impl Route {
         Ok(frame)
     }
 
-    /// Fills in the zeroed `headers` before the BTH, of a packet of `length` bytes in all.
+    /// Fills in the `headers` before the BTH, of a packet of `length` bytes in all.
     fn write_routing(&self, headers: &mut [u8], length: usize) {
-        const DONT_FRAGMENT: u16 = 0x4000;
-        if self.flavor == Flavor::V2Ipv4 {
-            headers[..2].copy_from_slice(&[0x45, self.traffic_class]);
-            put_u16(headers, 2, length as u16);
-            put_u16(headers, 6, DONT_FRAGMENT);
-            headers[8..10].copy_from_slice(&[self.hop_limit, UDP]);
-            headers[12..16].copy_from_slice(&self.source.0[12..]);
-            headers[16..20].copy_from_slice(&self.destination.0[12..]);
-            put_u16(headers, 10, checksum(&[&headers[..IPV4_HEADER]]));
+        let udp = if self.flavor == Flavor::V2Ipv4 {
+            headers[..IPV4_HEADER].copy_from_slice(&self.ipv4_header(length).to_bytes());
+            IPV4_HEADER
         } else {
-            let first =
-                (6 << 28) | (u32::from(self.traffic_class) << 20) | self.flow_label & 0xf_ffff;
-            headers[..4].copy_from_slice(&first.to_be_bytes());
-            put_u16(headers, 4, (length - IPV6_HEADER) as u16);
-            headers[6] = if self.flavor == Flavor::V1 {
-                NEXT_IS_BTH
-            } else {
-                UDP
-            };
-            headers[7] = self.hop_limit;
-            headers[8..24].copy_from_slice(&self.source.0);
-            headers[24..40].copy_from_slice(&self.destination.0);
-        }
+            headers[..IPV6_HEADER].copy_from_slice(&self.ipv6_header(length).to_bytes());
+            IPV6_HEADER
+        };
         if self.flavor != Flavor::V1 {
-            let udp = headers.len() - UDP_HEADER;
-            put_u16(headers, udp, self.udp_port);
-            put_u16(headers, udp + 2, UDP_PORT);
-            put_u16(headers, udp + 4, (length - udp) as u16);
+            let header = UdpHeader {
+                source_port: self.udp_port,
+                destination_port: UDP_PORT,
+                length: (length - udp) as u16,
+                // The ICRC protects the packet.
+                checksum: 0,
+            };
+            headers[udp..].copy_from_slice(&header.to_bytes());
+        }
+    }
+
+    fn ipv4_header(&self, length: usize) -> Ipv4Header {
+        let address = |Gid([.., a, b, c, d])| [a, b, c, d];
+        let mut header = Ipv4Header {
+            dscp: IpDscp::try_new(self.traffic_class >> 2).expect("it has 6 bits"),
+            ecn: IpEcn::try_new(self.traffic_class & IpEcn::MAX_U8).expect("it has 2 bits"),
+            total_len: length as u16,
+            dont_fragment: true,
+            time_to_live: self.hop_limit,
+            protocol: IpNumber::UDP,
+            source: address(self.source),
+            destination: address(self.destination),
+            ..Default::default()
+        };
+        header.header_checksum = header.calc_header_checksum();
+        header
+    }
+
+    /// The GRH of version 1 has this layout too.
+    fn ipv6_header(&self, length: usize) -> Ipv6Header {
+        let flow_label = self.flow_label & Ipv6FlowLabel::MAX_U32;
+        Ipv6Header {
+            traffic_class: self.traffic_class,
+            flow_label: Ipv6FlowLabel::try_new(flow_label).expect("it has 20 bits"),
+            payload_length: (length - IPV6_HEADER) as u16,
+            next_header: match self.flavor {
+                Flavor::V1 => NEXT_IS_BTH,
+                _ => IpNumber::UDP,
+            },
+            hop_limit: self.hop_limit,
+            source: self.source.0,
+            destination: self.destination.0,
         }
     }
 }
