@@ -5,12 +5,9 @@
 . "$(dirname "$0")/../lib/stack.sh"
 
 generate() {
-	unload_driver
-	insmod "$module" memory_windows=1 large_pages=$(($1 % 2))
-	await find_port
+	reload_driver memory_windows=1 large_pages=$(($1 % 2))
 	"$build/tests/fuzz/generator" "$1" "${QEDR_FUZZ_COMMANDS:-6000}"
-	unload_driver
-	use_driver rust
+	reload_driver
 }
 
 for seed in ${QEDR_FUZZ_SEEDS:-1}; do add_case "seed_$seed" generate "$seed"; done

@@ -6,24 +6,33 @@
 
 module=$build/module/qedr_rs.ko
 
+# find_gid PATTERN v1|v2: sets gid_index to the port's first GID of that RoCE version that matches.
+find_gid() {
+	for ((gid_index = 0; gid_index < 16; gid_index++)); do
+		# shellcheck disable=SC2053 # It is a pattern.
+		[[ $(<"$port/gids/$gid_index") != $1 || $(<"$port/gid_attrs/types/$gid_index") != *"$2" ]] || return 0
+	done
+	return 1
+}
+
 # Sets device, port, netdev, and the gid_index and address of RoCE v2 over IPv4. Fails if the port is not ready.
 find_port() {
 	local devices=(/sys/class/infiniband/*) gid
 	device=${QEDR_TEST_DEVICE:-${devices[0]##*/}}
 	port=/sys/class/infiniband/$device/ports/1
-	[[ -e $port && $(<"$port/state") == *ACTIVE ]] || return
-	for ((gid_index = 0; gid_index < 16; gid_index++)); do
-		read -r gid <"$port/gids/$gid_index"
-		[[ $gid == 0000:*:ffff:* && $(<"$port/gid_attrs/types/$gid_index") == *v2 ]] || continue
-		# shellcheck disable=SC2034 # For the tests.
-		netdev=$(<"$port/gid_attrs/ndevs/$gid_index")
-		printf -v address %d.%d.%d.%d "0x${gid:30:2}" "0x${gid:32:2}" "0x${gid:35:2}" "0x${gid:37:2}"
-		return
-	done
-	return 1
+	[[ -e $port ]] && port_is ACTIVE || return
+	find_gid '0000:*:ffff:*' v2 || return
+	gid=$(<"$port/gids/$gid_index")
+	# An address may have gone meanwhile.
+	[[ $gid == 0000:*:ffff:* ]] || return
+	# shellcheck disable=SC2034 # For the tests.
+	netdev=$(<"$port/gid_attrs/ndevs/$gid_index")
+	printf -v address %d.%d.%d.%d "0x${gid:30:2}" "0x${gid:32:2}" "0x${gid:35:2}" "0x${gid:37:2}"
 }
 
+port_is() { [[ $(<"$port/state") == *"$1" ]]; }
 has_gid() { grep -qs "$1" "$port"/gids/*; }
+lacks_gid() { ! has_gid "$1"; }
 
 unload_driver() {
 	local name
@@ -105,9 +114,18 @@ await_recovery() {
 	await has_recovered
 }
 
+# reload_driver [MODULE_PARAMETER...]
+# shellcheck disable=SC2120 # The parameters are optional.
 reload_driver() {
-	unload_driver
-	use_driver rust
+	{ unload_driver && insmod "$module" "$@"; } || fail "cannot load the driver 'rust'"
+	await find_port
+}
+
+# start_outlive LOG: starts a program that has traffic until its device goes, and leaves its process id in $!.
+start_outlive() {
+	"$build/tests/stack/outlive" >"$1" &
+	await test -s "$1"
+	is "$(<"$1")" running
 }
 
 check_traffic() { "$build/tests/verbs/transfer" scatter_and_gather; }

@@ -45,8 +45,7 @@ lost() {
 
 lost_command_leads_to_a_recovery() {
 	auto_recover true
-	"$build/tests/stack/outlive" >"$scratch/log" &
-	await grep -q running "$scratch/log"
+	start_outlive "$scratch/log"
 	order command lose register_mr
 	if check_traffic; then fail 'a region was registered'; fi
 	await_recovery

@@ -23,8 +23,7 @@ killed_programs_leave_nothing() {
 # The measures see a program that is alive.
 usage_is_measured() {
 	note_usage
-	"$build/tests/stack/outlive" >"$scratch/log" &
-	await grep -q running "$scratch/log"
+	start_outlive "$scratch/log"
 	usage >"$scratch/usage.during"
 	is "$(comm -13 <(sort "$scratch/usage.before") <(sort "$scratch/usage.during") | cut -d ' ' -f 1 | uniq | xargs)" \
 		"dma_bytes pinned_pages$(is_debug_kernel || echo ' slab')"

@@ -9,8 +9,6 @@ find_port
 set_link() {
 	if [[ ${QEDR_TEST_LINK-} ]]; then $QEDR_TEST_LINK "$1"; else ip link set "$netdev" "$1"; fi
 }
-port_is() { [[ $(<"$port/state") == *"$1" ]]; }
-lacks_gid() { ! has_gid "$1"; }
 
 watch_events() {
 	stdbuf -oL ibv_asyncwatch -d "$device" >"$scratch/events" &

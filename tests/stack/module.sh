@@ -39,10 +39,8 @@ overrun_cqe_has_exact_limits() {
 # flags_are LARGE_PAGES MEMORY_WINDOWS ARGUMENT...
 flags_are() {
 	local parameters=/sys/module/qedr_rs/parameters windows=0
-	unload_driver
-	insmod "$module" "${@:3}"
+	reload_driver "${@:3}"
 	is "$(<$parameters/large_pages) $(<$parameters/memory_windows)" "$1 $2"
-	await find_port
 	[[ $2 == N ]] || windows='[1-9][0-9]*'
 	has "$(ibv_devinfo -v -d "$device")" "max_mw:\s+$windows\$"
 }

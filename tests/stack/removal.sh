@@ -44,10 +44,8 @@ under_load() {
 	local index pids=() pinned start name=$device
 	pinned=$(pinned_pages)
 	for index in 0 1 2 3; do
-		"$build/tests/stack/outlive" >"$scratch/$index" &
+		start_outlive "$scratch/$index"
 		pids+=($!)
-		await test -s "$scratch/$index"
-		is "$(<"$scratch/$index")" running
 	done
 	for index in 0 1; do
 		kill -STOP "${pids[index]}"

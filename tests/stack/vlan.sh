@@ -4,21 +4,12 @@
 # shellcheck source=tests/lib/stack.sh
 . "$(dirname "$0")/../lib/stack.sh"
 
-find_vlan_gid() {
-	local index
-	for ((index = 0; index < 16; index++)); do
-		[[ $(<"$port/gids/$index") == *ffff:c633:6401 && $(<"$port/gid_attrs/types/$index") == *v2 ]] || continue
-		export QEDR_TEST_GID_INDEX=$index
-		return
-	done
-	return 1
-}
-
 await find_port
 ip link add link "$netdev" name test7 up type vlan id 7 || exit
 trap 'ip link del test7' EXIT
 ip address add 198.51.100.1/24 dev test7
-await find_vlan_gid
+await find_gid '*ffff:c633:6401' v2
+export QEDR_TEST_GID_INDEX=$gid_index
 
 add_case user_qp "$build/tests/verbs/address" service_level
 add_case kernel_qp "$tests/kernel/verbs.sh" connection_with_a_service_level

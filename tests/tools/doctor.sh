@@ -60,7 +60,7 @@ connections_fail() {
 link_down() {
 	find_port
 	order link down
-	await grep -q DOWN "$port/state"
+	await port_is DOWN
 	finds QEDR-0412
 	order link up
 	await find_port
@@ -69,7 +69,7 @@ link_down() {
 no_gid() {
 	find_port
 	ip address del "$address/24" dev "$netdev"
-	await eval '! has_gid ffff:'
+	await lacks_gid ffff:
 	finds QEDR-0413
 	ip address add "$address/24" dev "$netdev"
 	await find_port

@@ -20,9 +20,7 @@ pingpong_program() { over_tcp check_pingpong "$@" -d "$device" -g "$gid_index" -
 
 # Uses the link-local address, as RoCE version $1.
 pingpong_ipv6() {
-	for ((gid_index = 0; gid_index < 16; gid_index++)); do
-		[[ $(<"$port/gids/$gid_index") != fe80:* || $(<"$port/gid_attrs/types/$gid_index") != *"$1" ]] || break
-	done
+	find_gid 'fe80:*' "$1"
 	pingpong_program ibv_rc_pingpong -c
 }
 
