@@ -71,13 +71,13 @@ connect() {
 	timeout 200 "$@"
 }
 
-# over_tcp CHECK COMMAND...: for the programs that meet on TCP port 18515. CHECK judges the client's output.
-over_tcp() {
+# serve_or_connect READY_CHECK PORT CHECK COMMAND...: for a program that is the client if its last argument is the server's
+# address. CHECK judges the client's output. Each side's output is left in $scratch/out.
+serve_or_connect() {
 	if serving; then
-		serve is_listening 18515 "${@:2}" 2>&1 | tee "$scratch/out"
-		[[ $1 == check_perftest ]] || "$1" "$(<"$scratch/out")"
+		serve "$1" "$2" "${@:4}" 2>&1 | tee "$scratch/out"
 	else
-		connect "${@:2}" "$remote" 2>&1 | tee "$scratch/out"
-		"$1" "$(<"$scratch/out")"
+		connect "${@:4}" "$remote" 2>&1 | tee "$scratch/out"
+		"$3" "$(<"$scratch/out")"
 	fi
 }

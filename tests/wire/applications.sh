@@ -4,16 +4,10 @@
 # shellcheck source=tests/lib/wire.sh
 . "$(dirname "$0")/../lib/wire.sh"
 
+check_fabric() { has "$1" '^1m +10 +=10 '; }
+
 # fabric ENDPOINT_TYPE: pingpongs of each of the usual sizes, with their data checked.
-fabric() {
-	local command=(fi_pingpong -p verbs -d "$device" -e "$1" -c -I 10)
-	if serving; then
-		serve is_listening 47592 "${command[@]}"
-	else
-		connect "${command[@]}" "$remote" | tee "$scratch/out"
-		has "$(<"$scratch/out")" '^1m +10 +=10 '
-	fi
-}
+fabric() { serve_or_connect is_listening 47592 check_fabric fi_pingpong -p verbs -d "$device" -e "$1" -c -I 10; }
 
 # The server serves any number of tests, until the test `quit`.
 qperf_tests() {

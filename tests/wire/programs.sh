@@ -16,7 +16,13 @@ ethernet() {
 	fi
 }
 
-pingpong_program() { over_tcp check_pingpong "$@" -d "$device" -g "$gid_index" -n 50; }
+# over_tcp CHECK COMMAND...: for rdma-core's pingpongs, whose servers report too.
+over_tcp() {
+	serve_or_connect is_listening 18515 "$@" -d "$device" -g "$gid_index" -n 50
+	! serving || "$1" "$(<"$scratch/out")"
+}
+
+pingpong_program() { over_tcp check_pingpong "$@"; }
 
 # Uses the link-local address, as RoCE version $1.
 pingpong_ipv6() {
@@ -25,18 +31,13 @@ pingpong_ipv6() {
 }
 
 check_success() { has "$1" '^success$'; }
-xsrq_pingpong() { over_tcp check_success ibv_xsrq_pingpong -d "$device" -g "$gid_index" -n 50; }
+xsrq_pingpong() { over_tcp check_success ibv_xsrq_pingpong; }
 
-perftest() { over_tcp check_perftest "$1" -d "$device" -x "$gid_index" "${perftest_options[@]}" "${@:2}"; }
-
-perftest_with_cm() {
-	if serving; then
-		serve cm_is_listening 18515 "$@" -R -d "$device" "${perftest_options[@]}"
-	else
-		connect "$@" -R -d "$device" "${perftest_options[@]}" "$remote" | tee "$scratch/out"
-		check_perftest "$(<"$scratch/out")"
-	fi
+perftest() {
+	serve_or_connect is_listening 18515 check_perftest "$1" -d "$device" -x "$gid_index" "${perftest_options[@]}" "${@:2}"
 }
+
+perftest_with_cm() { serve_or_connect cm_is_listening 18515 check_perftest "$@" -R -d "$device" "${perftest_options[@]}"; }
 
 # rping_at ADDRESS_OF_THE_SERVER
 rping_at() {
