@@ -56,6 +56,5 @@ add_case programs_pass_on_ours record rust
 add_case same_commands same command
 add_case same_wqes same wqe
 add_case same_doorbells same doorbell
-add_case service_level_is_the_vlan_priority
-add_case every_listed_difference_is_real
+add_cases service_level_is_the_vlan_priority every_listed_difference_is_real
 run_cases "$@"

@@ -39,5 +39,5 @@ they_work() {
 		insmod rust_rdma_null.ko; test -e /sys/class/infiniband/null0"
 }
 
-for name in lays_it_in_once modules_build selftests_build they_work; do add_case $name; done
+add_cases lays_it_in_once modules_build selftests_build they_work
 run_cases "$@"

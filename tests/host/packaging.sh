@@ -49,8 +49,7 @@ refuses() {
 flock "$build/lock" make -s deb >&2 || exit
 add_case install_and_uninstall round_trip
 add_case install_and_uninstall_with_dpkg round_trip dpkg
-add_case packages_hold_the_same_files
-add_case man_page_is_well_formed
+add_cases packages_hold_the_same_files man_page_is_well_formed
 add_case another_series_is_refused refuses 'QEDR-0912.*6.12.0 is not supported' 6.12.0 ''
 add_case kernel_without_rust_is_refused refuses 'QEDR-0912.*without CONFIG_RUST$' "$release" /^CONFIG_RUST=/d
 add_case another_source_is_refused refuses 'QEDR-0913.*7.3.999' 7.3.999+deb13-amd64 ''

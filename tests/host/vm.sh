@@ -68,10 +68,6 @@ bad_usage() {
 	done
 }
 
-add_case bad_usage
-add_case status_output_arguments_and_share
-add_case time_runs_out
-add_case kernel_warning_fails_the_run
-add_case failed_peer_fails_the_run
-add_case interrupt
+add_cases bad_usage status_output_arguments_and_share time_runs_out kernel_warning_fails_the_run
+add_cases failed_peer_fails_the_run interrupt
 run_cases "$@"

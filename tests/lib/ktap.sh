@@ -15,6 +15,12 @@ add_case() {
 	case_commands+=("${*@Q}")
 }
 
+# add_cases FUNCTION...
+add_cases() {
+	local name
+	for name; do add_case "$name"; done
+}
+
 fail() {
 	echo "$*" >&2
 	exit 1

@@ -58,8 +58,6 @@ each_skip_and_failure_has_its_cause() {
 
 add_case runs_on_the_c_stack run_suite c
 add_case runs_on_ours run_suite rust
-add_case both_ran_the_same_tests
-add_case we_pass_all_that_the_c_stack_passes
-add_case we_fail_no_more
-add_case each_skip_and_failure_has_its_cause
+add_cases both_ran_the_same_tests we_pass_all_that_the_c_stack_passes we_fail_no_more
+add_cases each_skip_and_failure_has_its_cause
 run_cases "$@"

@@ -45,7 +45,5 @@ one_goes_and_comes_back() {
 	traffic "$second"
 }
 
-add_case sysfs
-add_case two_adapters_work_at_once
-add_case one_goes_and_comes_back
+add_cases sysfs two_adapters_work_at_once one_goes_and_comes_back
 run_cases "$@"

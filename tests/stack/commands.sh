@@ -88,12 +88,9 @@ kernel_deregistration_is_refused() {
 	is "$(<"$counters/abandoned_objects")" "$abandoned"
 }
 
-add_case every_command_is_late
-add_case kernel_deregistration_is_refused
-add_case kernel_doorbells_are_dropped
+add_cases every_command_is_late kernel_deregistration_is_refused kernel_doorbells_are_dropped
 for target in "${targets[@]}"; do add_case "fail_$target" failed "$target"; done
 add_case lost_command_leads_to_a_recovery
 for target in "${targets[@]}"; do add_case "lose_$target" lost "$target"; done
-add_case start_is_lost
-add_case stop_is_lost
+add_cases start_is_lost stop_is_lost
 run_cases "$@"

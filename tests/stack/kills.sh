@@ -29,6 +29,5 @@ usage_is_measured() {
 		"dma_bytes pinned_pages$(is_debug_kernel || echo ' slab')"
 }
 
-add_case killed_programs_leave_nothing
-add_case usage_is_measured
+add_cases killed_programs_leave_nothing usage_is_measured
 run_cases "$@"

@@ -108,11 +108,6 @@ mtu_changes() {
 	await find_port
 }
 
-add_case down_and_up
-add_case load_with_the_link_down
-add_case flap_during_removal
-add_case addresses_come_and_go
-add_case last_gid_works
-add_case mac_address_changes
-add_case mtu_changes
+add_cases down_and_up load_with_the_link_down flap_during_removal addresses_come_and_go last_gid_works
+add_cases mac_address_changes mtu_changes
 run_cases "$@"

@@ -54,8 +54,6 @@ booleans_are_the_kernels() {
 }
 
 find_port
-add_case twenty_rounds_of_load_traffic_and_removal
-add_case overrun_cqe_has_exact_limits
-add_case booleans_are_the_kernels
-add_case beside_the_c_driver
+add_cases twenty_rounds_of_load_traffic_and_removal overrun_cqe_has_exact_limits booleans_are_the_kernels
+add_cases beside_the_c_driver
 run_cases "$@"

@@ -29,8 +29,7 @@ bandwidth() {
 	check_perftest "$output"
 }
 
-add_case the_selected_provider_drives_the_device
-add_case devinfo
+add_cases the_selected_provider_drives_the_device devinfo
 add_case pingpong_polled pingpong
 add_case pingpong_with_events pingpong -e
 [[ ! ${RDMAV_DRIVERS-} ]] || add_case pingpong_with_ibv_wr pingpong -N

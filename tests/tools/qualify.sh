@@ -45,8 +45,5 @@ tests_the_features_that_are_on() {
 	has " $(rows holds "$(qedrctl qualify --yes)") " ' 17 18 19 '
 }
 
-add_case tells_the_switches
-add_case asks_before_it_disturbs
-add_case reports_what_does_not_hold
-add_case tests_the_features_that_are_on
+add_cases tells_the_switches asks_before_it_disturbs reports_what_does_not_hold tests_the_features_that_are_on
 run_cases "$@"
