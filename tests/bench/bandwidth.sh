@@ -5,7 +5,7 @@
 . "$(dirname "$0")/../lib/wire.sh"
 
 write_64_kib() {
-	over_tcp check_perftest ib_write_bw -d "$device" -x "$gid_index" --CPU-freq --qp-timeout 20 --size 65536 \
+	serve_or_connect is_listening 18515 check_perftest ib_write_bw -d "$device" -x "$gid_index" --CPU-freq --qp-timeout 20 --size 65536 \
 		--tx-depth 16 --duration 12 --margin 2
 	awk '$1 == 65536 { print "# MiB/s", $4 }' "$scratch/out"
 }
