@@ -3,7 +3,7 @@
 //! Completion notification queues, where firmware puts the handle of an armed CQ that has a new
 //! entry. Each has a status block and an MSI-X vector.
 
-use crate::{ops::Qed, Adapter, Listener, Ring, PAGE_SIZE};
+use crate::{dev::QedDev, event::Listener, ops::Qed, pbl::PAGE_SIZE, ring::Ring};
 use core::ptr;
 use kernel::{
     dma::Coherent,
@@ -22,7 +22,7 @@ const ENTRIES: usize = 0x4000;
 const PAGES: u8 = (ENTRIES * size_of::<u64>() / PAGE_SIZE) as u8;
 
 /// What firmware writes.
-pub(crate) struct Memory {
+pub(crate) struct CnqMemory {
     ring: Ring,
     /// A `status_block`, which starts with an array of 16-bit producer counts.
     status: Coherent<[u16; size_of::<raw::status_block>() / 2]>,
@@ -30,13 +30,13 @@ pub(crate) struct Memory {
 
 /// # Invariants
 ///
-/// `qed` is valid, and knows `info` as the status block `id`, which lies in `memory`.
+/// `qed` is valid, and knows `sb_info` as the status block `sb_id`, which lies in `memory`.
 pub(crate) struct Cnq {
     qed: Qed,
     vector: u8,
-    id: u16,
-    info: KBox<Opaque<raw::qed_sb_info>>,
-    memory: Arc<Memory>,
+    sb_id: u16,
+    sb_info: KBox<Opaque<raw::qed_sb_info>>,
+    memory: Arc<CnqMemory>,
     consumed: Atomic<u32>,
     listener: Arc<dyn Listener>,
 }
@@ -44,31 +44,32 @@ pub(crate) struct Cnq {
 impl Cnq {
     /// # Safety
     ///
-    /// The result must be dropped before `adapter` is.
+    /// The result must be dropped before `dev` is.
     pub(crate) unsafe fn new(
-        adapter: &Adapter,
+        dev: &QedDev,
         vector: u8,
         listener: Arc<dyn Listener>,
     ) -> Result<Self> {
-        let qed = adapter.qed;
-        let memory = Memory {
-            ring: Ring::new(adapter.device(), PAGES.into())?,
-            status: Coherent::zeroed(adapter.device(), GFP_KERNEL)?,
+        let qed = dev.qed;
+        let memory = CnqMemory {
+            ring: Ring::new(dev.device(), PAGES.into())?,
+            status: Coherent::zeroed(dev.device(), GFP_KERNEL)?,
         };
         let memory = Arc::new(memory, GFP_KERNEL)?;
-        let info = KBox::new(Opaque::new(raw::qed_sb_info::default()), GFP_KERNEL)?;
+        let sb_info = KBox::new(Opaque::new(raw::qed_sb_info::default()), GFP_KERNEL)?;
 
-        // SAFETY: `qed` is valid by the adapter's invariant.
+        // SAFETY: `qed` is valid by the invariant of `dev`.
         let first = unsafe { call!(qed.rdma, rdma_get_start_sb(qed.device)) };
-        let id = u16::try_from(first)?.saturating_add(vector.into());
+        let sb_id = u16::try_from(first)?.saturating_add(vector.into());
         let block = memory.status.as_mut_ptr().cast();
         let address = memory.status.dma_address();
         let kind = raw::QED_SB_TYPE_CNQ;
-        // SAFETY: As above. `info` and the block are on the heap, and `drop` releases them first.
+        // SAFETY: As above. `sb_info` and the block are on the heap, and `drop` releases them
+        // first.
         let status = unsafe {
             call!(
                 qed.common,
-                sb_init(qed.device, info.get(), block, address, id, kind)
+                sb_init(qed.device, sb_info.get(), block, address, sb_id, kind)
             )
         };
         to_result(status as c_int)?;
@@ -77,8 +78,8 @@ impl Cnq {
         Ok(Self {
             qed,
             vector,
-            id,
-            info,
+            sb_id,
+            sb_info,
             memory,
             consumed: Atomic::new(0),
             listener,
@@ -92,7 +93,7 @@ impl Cnq {
         }
     }
 
-    pub(crate) fn memory(&self) -> Arc<Memory> {
+    pub(crate) fn memory(&self) -> Arc<CnqMemory> {
         self.memory.clone()
     }
 
@@ -102,10 +103,10 @@ impl Cnq {
     unsafe fn service(&self) {
         const INDEX: usize = raw::QED_ROCE_PROTOCOL_INDEX as usize;
 
-        // SAFETY: `info` is set up by the type invariant, and only this function uses it.
+        // SAFETY: `sb_info` is set up by the type invariant, and only this function uses it.
         unsafe {
-            raw::qedr_rs_sb_ack(self.info.get(), raw::IGU_INT_DISABLE, 0);
-            raw::qedr_rs_sb_update_sb_idx(self.info.get());
+            raw::qedr_rs_sb_ack(self.sb_info.get(), raw::IGU_INT_DISABLE, 0);
+            raw::qedr_rs_sb_update_sb_idx(self.sb_info.get());
         }
         dma_mb(Read);
         // SAFETY: The place is inside the live block, and any bits are a valid `u16`.
@@ -129,11 +130,11 @@ impl Cnq {
         self.consumed.store(consumed.into(), Relaxed);
 
         let Qed { rdma, context, .. } = self.qed;
-        // SAFETY: `qed` and `info` are valid by the type invariant, and the queue zones were set up
-        // by `rdma_init`.
+        // SAFETY: `qed` and `sb_info` are valid by the type invariant, and the queue zones were set
+        // up by `rdma_init`.
         unsafe {
             call!(rdma, rdma_cnq_prod_update(context, self.vector, consumed));
-            raw::qedr_rs_sb_ack(self.info.get(), raw::IGU_INT_ENABLE, 1);
+            raw::qedr_rs_sb_ack(self.sb_info.get(), raw::IGU_INT_ENABLE, 1);
         }
     }
 }
@@ -141,16 +142,16 @@ impl Cnq {
 impl Drop for Cnq {
     fn drop(&mut self) {
         let Qed { common, device, .. } = self.qed;
-        let (info, kind) = (self.info.get(), raw::QED_SB_TYPE_CNQ);
+        let (sb_info, kind) = (self.sb_info.get(), raw::QED_SB_TYPE_CNQ);
         // SAFETY: qed knows this block by the type invariant.
-        unsafe { call!(common, sb_release(device, info, self.id, kind)) };
+        unsafe { call!(common, sb_release(device, sb_info, self.sb_id, kind)) };
     }
 }
 
-// SAFETY: `info` may be released by any thread.
+// SAFETY: `sb_info` may be released by any thread.
 unsafe impl Send for Cnq {}
 
-// SAFETY: Only `service` touches `info` through `&self`, and its calls do not overlap.
+// SAFETY: Only `service` touches `sb_info` through `&self`, and its calls do not overlap.
 unsafe impl Sync for Cnq {}
 
 /// # Invariants
@@ -163,20 +164,24 @@ pub(crate) struct Interrupt {
 }
 
 impl Interrupt {
-    /// Connects each of the queues of a started `adapter` to its vector.
-    pub(crate) fn request_all(adapter: &Adapter, queues: &[Arc<Cnq>]) -> Result<KVec<Self>> {
-        let Qed { device, .. } = adapter.qed;
-        let (rdma, common) = (adapter.qed.rdma, adapter.qed.common);
+    /// Connects each of the queues of a started `dev` to its vector.
+    pub(crate) fn request_all(dev: &QedDev, queues: &[Arc<Cnq>]) -> Result<KVec<Self>> {
+        let Qed {
+            rdma,
+            common,
+            device,
+            ..
+        } = dev.qed;
         let mut table = raw::qed_int_info::default();
         let count = queues.len().try_into()?;
-        // SAFETY: `device` is valid by the adapter's invariant.
+        // SAFETY: `device` is valid by the invariant of `dev`.
         let engine = unsafe {
             to_result(call!(rdma, rdma_set_rdma_int(device, count)))?;
             to_result(call!(rdma, rdma_get_rdma_int(device, &mut table)))?;
             call!(common, get_affin_hwfn_idx(device))
         };
         // An adapter with two engines interleaves their vectors.
-        let engines = adapter.info.common.num_hwfns;
+        let engines = dev.num_hwfns;
 
         let mut interrupts = KVec::with_capacity(queues.len(), GFP_KERNEL)?;
         for queue in queues {
@@ -186,7 +191,7 @@ impl Interrupt {
             let index = usize::from(queue.vector) * usize::from(engines) + usize::from(engine);
             // SAFETY: qed's table has `msix_cnt` entries for each engine.
             let irq = unsafe { (*table.msix.add(index)).vector };
-            let function = adapter.device().name();
+            let function = dev.device().name();
             let name = CString::try_from_fmt(fmt!("qedr{}@pci:{}", queue.vector, function))?;
             interrupts.push(Self::request(irq, name, queue.clone())?, GFP_KERNEL)?;
         }

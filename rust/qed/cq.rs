@@ -2,18 +2,15 @@
 
 //! Completion queues.
 
-use crate::{lent::Lent, ops, PageList, Window};
+use crate::{
+    doorbell::Window,
+    fw_memory::FwMemory,
+    id::CqId,
+    ops,
+    pbl::PageList,
+    quirks::{self, id_limits::IdMap},
+};
 use kernel::prelude::*;
-
-/// The number by which doorbells and other objects name a CQ: its icid.
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub struct CqId(pub(crate) u16);
-
-impl From<CqId> for u16 {
-    fn from(id: CqId) -> u16 {
-        id.0
-    }
-}
 
 /// How to create a [`Cq`].
 pub struct CqParams {
@@ -29,7 +26,7 @@ pub struct CqParams {
 pub struct Cq<M> {
     id: CqId,
     live: bool,
-    ring: Lent<M>,
+    ring: FwMemory<M>,
 }
 
 impl<M: AsRef<PageList>> Cq<M> {
@@ -46,14 +43,15 @@ impl<M: AsRef<PageList>> Cq<M> {
             pbl_num_pages: ring.as_ref().ring_pages()?,
             ..Default::default()
         };
-        let mut ring = Lent::new(window.function(), "CQ", ring);
-        let qed = window.function().qed();
-        let id = ring.after_command(window.function().supplies().cqs.take(|| {
+        let function = window.function();
+        let mut ring = FwMemory::new(function, "CQ", ring);
+        let qed = function.qed();
+        let id = ring.leak_on_timeout(function.id_limits().alloc(IdMap::Cq, || {
             let mut id = 0;
             // SAFETY: The window keeps `qed` valid.
             let status =
                 unsafe { call!(qed.rdma, rdma_create_cq(qed.context, &mut params, &mut id)) };
-            window.function().record(c"create_cq", id, status).ok();
+            function.ramrod_result(c"create_cq", id, status).ok();
             (status, id)
         }))?;
         Ok(Self {
@@ -73,18 +71,18 @@ impl<M> Cq<M> {
     /// Destroys it. If firmware confirms that, gives the low 16 bits of the number of notifications
     /// that were ever queued for it. Some may not have been delivered yet.
     pub fn destroy(mut self) -> Option<u16> {
-        self.take_back()
+        self.destroy_once()
     }
 
-    fn take_back(&mut self) -> Option<u16> {
-        if !core::mem::take(&mut self.live) || self.ring.must_stay(self.id) {
+    fn destroy_once(&mut self) -> Option<u16> {
+        if !core::mem::take(&mut self.live) || self.ring.leak_if_referenced(self.id) {
             return None;
         }
         let qed = self.ring.function().qed();
         let mut params = raw::qed_rdma_destroy_cq_in_params { icid: self.id.0 };
         let mut answer = raw::qed_rdma_destroy_cq_out_params::default();
         // SAFETY: `ring` keeps `qed` valid. The CQ was live, and `ENOMEM` leaves it so.
-        let status = ops::retry_on_enomem(|| unsafe {
+        let status = quirks::retry_on_enomem(|| unsafe {
             call!(
                 qed.rdma,
                 rdma_destroy_cq(qed.context, &mut params, &mut answer)
@@ -93,16 +91,16 @@ impl<M> Cq<M> {
         let result = self
             .ring
             .function()
-            .record(c"destroy_cq", self.id.0, status);
-        self.ring.after_destroy(result);
+            .ramrod_result(c"destroy_cq", self.id.0, status);
+        self.ring.leak_on_error(result);
         result.ok()?;
-        self.ring.function().supplies().cqs.give_back();
+        self.ring.function().id_limits().freed(IdMap::Cq);
         Some(answer.num_cq_notif)
     }
 }
 
 impl<M> Drop for Cq<M> {
     fn drop(&mut self) {
-        self.take_back();
+        self.destroy_once();
     }
 }

@@ -1,22 +1,16 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Protection and XRC domains. They are only numbers, and cost no command.
+//! Protection and XRC domains. They are only numbers, and cost no ramrod.
 
-use crate::Function;
+use crate::{
+    function::Function,
+    id::{PdId, XrcdId},
+    quirks::id_limits::IdMap,
+};
 use kernel::prelude::*;
 
 macro_rules! domain {
-    ($what:literal, $name:ident, $id:ident, $supply:ident, $allocate:ident, $free:ident) => {
-        #[doc = concat!("The number of ", $what, ".")]
-        #[derive(Clone, Copy, Default, PartialEq, Eq)]
-        pub struct $id(pub(crate) u16);
-
-        impl From<$id> for u32 {
-            fn from(id: $id) -> u32 {
-                id.0.into()
-            }
-        }
-
+    ($what:literal, $name:ident, $id:ident, $allocate:ident, $free:ident) => {
         #[doc = concat!("Owns the number of ", $what, ".")]
         pub struct $name {
             id: $id,
@@ -27,7 +21,7 @@ macro_rules! domain {
             /// Takes a free number, or fails with `ENOMEM`.
             pub fn new(function: &Function) -> Result<Self> {
                 let qed = function.qed();
-                let id = function.supplies().$supply.take(|| {
+                let id = function.id_limits().alloc(IdMap::$name, || {
                     let mut id = 0;
                     // SAFETY: `function` keeps `qed` valid.
                     let status = unsafe { call!(qed.rdma, $allocate(qed.context, &mut id)) };
@@ -47,13 +41,13 @@ macro_rules! domain {
 
         impl Drop for $name {
             fn drop(&mut self) {
-                if self.function.tainted().has(self.id) {
+                if self.function.leaked_ids().contains(self.id) {
                     return;
                 }
                 let qed = self.function.qed();
                 // SAFETY: `function` keeps `qed` valid.
                 unsafe { call!(qed.rdma, $free(qed.context, self.id.0)) };
-                self.function.supplies().$supply.give_back();
+                self.function.id_limits().freed(IdMap::$name);
             }
         }
     };
@@ -63,7 +57,6 @@ domain!(
     "a protection domain",
     Pd,
     PdId,
-    pds,
     rdma_alloc_pd,
     rdma_dealloc_pd
 );
@@ -71,7 +64,6 @@ domain!(
     "an XRC domain",
     Xrcd,
     XrcdId,
-    xrcds,
     rdma_alloc_xrcd,
     rdma_dealloc_xrcd
 );

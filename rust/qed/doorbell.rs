@@ -2,7 +2,7 @@
 
 //! Doorbells, and the records from which qed rings them again after the adapter has dropped some.
 
-use crate::{ops, Function};
+use crate::{function::Function, quirks};
 use core::ops::Range;
 use kernel::{error::to_result, page::Page, prelude::*, sync::Arc, types::Opaque};
 use kernel_ext::barrier::wmb;
@@ -24,7 +24,9 @@ impl Window {
         let qed = function.qed();
         let mut params = raw::qed_rdma_add_user_out_params::default();
         // SAFETY: `function` keeps `qed` valid.
-        ops::allocated(unsafe { call!(qed.rdma, rdma_add_user(qed.context, &mut params)) })?;
+        quirks::id_alloc_result(unsafe {
+            call!(qed.rdma, rdma_add_user(qed.context, &mut params))
+        })?;
         // INVARIANT: qed has just given it to us.
         Ok(Self {
             params,
@@ -119,10 +121,9 @@ impl Listing {
         record: *mut c_void,
         space: raw::qed_db_rec_space,
     ) -> Result<Self> {
-        // qed takes a width in bits for one in bytes when it checks the address.
-        const SPAN: u32 = u64::BITS;
-
-        if offset.saturating_add(SPAN) > window.size() || offset as usize % size_of::<V>() != 0 {
+        if offset.saturating_add(quirks::DB_RECOVERY_SPAN) > window.size()
+            || offset as usize % size_of::<V>() != 0
+        {
             return Err(EINVAL);
         }
         let doorbell = window.params.dpi_addr.wrapping_byte_add(offset as usize);

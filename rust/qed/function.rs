@@ -3,20 +3,16 @@
 //! The handle to an adapter whose RDMA firmware runs.
 
 use crate::{
-    ops::Qed, qp::Numbers, recovery::Recovery, supply::Supplies, taint::Tainted, trace, Adapter,
-    Listener,
+    dev::QedDev,
+    event::Listener,
+    leaked_ids::LeakedIds,
+    ops::Qed,
+    quirks::{icids::Icids, id_limits::IdLimits},
 };
-use core::ptr;
 use kernel::{
-    device,
-    error::to_result,
-    pci,
+    device, pci,
     prelude::*,
-    sync::{
-        aref::ARef,
-        atomic::{Atomic, Relaxed},
-        new_mutex, Arc, Mutex,
-    },
+    sync::{aref::ARef, atomic::Relaxed, new_mutex, Arc, Mutex},
 };
 use kernel_ext::{net, rundown::Hold};
 
@@ -63,19 +59,15 @@ pub struct Link {
 }
 
 #[pin_data]
-struct Shared {
-    qed: Qed,
-    pci: ARef<pci::Device>,
-    netdev: &'static net::Device,
+struct FunctionInner {
+    dev: Arc<QedDev>,
     limits: Limits,
     listener: Arc<dyn Listener>,
-    recovery: Arc<Recovery>,
-    tainted: Tainted,
-    failed_commands: Atomic<u64>,
+    leaked_ids: LeakedIds,
     #[pin]
-    supplies: Supplies,
+    id_limits: IdLimits,
     #[pin]
-    numbers: Numbers,
+    icids: Icids,
     /// Serialises `rdma_query_port`, which answers in a buffer of qed's.
     #[pin]
     port: Mutex<()>,
@@ -87,27 +79,26 @@ struct Shared {
 ///
 /// # Invariants
 ///
-/// `hold` keeps the [`Adapter`] from being dropped, so its invariants hold, and its firmware runs.
+/// The RDMA firmware of `dev` runs: `hold` keeps it from being stopped.
 #[derive(Clone)]
-pub struct Function(Arc<Shared>);
+pub struct Function(Arc<FunctionInner>);
 
 impl Function {
     /// # Safety
     ///
-    /// The firmware of `adapter` must run, and `adapter` must live, until `hold` has been dropped.
+    /// The firmware of `dev` must run, and its removal must wait, until `hold` has been dropped.
     pub(crate) unsafe fn new(
-        adapter: &Adapter,
+        dev: &Arc<QedDev>,
         hold: Hold,
         listener: Arc<dyn Listener>,
     ) -> Result<Self> {
-        let qed = adapter.qed;
+        let qed = dev.qed;
         // SAFETY: The firmware runs, and qed does not change the answer until it stops.
         let device = unsafe { call!(qed.rdma, rdma_query_device(qed.context)).as_ref() };
         let device = device.ok_or(ENODEV)?;
-        let pci = ptr::from_ref::<pci::Device>(&adapter.pci).cast_mut().cast();
-        // SAFETY: `pci::Device` is a transparent wrapper of a valid `pci_dev`.
+        // SAFETY: `dev` keeps its `pci_dev` valid.
         let atomics =
-            unsafe { raw::pci_enable_atomic_ops_to_root(pci, raw::QEDR_RS_ATOMIC_COMP64) };
+            unsafe { raw::pci_enable_atomic_ops_to_root(dev.pdev(), raw::QEDR_RS_ATOMIC_COMP64) };
 
         let limits = Limits {
             vendor_id: device.vendor_id,
@@ -130,83 +121,72 @@ impl Function {
             max_srq_sge: device.max_srq_sge.into(),
             page_sizes: device.page_size_caps,
             ack_delay: device.dev_ack_delay,
-            direct_push: adapter.info.user_dpm_enabled != 0,
+            direct_push: dev.user_dpm_enabled,
             atomics: atomics == 0,
         };
-        let tainted = Tainted::new()?;
+        let leaked_ids = LeakedIds::new()?;
         // SAFETY: `hold` is dropped after it.
-        let numbers = unsafe { Numbers::new(qed) }?;
-        let shared = pin_init!(Shared {
-            qed,
-            pci: adapter.pci.clone(),
-            netdev: adapter.netdev,
+        let icids = unsafe { Icids::new(qed) }?;
+        let inner = pin_init!(FunctionInner {
+            dev: dev.clone(),
             limits,
             listener,
-            recovery: adapter.recovery.clone(),
-            tainted,
-            failed_commands: Atomic::new(0),
-            supplies <- Supplies::new(),
-            numbers <- numbers,
+            leaked_ids,
+            id_limits <- IdLimits::new(),
+            icids <- icids,
             port <- new_mutex!(()),
             hold,
         });
         // INVARIANT: By the safety requirements.
-        Arc::pin_init(shared, GFP_KERNEL).map(Self)
+        Arc::pin_init(inner, GFP_KERNEL).map(Self)
     }
 
     /// Valid as long as `self` is, by the type invariant.
     #[inline]
     pub(crate) fn qed(&self) -> Qed {
-        self.0.qed
+        self.0.dev.qed
     }
 
     pub(crate) fn listener(&self) -> &dyn Listener {
         &*self.0.listener
     }
 
-    pub(crate) fn tainted(&self) -> &Tainted {
-        &self.0.tainted
+    pub(crate) fn leaked_ids(&self) -> &LeakedIds {
+        &self.0.leaked_ids
     }
 
-    pub(crate) fn supplies(&self) -> &Supplies {
-        &self.0.supplies
+    pub(crate) fn id_limits(&self) -> &IdLimits {
+        &self.0.id_limits
     }
 
-    pub(crate) fn numbers(&self) -> &Numbers {
-        &self.0.numbers
+    pub(crate) fn icids(&self) -> &Icids {
+        &self.0.icids
     }
 
-    /// Traces a call of qed's that sends a `command` about `object`, and counts it if it failed.
-    ///
-    /// A success counts only after this: see [`crate::recovery`].
+    /// See [`QedDev::ramrod_result`].
     #[inline]
-    pub(crate) fn record(&self, command: &CStr, object: impl Into<u32>, status: c_int) -> Result {
-        // SAFETY: `qed` is valid by the type invariant.
-        unsafe { self.0.recovery.after_command() };
-        trace::command(self.device(), command, object.into(), status);
-        to_result(status).inspect_err(|_| self.0.failed_commands.add(1, Relaxed))
+    pub(crate) fn ramrod_result(&self, name: &CStr, id: impl Into<u32>, status: c_int) -> Result {
+        self.0.dev.ramrod_result(name, id, status)
     }
 
     /// How many commands have failed or timed out, or were refused by qed.
     pub fn failed_commands(&self) -> u64 {
-        self.0.failed_commands.load(Relaxed)
+        self.0.dev.failed_ramrods.load(Relaxed)
     }
 
     /// The PCI function.
     pub fn pci(&self) -> &ARef<pci::Device> {
-        &self.0.pci
+        &self.0.dev.pci
     }
 
     /// The PCI function, for DMA and messages.
     pub fn device(&self) -> &device::Device<device::Bound> {
-        let device: &device::Device = (*self.0.pci).as_ref();
-        // SAFETY: qede is bound by the type invariant.
-        unsafe { device.as_bound() }
+        self.0.dev.device()
     }
 
     /// qede's interface.
     pub fn netdev(&self) -> &net::Device {
-        self.0.netdev
+        self.0.dev.netdev()
     }
 
     /// What the adapter is and can do.

@@ -6,14 +6,16 @@
 //! [`Driver`]. Starting the adapter gives a [`Function`], from which all else is made.
 //!
 //! Every firmware object is a type whose destructor destroys it. Creating, modifying and dropping
-//! one sends a command and sleeps. An object owns the memory that firmware was told about, and if
-//! firmware does not confirm the object's end, that memory is never freed: see
+//! one sends a ramrod (a firmware command) and sleeps. An object owns the memory that firmware was
+//! told about, and if firmware does not confirm the object's end, that memory is never freed: see
 //! [`Listener::unconfirmed`].
 //!
 //! Firmware names objects by 64-bit handles that their creator chose. They are passed through
 //! untouched, and may be stale or wrong.
 //!
 //! As with [`kernel::dma`], the addresses that a driver gives to the device are trusted.
+//!
+//! Every workaround for a behaviour of qed or qede is in the private module `quirks`.
 //!
 //! # Examples
 //!
@@ -54,32 +56,32 @@ mod ops;
 mod adapter;
 mod cnq;
 mod cq;
+mod dev;
 mod domain;
 mod doorbell;
 mod driver;
 mod event;
 mod function;
-mod lent;
+mod fw_memory;
+mod id;
+mod leaked_ids;
 pub mod ll2;
 pub mod mr;
-mod page_list;
+mod pbl;
 pub mod qp;
-mod recovery;
+mod qp_attr;
+mod quirks;
 mod ring;
 pub mod srq;
-mod supply;
-mod taint;
 mod trace;
 
 pub use adapter::Adapter;
-pub use cq::{Cq, CqId, CqParams};
-pub use domain::{Pd, PdId, Xrcd, XrcdId};
+pub use cq::{Cq, CqParams};
+pub use domain::{Pd, Xrcd};
 pub use doorbell::{Doorbell, DoorbellValue, UserRecord, Window};
-pub use driver::{Change, Driver, Registration};
-pub use event::{Event, Listener, QpEvent};
+pub use driver::{Driver, Registration};
+pub use event::{Change, Event, Listener, QpEvent};
 pub use function::{Function, Limits, Link};
-pub use page_list::PageList;
+pub use id::{CqId, PdId, XrcdId};
+pub use pbl::{PageList, PAGE_SIZE};
 pub use ring::{Ring, RingWriter};
-
-/// The size of a page of a ring, to firmware.
-pub const PAGE_SIZE: usize = raw::RDMA_RING_PAGE_SIZE as usize;

@@ -7,34 +7,25 @@
 //!
 //! C header: [`include/linux/qed/qed_ll2_if.h`](srctree/include/linux/qed/qed_ll2_if.h)
 
-use crate::{lent::Lent, ops::Qed, Function};
+pub use crate::qp_attr::Encapsulation;
+
+use crate::{function::Function, fw_memory::FwMemory, ops::Qed, quirks};
 use core::ptr;
 use kernel::{
     dma::DmaAddress,
     error::to_result,
     prelude::*,
-    sync::{new_spinlock_irq, rcu, Arc, SpinLockIrq},
+    sync::{new_spinlock_irq, Arc, SpinLockIrq},
 };
 use kernel_ext::net::MacAddress;
 
-/// A piece of a packet.
+/// A fragment of a packet.
 #[derive(Clone, Copy, Default)]
 pub struct Buffer {
     /// Where it is.
     pub address: DmaAddress,
     /// Its length in bytes.
     pub length: u16,
-}
-
-/// How a packet is carried.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Encapsulation {
-    /// RoCE v1.
-    Ethernet,
-    /// RoCE v2 over IPv4.
-    Ipv4,
-    /// RoCE v2 over IPv6.
-    Ipv6,
 }
 
 /// A packet to send.
@@ -110,21 +101,26 @@ impl Drop for MacFilter {
 pub struct Connection<H: Handler> {
     handle: u8,
     /// qed builds one packet at a time, over several calls.
-    sending: Pin<KBox<SpinLockIrq<()>>>,
-    handler: Lent<Arc<H>>,
+    tx_lock: Pin<KBox<SpinLockIrq<()>>>,
+    handler: FwMemory<Arc<H>>,
 }
 
 impl<H: Handler> Connection<H> {
-    /// Opens queues for so many `receives` and so many pieces of packets being sent.
-    pub fn new(function: &Function, receives: u16, pieces: u16, handler: Arc<H>) -> Result<Self> {
-        if receives == 0 || pieces == 0 {
+    /// Opens queues of `rx_num_desc` receive buffers and `tx_num_desc` fragments of packets.
+    pub fn new(
+        function: &Function,
+        rx_num_desc: u16,
+        tx_num_desc: u16,
+        handler: Arc<H>,
+    ) -> Result<Self> {
+        if rx_num_desc == 0 || tx_num_desc == 0 {
             return Err(EINVAL);
         }
         let callbacks = raw::qed_ll2_cbs {
-            rx_comp_cb: Some(Self::received),
-            rx_release_cb: Some(Self::returned),
-            tx_comp_cb: Some(Self::sent),
-            tx_release_cb: Some(Self::sent),
+            rx_comp_cb: Some(Self::rx_complete),
+            rx_release_cb: Some(Self::rx_release),
+            tx_comp_cb: Some(Self::tx_complete),
+            tx_release_cb: Some(Self::tx_complete),
             slowpath_cb: None,
             cookie: Arc::as_ptr(&handler).cast_mut().cast(),
         };
@@ -134,9 +130,9 @@ impl<H: Handler> Connection<H> {
                 conn_type: raw::QED_LL2_TYPE_ROCE,
                 gsi_enable: 1,
                 mtu: function.netdev().mtu().try_into()?,
-                rx_num_desc: receives,
+                rx_num_desc,
                 rx_drop_ttl0_flg: 1,
-                tx_num_desc: pieces,
+                tx_num_desc,
                 tx_dest: raw::QED_LL2_TX_DEST_NW,
                 ai_err_packet_too_big: raw::QED_LL2_DROP_PACKET,
                 ai_err_no_buf: raw::QED_LL2_DROP_PACKET,
@@ -145,7 +141,7 @@ impl<H: Handler> Connection<H> {
             cbs: &callbacks,
             p_connection_handle: &mut handle,
         };
-        let sending = KBox::pin_init(new_spinlock_irq!(()), GFP_KERNEL)?;
+        let tx_lock = KBox::pin_init(new_spinlock_irq!(()), GFP_KERNEL)?;
         let Qed { rdma, context, .. } = function.qed();
         // SAFETY: `function` keeps `context` valid. qed copies the callbacks, and `drop` frees the
         // handler only when qed is done with them.
@@ -154,14 +150,14 @@ impl<H: Handler> Connection<H> {
         // INVARIANT: Acquired just now.
         let mut connection = Self {
             handle,
-            sending,
-            handler: Lent::new(function, "QP1", handler),
+            tx_lock,
+            handler: FwMemory::new(function, "QP1", handler),
         };
         // SAFETY: As above, and the connection is acquired.
         let status = unsafe { call!(rdma, ll2_establish_connection(context, handle)) };
         connection
             .handler
-            .after_command(function.record(c"start_qp1", handle, status))?;
+            .leak_on_timeout(function.ramrod_result(c"start_qp1", handle, status))?;
         Ok(connection)
     }
 
@@ -183,20 +179,26 @@ impl<H: Handler> Connection<H> {
             ..Default::default()
         };
         let (Qed { rdma, context, .. }, handle) = (self.handler.function().qed(), self.handle);
-        let _guard = self.sending.lock();
-        // SAFETY: The connection is ours by the type invariant, and the guard keeps its packet ours.
+        let _guard = self.tx_lock.lock();
+        // SAFETY: The connection is ours by the type invariant, and the guard keeps its packet
+        // ours.
         to_result(unsafe {
             call!(
                 rdma,
                 ll2_prepare_tx_packet(context, handle, &mut info, true)
             )
         })?;
-        packet.payload.iter().try_for_each(|piece| {
-            // SAFETY: As above. Room for this piece was reserved with the packet.
+        packet.payload.iter().try_for_each(|fragment| {
+            // SAFETY: As above. Room for this fragment was reserved with the packet.
             to_result(unsafe {
                 call!(
                     rdma,
-                    ll2_set_fragment_of_tx_packet(context, handle, piece.address, piece.length)
+                    ll2_set_fragment_of_tx_packet(
+                        context,
+                        handle,
+                        fragment.address,
+                        fragment.length
+                    )
                 )
             })
         })
@@ -219,12 +221,12 @@ impl<H: Handler> Connection<H> {
     /// # Safety
     ///
     /// `handler` must be the cookie of a connection that has not been dropped.
-    unsafe extern "C" fn sent(
+    unsafe extern "C" fn tx_complete(
         handler: *mut c_void,
         _handle: u8,
         _cookie: *mut c_void,
         _headers: DmaAddress,
-        _last_piece: bool,
+        _last_fragment: bool,
         _last_packet: bool,
     ) {
         // SAFETY: It points to a live `H` by the type invariant.
@@ -233,8 +235,8 @@ impl<H: Handler> Connection<H> {
 
     /// # Safety
     ///
-    /// As for [`Self::sent`], and `data` must be a completion that qed has decoded.
-    unsafe extern "C" fn received(handler: *mut c_void, data: *mut raw::qed_ll2_comp_rx_data) {
+    /// As for [`Self::tx_complete`], and `data` must be a completion that qed has decoded.
+    unsafe extern "C" fn rx_complete(handler: *mut c_void, data: *mut raw::qed_ll2_comp_rx_data) {
         // SAFETY: qed fills these fields for each packet of a connection with `gsi_enable`, and the
         // members of each union have one type.
         let (buffer, arrival) = unsafe {
@@ -258,28 +260,25 @@ impl<H: Handler> Connection<H> {
     }
 
     /// An unused receive buffer is its owner's again. It will free it anyway.
-    extern "C" fn returned(_: *mut c_void, _: u8, _: *mut c_void, _: DmaAddress, _: bool) {}
+    extern "C" fn rx_release(_: *mut c_void, _: u8, _: *mut c_void, _: DmaAddress, _: bool) {}
 }
 
 impl<H: Handler> Drop for Connection<H> {
     fn drop(&mut self) {
         let Qed { rdma, context, .. } = self.handler.function().qed();
-        // A failed start may have started either queue. A failed stop leaves the rest to the next.
-        for _ in ["send", "receive"] {
+        // Also after a failed start, which may have started either queue.
+        quirks::terminate_ll2(|| {
             // SAFETY: The connection is ours by the type invariant.
             let status = unsafe { call!(rdma, ll2_terminate_connection(context, self.handle)) };
             let result = self
                 .handler
                 .function()
-                .record(c"stop_qp1", self.handle, status);
-            self.handler.after_destroy(result);
-            if status == 0 {
-                break;
-            }
-        }
-        if !self.handler.in_doubt() {
-            // The callbacks run in a tasklet.
-            rcu::synchronize_rcu();
+                .ramrod_result(c"stop_qp1", self.handle, status);
+            self.handler.leak_on_error(result);
+            result
+        });
+        if !self.handler.will_leak() {
+            quirks::flush_ll2_callbacks();
             // SAFETY: The connection is ours by the type invariant, and nothing uses it any more.
             unsafe { call!(rdma, ll2_release_connection(context, self.handle)) };
         }

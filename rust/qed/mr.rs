@@ -1,20 +1,15 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Memory regions and windows, which firmware calls tasks.
+//! Memory regions and windows, each of which firmware knows by a task id (tid).
 
-use crate::{lent::Lent, ops, Function, PageList, PdId, PAGE_SIZE};
-use kernel::{
-    error::to_result,
-    prelude::*,
-    time::{ClockSource, Delta, Monotonic},
+use crate::{
+    function::Function,
+    fw_memory::FwMemory,
+    id::PdId,
+    pbl::{PageList, PAGE_SIZE},
+    quirks::tid::Tid,
 };
-
-/// The least that qed sleeps for a drain of the adapter's buffers.
-const DRAIN: Delta = Delta::from_millis(1000);
-/// The least that qed waits for firmware's answer.
-const TIMEOUT: Delta = Delta::from_millis(5000);
-/// How many drains a deregistration may ask for.
-const MAX_DRAINS: u32 = 3;
+use kernel::prelude::*;
 
 /// What may be done to a region. Local reads always may.
 #[derive(Clone, Copy, Default)]
@@ -39,11 +34,9 @@ pub struct Extent {
 
 /// A key, and the memory `M` that it gives access to.
 pub struct Mr<M> {
-    task: u32,
+    tid: Tid,
     registered: bool,
-    /// Whether a deregistration was never answered. It could yet hit the task's next owner.
-    unanswered: bool,
-    memory: Lent<M>,
+    memory: FwMemory<M>,
 }
 
 impl<M: AsRef<PageList>> Mr<M> {
@@ -65,7 +58,7 @@ impl<M: AsRef<PageList>> Mr<M> {
             length: extent.length,
             page_size_log: extent.page_shift as u8,
             pbl_ptr: memory.as_ref().address(),
-            ..with_list(params(pd, access), memory.as_ref())
+            ..with_pbl(params(pd, access), memory.as_ref())
         };
         Self::register(function, params, memory)
     }
@@ -75,7 +68,7 @@ impl<M: AsRef<PageList>> Mr<M> {
         let params = raw::qed_rdma_register_tid_in_params {
             tid_type: raw::QED_RDMA_TID_FMR,
             phy_mr: true,
-            ..with_list(params(pd, Access::default()), memory.as_ref())
+            ..with_pbl(params(pd, Access::default()), memory.as_ref())
         };
         Self::register(function, params, memory)
     }
@@ -119,13 +112,13 @@ fn params(pd: PdId, access: Access) -> raw::qed_rdma_register_tid_in_params {
     }
 }
 
-fn with_list(
+fn with_pbl(
     params: raw::qed_rdma_register_tid_in_params,
-    list: &PageList,
+    pbl: &PageList,
 ) -> raw::qed_rdma_register_tid_in_params {
     raw::qed_rdma_register_tid_in_params {
-        pbl_two_level: list.has_two_levels(),
-        pbl_page_size_log: list.table_shift(),
+        pbl_two_level: pbl.is_two_level(),
+        pbl_page_size_log: pbl.pbl_page_size_log(),
         ..params
     }
 }
@@ -137,36 +130,25 @@ impl<M> Mr<M> {
         memory: M,
     ) -> Result<Self> {
         let qed = function.qed();
-        // SAFETY: `function` keeps `qed` valid.
-        let status = unsafe { call!(qed.rdma, rdma_alloc_tid(qed.context, &mut params.itid)) };
-        // qed keeps the id if it then fails to set up the task's context.
-        if ![ENOMEM, EBUSY].map(Error::to_errno).contains(&status) {
-            ops::allocated(status)?;
-        }
+        let parents = [Some(PdId(params.pd).into()), None, None, None];
         let mut mr = Self {
-            task: params.itid,
+            tid: Tid::alloc(function)?,
             registered: false,
-            unanswered: false,
-            memory: Lent::new(function, "MR", memory).standing_on([
-                Some(PdId(params.pd).into()),
-                None,
-                None,
-                None,
-            ]),
+            memory: FwMemory::new(function, "MR", memory).with_parents(parents),
         };
-        to_result(status)?;
+        params.itid = mr.tid.itid();
 
-        // SAFETY: As above.
+        // SAFETY: `function` keeps `qed` valid.
         let status = unsafe { call!(qed.rdma, rdma_register_tid(qed.context, &mut params)) };
         mr.memory
-            .after_command(function.record(c"register_mr", mr.task, status))?;
+            .leak_on_timeout(function.ramrod_result(c"register_mr", params.itid, status))?;
         mr.registered = true;
         Ok(mr)
     }
 
     /// The key, with 0 in the byte that belongs to its user.
     pub fn key(&self) -> u32 {
-        self.task << 8
+        self.tid.itid() << 8
     }
 
     /// Revokes the key. After a failure it may still work, and this can be tried again.
@@ -177,56 +159,26 @@ impl<M> Mr<M> {
     /// Dropping the value does the same, but has no way to fail.
     pub fn revoke(&mut self) -> Result {
         if self.registered {
-            let result = self.deregister();
-            let status = result.map_or_else(Error::to_errno, |()| 0);
             let function = self.memory.function();
-            function.record(c"deregister_mr", self.task, status)?;
+            let result = self.tid.deregister(function);
+            let status = result.map_or_else(Error::to_errno, |()| 0);
+            function.ramrod_result(c"deregister_mr", self.tid.itid(), status)?;
             self.registered = false;
         }
         Ok(())
-    }
-
-    /// If firmware finds the task in use, qed drains the adapter and sends a second command. But
-    /// that does not name the task, and qed reports success whatever its answer. Only the time
-    /// shows that this may have happened, and then we ask again.
-    fn deregister(&mut self) -> Result {
-        let qed = self.memory.function().qed();
-        for drains in 0..MAX_DRAINS {
-            let start = Monotonic::ktime_get();
-            // SAFETY: `memory` keeps `qed` valid.
-            let result = to_result(ops::retry_on_enomem(|| unsafe {
-                call!(qed.rdma, rdma_deregister_tid(qed.context, self.task))
-            }));
-            // `Instant` subtracts with a check that can panic.
-            let elapsed = Delta::from_nanos(Monotonic::ktime_get().wrapping_sub(start));
-            match result {
-                Ok(()) if elapsed < DRAIN => return Ok(()),
-                Ok(()) => {}
-                // The last command was only slow, and the task is gone.
-                Err(error) if error == EINVAL && drains != 0 => return Ok(()),
-                Err(error) => {
-                    // qed has the same errors for a drain that it could not start.
-                    self.unanswered |= ops::timed_out(error) && elapsed >= TIMEOUT;
-                    return Err(error);
-                }
-            }
-        }
-        Err(EBUSY)
     }
 }
 
 impl<M> Drop for Mr<M> {
     fn drop(&mut self) {
         // Nobody else can try again, and giving up costs the memory.
-        let result = self.revoke().or_else(|error| match self.unanswered {
+        let result = self.revoke().or_else(|error| match self.tid.timed_out() {
             true => Err(error),
             false => self.revoke(),
         });
-        self.memory.after_destroy(result);
-        if !self.memory.in_doubt() && !self.unanswered {
-            let qed = self.memory.function().qed();
-            // SAFETY: `memory` keeps `qed` valid.
-            unsafe { call!(qed.rdma, rdma_free_tid(qed.context, self.task)) };
+        self.memory.leak_on_error(result);
+        if !self.memory.will_leak() {
+            self.tid.free(self.memory.function());
         }
     }
 }

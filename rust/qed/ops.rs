@@ -2,10 +2,7 @@
 
 //! Calling through qed's tables of operations.
 
-use kernel::{
-    prelude::*,
-    time::{delay::fsleep, Delta},
-};
+use kernel::prelude::*;
 
 /// What identifies one adapter to qed.
 ///
@@ -69,36 +66,6 @@ macro_rules! call {
             None => $crate::ops::Absent::absent(),
         }
     };
-}
-
-/// Converts the status of an operation that takes an id from one of qed's bitmaps.
-///
-/// qed says `EINVAL` when the bitmap is full.
-pub(crate) fn allocated(status: c_int) -> Result {
-    kernel::error::to_result(status).map_err(|error| if error == EINVAL { ENOMEM } else { error })
-}
-
-/// Whether a command that failed with `error` may have reached firmware and may yet take effect.
-pub(crate) fn timed_out(error: Error) -> bool {
-    error == EBUSY || error == EAGAIN
-}
-
-/// Runs an operation that takes an object away from firmware, and waits out a shortage of memory.
-///
-/// qed allocates a page for firmware's answer, and sometimes the command itself, and cannot be given
-/// either beforehand. If that fails, it has not sent the command. The wait is about as long as qed's
-/// for an answer, so that a process that is killed for lack of memory still ends.
-pub(crate) fn retry_on_enomem(mut operation: impl FnMut() -> c_int) -> c_int {
-    const PAUSE: Delta = Delta::from_millis(50);
-    const MAX_PAUSES: u32 = 200;
-
-    for _ in 0..MAX_PAUSES {
-        match operation() {
-            status if status == ENOMEM.to_errno() => fsleep(PAUSE),
-            status => return status,
-        }
-    }
-    operation()
 }
 
 /// Splits a handle as qed's parameters want it: the high half, then the low one.

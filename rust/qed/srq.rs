@@ -2,18 +2,16 @@
 
 //! Shared receive queues.
 
-use crate::{lent::Lent, ops, CqId, Function, PageList, PdId, XrcdId, PAGE_SIZE};
+pub use crate::id::SrqId;
+
+use crate::{
+    function::Function,
+    fw_memory::FwMemory,
+    id::{CqId, PdId, XrcdId},
+    pbl::{PageList, PAGE_SIZE},
+    quirks::{self, id_limits::IdMap},
+};
 use kernel::{dma::DmaAddress, prelude::*};
-
-/// The number by which events, QPs and XRC senders name an SRQ.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub struct SrqId(pub(crate) u16);
-
-impl From<SrqId> for u16 {
-    fn from(id: SrqId) -> u16 {
-        id.0
-    }
-}
 
 /// How to create an [`Srq`].
 pub struct Params {
@@ -25,11 +23,18 @@ pub struct Params {
     pub xrc: Option<(XrcdId, CqId)>,
 }
 
+fn id_map(is_xrc: bool) -> IdMap {
+    match is_xrc {
+        true => IdMap::XrcSrq,
+        false => IdMap::Srq,
+    }
+}
+
 /// A shared receive queue whose ring and producer counts are in `M`.
 pub struct Srq<M> {
     id: SrqId,
     is_xrc: bool,
-    memory: Lent<M>,
+    memory: FwMemory<M>,
 }
 
 impl<M: AsRef<PageList>> Srq<M> {
@@ -39,7 +44,7 @@ impl<M: AsRef<PageList>> Srq<M> {
             .xrc
             .map(|(xrcd, cq)| (xrcd.into(), cq.into()))
             .unzip();
-        let bases = [Some(params.pd.into()), xrcd, cq, None];
+        let parents = [Some(params.pd.into()), xrcd, cq, None];
         let is_xrc = params.xrc.is_some();
         let (xrcd, cq) = params.xrc.unwrap_or_default();
         let mut params = raw::qed_rdma_create_srq_in_params {
@@ -54,9 +59,9 @@ impl<M: AsRef<PageList>> Srq<M> {
             reserved_key_en: false,
         };
         let mut answer = raw::qed_rdma_create_srq_out_params::default();
-        let mut memory = Lent::new(function, "SRQ", memory).standing_on(bases);
+        let mut memory = FwMemory::new(function, "SRQ", memory).with_parents(parents);
         let qed = function.qed();
-        let id = memory.after_command(function.supplies().srqs(is_xrc).take(|| {
+        let id = memory.leak_on_timeout(function.id_limits().alloc(id_map(is_xrc), || {
             // SAFETY: `function` keeps `qed` valid.
             let status = unsafe {
                 call!(
@@ -64,7 +69,9 @@ impl<M: AsRef<PageList>> Srq<M> {
                     rdma_create_srq(qed.context, &mut params, &mut answer)
                 )
             };
-            function.record(c"create_srq", answer.srq_id, status).ok();
+            function
+                .ramrod_result(c"create_srq", answer.srq_id, status)
+                .ok();
             (status, answer.srq_id)
         }))?;
         Ok(Self {
@@ -93,13 +100,13 @@ impl<M> Srq<M> {
         let status = unsafe { call!(qed.rdma, rdma_modify_srq(qed.context, &mut params)) };
         self.memory
             .function()
-            .record(c"modify_srq", self.id.0, status)
+            .ramrod_result(c"modify_srq", self.id.0, status)
     }
 }
 
 impl<M> Drop for Srq<M> {
     fn drop(&mut self) {
-        if self.memory.must_stay(self.id) {
+        if self.memory.leak_if_referenced(self.id) {
             return;
         }
         let qed = self.memory.function().qed();
@@ -108,20 +115,19 @@ impl<M> Drop for Srq<M> {
             is_xrc: self.is_xrc,
         };
         // SAFETY: `memory` keeps `qed` valid. The SRQ is live, and `ENOMEM` leaves it so.
-        let status = ops::retry_on_enomem(|| unsafe {
+        let status = quirks::retry_on_enomem(|| unsafe {
             call!(qed.rdma, rdma_destroy_srq(qed.context, &mut params))
         });
         let result = self
             .memory
             .function()
-            .record(c"destroy_srq", self.id.0, status);
+            .ramrod_result(c"destroy_srq", self.id.0, status);
         if result.is_ok() {
             self.memory
                 .function()
-                .supplies()
-                .srqs(self.is_xrc)
-                .give_back();
+                .id_limits()
+                .freed(id_map(self.is_xrc));
         }
-        self.memory.after_destroy(result);
+        self.memory.leak_on_error(result);
     }
 }

@@ -2,7 +2,10 @@
 
 //! The tracepoints, which `include/qedr_rs_trace.h` declares.
 
-use crate::{qp::State, Event, QpEvent};
+use crate::{
+    event::{Event, QpEvent},
+    qp_attr::State,
+};
 use core::ptr;
 use kernel::{device::Device, prelude::*};
 

@@ -1,17 +1,17 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Keeps each QP's icids, and so its number, for as long as the QP lives, and no longer.
+//! qed frees a QP's icids when the QP is reset, and never frees those of an XRC INI QP that was not
+//! offloaded.
 //!
-//! qed does neither. When an offloaded QP is reset, it frees the icids as soon as firmware is done
-//! with them. And it never frees those of an XRC sender that was not offloaded.
+//! The QP number is made from the icids, so they must be the QP's own for as long as it lives, and
+//! no longer.
 //!
 //! qed cannot be asked for particular icids, but always gives out the lowest free pair. So we keep
 //! every pair up to the highest in use allocated, whether a QP has it or not. A pair that qed has
 //! freed is then the next that it gives out, and taking it back costs the same however many QPs
 //! there are or have been.
 
-use super::object::Object;
-use crate::ops::Qed;
+use crate::{ops::Qed, quirks::qp_destroy::QedQp};
 use kernel::{
     bitmap::BitmapVec,
     prelude::*,
@@ -23,29 +23,29 @@ use kernel::{
 type Params = raw::qed_rdma_create_qp_in_params;
 
 /// How long, and how often, to wait for firmware to finish a destroy. qed allows it 2 seconds too.
-const PAUSE: Delta = Delta::from_micros(500);
-const MAX_PAUSES: u32 = 4000;
+const POLL_INTERVAL: Delta = Delta::from_micros(500);
+const MAX_POLLS: u32 = 4000;
 
-/// A responder's icid, and the requester's after it.
-struct Pair {
+/// A responder's icid, and the requester's after it. It is *spare* if allocated but not in use.
+struct IcidPair {
     /// An RC QP on these icids that is never offloaded. Resetting it makes qed free them.
-    stand_in: Object,
+    dummy_qp: QedQp,
     /// Whether a QP has them.
-    claimed: bool,
+    in_use: bool,
     /// Whether they are taken in qed's bitmap, and will stay so.
     allocated: bool,
 }
 
-impl Pair {
+impl IcidPair {
     fn is_spare(&self) -> bool {
-        self.allocated && !self.claimed
+        self.allocated && !self.in_use
     }
 }
 
-impl Drop for Pair {
+impl Drop for IcidPair {
     fn drop(&mut self) {
         if self.allocated {
-            self.stand_in.free_icids();
+            self.dummy_qp.free_icids();
         }
     }
 }
@@ -53,28 +53,28 @@ impl Drop for Pair {
 /// # Invariants
 ///
 /// `qed` is valid, and its firmware runs.
-struct Table {
+struct IcidTable {
     qed: Qed,
     /// By responder icid, without gaps.
-    pairs: RBTree<u16, Pair>,
+    pairs: RBTree<u16, IcidPair>,
     /// The responder icids of the spare pairs.
     spare: BitmapVec,
     /// How many those are. An empty bitmap is slow to search.
     spares: usize,
     /// How many pairs are not allocated.
-    missing: usize,
+    unallocated: usize,
 }
 
-impl Table {
+impl IcidTable {
     /// Changes the pair at `icid`, and says whether there is one.
-    fn update(&mut self, icid: u16, change: impl FnOnce(&mut Pair)) -> bool {
+    fn update(&mut self, icid: u16, change: impl FnOnce(&mut IcidPair)) -> bool {
         let Some(pair) = self.pairs.get_mut(&icid) else {
             return false;
         };
-        self.missing = self.missing.wrapping_sub((!pair.allocated).into());
+        self.unallocated = self.unallocated.wrapping_sub((!pair.allocated).into());
         self.spares = self.spares.wrapping_sub(pair.is_spare().into());
         change(pair);
-        self.missing = self.missing.wrapping_add((!pair.allocated).into());
+        self.unallocated = self.unallocated.wrapping_add((!pair.allocated).into());
         self.spares = self.spares.wrapping_add(pair.is_spare().into());
         match pair.is_spare() {
             true => self.spare.set_bit(icid.into()),
@@ -83,24 +83,24 @@ impl Table {
         true
     }
 
-    /// Allocates qed's lowest free pair. Gives a stand-in for it if the table does not have it.
-    fn allocate(&mut self) -> Result<Option<Object>> {
+    /// Allocates qed's lowest free pair. Returns a dummy QP for it if the table does not have it.
+    fn allocate(&mut self) -> Result<Option<QedQp>> {
         let params = Params {
             qp_type: raw::QED_RDMA_QP_TYPE_RC,
             ..Default::default()
         };
-        // SAFETY: By the type invariant. The object is dropped with the table at the latest.
-        let object = unsafe { Object::new(self.qed, &params) }?;
-        let is_known = self.update(object.icid, |pair| pair.allocated = true);
-        Ok((!is_known).then_some(object))
+        // SAFETY: By the type invariant. The QP is dropped with the table at the latest.
+        let qp = unsafe { QedQp::new(self.qed, &params) }?;
+        let is_known = self.update(qp.icid, |pair| pair.allocated = true);
+        Ok((!is_known).then_some(qp))
     }
 
     /// Allocates the pairs again that qed has freed since the last time.
-    fn take_back(&mut self) {
-        while self.missing != 0 {
+    fn realloc_freed(&mut self) {
+        while self.unallocated != 0 {
             match self.allocate() {
                 Ok(None) => {}
-                Ok(Some(mut beyond)) => return beyond.free_icids(),
+                Ok(Some(mut unlisted)) => return unlisted.free_icids(),
                 Err(_) => return,
             }
         }
@@ -111,11 +111,11 @@ impl Table {
         // Each round takes a pair of icids, so qed ends the loop by running out.
         while self.spares == 0 {
             let node = RBTreeNodeReservation::new(GFP_KERNEL)?;
-            if let Some(stand_in) = self.allocate()? {
-                let icid = stand_in.icid;
-                let pair = Pair {
-                    stand_in,
-                    claimed: false,
+            if let Some(dummy_qp) = self.allocate()? {
+                let icid = dummy_qp.icid;
+                let pair = IcidPair {
+                    dummy_qp,
+                    in_use: false,
                     allocated: true,
                 };
                 self.pairs.insert(node.into_node(icid, pair));
@@ -129,28 +129,28 @@ impl Table {
     /// # Safety
     ///
     /// The result must be dropped before the table is.
-    unsafe fn claim(&mut self, params: &Params) -> Result<Object> {
+    unsafe fn create_qp(&mut self, params: &Params) -> Result<QedQp> {
         let icid = self.find_spare()?;
         self.update(icid, |pair| {
-            pair.stand_in.free_icids();
+            pair.dummy_qp.free_icids();
             pair.allocated = false;
         });
         // Firmware may have finished with lower pairs meanwhile, and qed gives those out first.
         loop {
             // SAFETY: By the type invariant and the safety requirement.
-            let object = unsafe { Object::new(self.qed, params) }?;
-            let is_ours = object.icid == icid;
-            self.update(object.icid, |pair| {
+            let qp = unsafe { QedQp::new(self.qed, params) }?;
+            let is_ours = qp.icid == icid;
+            self.update(qp.icid, |pair| {
                 pair.allocated = true;
-                pair.claimed |= is_ours;
+                pair.in_use |= is_ours;
             });
             if is_ours {
-                return Ok(object);
+                return Ok(qp);
             }
         }
     }
 
-    /// Gives the highest pair to qed for good if it is spare, and says whether it was.
+    /// Frees the highest pair if it is spare, and says whether it was.
     fn shrink(&mut self) -> bool {
         let Some(last) = self.pairs.cursor_back_mut() else {
             return false;
@@ -168,23 +168,23 @@ impl Table {
 
 /// The icids of an adapter's QPs. Its lock is never held while firmware is waited for.
 #[pin_data]
-pub(crate) struct Numbers {
+pub(crate) struct Icids {
     #[pin]
-    table: Mutex<Table>,
+    table: Mutex<IcidTable>,
 }
 
-impl Numbers {
+impl Icids {
     /// # Safety
     ///
     /// `qed` must stay valid, and its firmware running, until the result has been dropped.
     pub(crate) unsafe fn new(qed: Qed) -> Result<impl PinInit<Self>> {
         // INVARIANT: By the safety requirement.
-        let table = Table {
+        let table = IcidTable {
             qed,
             pairs: RBTree::new(),
             spare: BitmapVec::new(1 << u16::BITS, GFP_KERNEL)?,
             spares: 0,
-            missing: 0,
+            unallocated: 0,
         };
         Ok(pin_init!(Self {
             table <- new_mutex!(table),
@@ -196,10 +196,10 @@ impl Numbers {
     /// # Safety
     ///
     /// The result must be dropped before `self` is.
-    pub(super) unsafe fn claim(&self, params: &Params) -> Result<Object> {
+    pub(super) unsafe fn create_qp(&self, params: &Params) -> Result<QedQp> {
         // SAFETY: By the safety requirement.
-        let object = unsafe { self.table.lock().claim(params) };
-        object.inspect_err(|_| self.tidy())
+        let qp = unsafe { self.table.lock().create_qp(params) };
+        qp.inspect_err(|_| self.trim())
     }
 
     /// Notes that qed will free a QP's icids, because firmware is about to destroy the QP.
@@ -209,32 +209,33 @@ impl Numbers {
             .update(icid, |pair| pair.allocated = false);
     }
 
-    /// Waits until firmware has finished with the last life of a QP, and its icids are allocated.
+    /// Waits until firmware has finished with the previous destroy of a QP, and its icids are
+    /// allocated.
     pub(super) fn before_offload(&self, icid: u16) -> Result {
-        for _ in 0..MAX_PAUSES {
+        for _ in 0..MAX_POLLS {
             let mut table = self.table.lock();
             if !table.pairs.get(&icid).ok_or(EINVAL)?.allocated {
-                table.take_back();
+                table.realloc_freed();
             }
             if table.pairs.get(&icid).ok_or(EINVAL)?.allocated {
                 return Ok(());
             }
             drop(table);
-            fsleep(PAUSE);
+            fsleep(POLL_INTERVAL);
         }
         Err(ETIMEDOUT)
     }
 
-    /// Ends a claim.
+    /// Ends the reservation that [`Self::create_qp`] made.
     pub(super) fn release(&self, icid: u16) {
-        self.table.lock().update(icid, |pair| pair.claimed = false);
-        self.tidy();
+        self.table.lock().update(icid, |pair| pair.in_use = false);
+        self.trim();
     }
 
-    /// Takes back what qed has freed, so that no later verb finds much of it, and gives up the
-    /// pairs above the highest in use.
-    pub(super) fn tidy(&self) {
-        self.table.lock().take_back();
+    /// Allocates again what qed has freed, so that no later verb has much of that to do, and frees
+    /// the pairs above the highest in use.
+    pub(super) fn trim(&self) {
+        self.table.lock().realloc_freed();
         // There may be thousands, so others get the lock in between.
         while self.table.lock().shrink() {}
     }

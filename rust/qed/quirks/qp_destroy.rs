@@ -1,28 +1,35 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! qed's own record of a QP.
+//! `rdma_destroy_qp` frees qed's record of a QP even if it fails, so it cannot be tried again.
+//!
+//! It can fail for mere lack of memory, and firmware would then keep the QP for good. A transition
+//! to RESET sends the same ramrods and can be repeated, so a QP is always reset first.
 
-use super::{Settings, State};
-use crate::ops::{self, Qed};
+use crate::{
+    ops::Qed,
+    qp_attr::{Settings, State},
+    quirks,
+};
 use core::ptr::NonNull;
 use kernel::{error::to_result, prelude::*};
 
-/// Dropping one frees its icids only if that involves firmware: see [`super::Numbers`].
+/// A `struct qed_rdma_qp`. Dropping one frees its icids only if it is offloaded: see
+/// [`crate::quirks::icids`].
 ///
 /// # Invariants
 ///
 /// `qed` is valid, and `qp` is a QP of it that this value owns.
-pub(crate) struct Object {
+pub(crate) struct QedQp {
     qed: Qed,
     qp: NonNull<raw::qed_rdma_qp>,
     pub(super) icid: u16,
-    pub(super) number: u32,
+    pub(super) qp_id: u32,
     /// The state that it was last told to take.
     state: State,
 }
 
-impl Object {
-    /// Creates a QP on the lowest free pair of icids. It costs no command.
+impl QedQp {
+    /// Creates a QP on the lowest free pair of icids. It costs no ramrod.
     ///
     /// # Safety
     ///
@@ -37,7 +44,7 @@ impl Object {
             qed,
             qp: NonNull::new(qp).ok_or(ENOMEM)?,
             icid: answer.icid,
-            number: answer.qp_id,
+            qp_id: answer.qp_id,
             state: State::Reset,
         })
     }
@@ -48,9 +55,10 @@ impl Object {
         self.state = state;
         // SAFETY: We own the QP by the type invariant, and `&mut` keeps calls on it apart.
         let mut modify = || unsafe { call!(rdma, rdma_modify_qp(context, qp, &mut params)) };
-        // qed takes the new state for granted, so only the steps from any state can be repeated.
+        // qed records the new state even if it fails, so only transitions that are valid from any
+        // state can be repeated.
         to_result(match state {
-            State::Reset | State::Error => ops::retry_on_enomem(modify),
+            State::Reset | State::Error => quirks::retry_on_enomem(modify),
             _ => modify(),
         })
     }
@@ -63,28 +71,27 @@ impl Object {
         Ok(answer)
     }
 
-    /// Takes the QP away from firmware, and says whether firmware has confirmed that.
-    ///
-    /// A reset sends the same commands as qed's destroy, and unlike that can be tried again.
-    pub(super) fn stop(&mut self) -> Result {
-        let failed = match self.state {
+    /// Destroys the QP in firmware by way of ERR and RESET. It succeeds if firmware has confirmed
+    /// that.
+    pub(super) fn reset(&mut self) -> Result {
+        let to_error = match self.state {
             State::Reset => return Ok(()),
             State::Error => Ok(()),
             _ => self.modify(State::Error, &Settings::default()),
         };
-        failed.and(self.modify(State::Reset, &Settings::default()))
+        to_error.and(self.modify(State::Reset, &Settings::default()))
     }
 
     /// Has qed free the icids of an RC QP that is not offloaded, whoever has allocated them.
     pub(super) fn free_icids(&mut self) {
-        // It sends no command, and so cannot fail.
+        // It sends no ramrod, and so cannot fail.
         self.modify(State::Reset, &Settings::default()).ok();
     }
 }
 
-impl Drop for Object {
+impl Drop for QedQp {
     fn drop(&mut self) {
-        self.stop().ok();
+        self.reset().ok();
         let (Qed { rdma, context, .. }, qp) = (self.qed, self.qp.as_ptr());
         // SAFETY: We own the QP by the type invariant, and this is its last use. In the reset
         // state qed only frees its record.
@@ -93,7 +100,7 @@ impl Drop for Object {
 }
 
 // SAFETY: qed's QP is not tied to a thread.
-unsafe impl Send for Object {}
+unsafe impl Send for QedQp {}
 
 // SAFETY: All methods take `self` or `&mut self`.
-unsafe impl Sync for Object {}
+unsafe impl Sync for QedQp {}

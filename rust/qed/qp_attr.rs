@@ -2,7 +2,6 @@
 
 //! The attributes of a QP, and how qed wants them.
 
-use crate::ll2::Encapsulation;
 use core::mem::ManuallyDrop;
 use kernel_ext::net::MacAddress;
 
@@ -26,6 +25,17 @@ pub struct RemoteAccess {
     pub read: bool,
     pub write: bool,
     pub atomic: bool,
+}
+
+/// How a packet is carried.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Encapsulation {
+    /// RoCE v1.
+    Ethernet,
+    /// RoCE v2 over IPv4.
+    Ipv4,
+    /// RoCE v2 over IPv6.
+    Ipv6,
 }
 
 /// The way to the other end. GIDs are in wire order, IPv4 addresses mapped into IPv6.
@@ -68,9 +78,19 @@ pub struct Settings {
     pub report_drained: bool,
 }
 
+/// What firmware knows of a QP that its owner does not.
+pub struct Progress {
+    /// The next sequence number to receive.
+    pub receive_psn: u32,
+    /// The next sequence number to send.
+    pub send_psn: u32,
+    /// Whether the send queue is still draining.
+    pub draining: bool,
+}
+
 impl Settings {
     /// `self`, overridden by what `changes` sets.
-    pub(super) fn with(&self, changes: &Self) -> Self {
+    pub(crate) fn merged(&self, changes: &Self) -> Self {
         Self {
             access: changes.access.or(self.access),
             partition_key: changes.partition_key.or(self.partition_key),
@@ -88,7 +108,7 @@ impl Settings {
         }
     }
 
-    pub(super) fn to_params(self, state: State) -> raw::qed_rdma_modify_qp_in_params {
+    pub(crate) fn to_params(self, state: State) -> raw::qed_rdma_modify_qp_in_params {
         let mut params = raw::qed_rdma_modify_qp_in_params {
             modify_flags: 1 << raw::QED_RDMA_MODIFY_QP_VALID_NEW_STATE_SHIFT,
             new_state: state as u32,
@@ -122,14 +142,14 @@ impl Settings {
             params.incoming_atomic_en = access.atomic;
         }
         if let Some(path) = self.path {
-            path.describe(&mut params);
+            path.fill_params(&mut params);
         }
         params
     }
 }
 
 impl Path {
-    fn describe(&self, params: &mut raw::qed_rdma_modify_qp_in_params) {
+    fn fill_params(&self, params: &mut raw::qed_rdma_modify_qp_in_params) {
         params.modify_flags |= (1 << raw::QED_ROCE_MODIFY_QP_VALID_ADDRESS_VECTOR_SHIFT)
             | (1 << raw::QED_ROCE_MODIFY_QP_VALID_ROCE_MODE_SHIFT);
         params.roce_mode = match self.encapsulation {

@@ -1,13 +1,15 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Lists of page addresses, which firmware calls PBLs.
+//! Page buffer lists (PBLs): the addresses of the pages of a ring or a memory region.
 
-use crate::PAGE_SIZE;
 use kernel::{
     device::{Bound, Device},
     dma::{attrs::DMA_ATTR_NO_WARN, Coherent, DmaAddress},
     prelude::*,
 };
+
+/// The size of a page of a ring, to firmware.
+pub const PAGE_SIZE: usize = raw::RDMA_RING_PAGE_SIZE as usize;
 
 const MIN_TABLE: usize = PAGE_SIZE / size_of::<u64>();
 const MAX_TABLE: usize = 0x10000 / size_of::<u64>();
@@ -122,18 +124,18 @@ impl PageList {
 
     /// The page count of a ring's list.
     pub(crate) fn ring_pages(&self) -> Result<u16> {
-        if self.has_two_levels() {
+        if self.is_two_level() {
             return Err(EINVAL);
         }
         Ok(self.pages.try_into()?)
     }
 
-    pub(crate) fn has_two_levels(&self) -> bool {
+    pub(crate) fn is_two_level(&self) -> bool {
         !self.leaves.is_empty()
     }
 
     /// The binary logarithm of a table's size in bytes.
-    pub(crate) fn table_shift(&self) -> u8 {
+    pub(crate) fn pbl_page_size_log(&self) -> u8 {
         self.root.0.size().trailing_zeros() as u8
     }
 }

@@ -1,0 +1,67 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! qede can call `notify` during and after `remove`.
+//!
+//! So the `struct qedr_dev *` that it gets from `add` is no pointer, but a cookie that is never
+//! reused. It is looked up in a list of the adapters that still exist.
+
+use crate::event::Change;
+use core::ptr;
+use kernel::prelude::*;
+
+/// What a cookie stands for.
+pub(crate) trait Notify: Send {
+    fn notify(&self, change: Change);
+}
+
+struct Instances {
+    list: KVec<(usize, KBox<dyn Notify>)>,
+    last_cookie: usize,
+}
+
+kernel::sync::global_lock! {
+    // SAFETY: `init` is called before any adapter is added.
+    unsafe(uninit) static INSTANCES: Mutex<Instances> = Instances {
+        list: KVec::new(),
+        last_cookie: 0,
+    };
+}
+
+/// # Safety
+///
+/// It must be called once, before any other function of this module.
+pub(crate) unsafe fn init() {
+    // SAFETY: By the safety requirement.
+    unsafe { INSTANCES.init() };
+}
+
+/// Keeps `instance` until [`remove`], and returns its cookie, which is not null.
+pub(crate) fn insert(instance: KBox<dyn Notify>) -> Result<*mut raw::qedr_dev> {
+    let mut instances = INSTANCES.lock();
+    let cookie = instances.last_cookie.checked_add(1).ok_or(EOVERFLOW)?;
+    instances.last_cookie = cookie;
+    instances.list.push((cookie, instance), GFP_KERNEL)?;
+    Ok(ptr::without_provenance_mut(cookie))
+}
+
+/// Drops the instance of `cookie`, after any [`notify`] that is using it.
+pub(crate) fn remove(cookie: *mut raw::qedr_dev) {
+    let mut instances = INSTANCES.lock();
+    let index = instances.list.iter().position(|it| it.0 == cookie.addr());
+    let instance = index.map(|index| instances.list.remove(index));
+    if instances.list.is_empty() {
+        // A static is never dropped, so its buffer would outlive the module.
+        instances.list = KVec::new();
+    }
+    // The instance waits for its users, which must not hold up the other adapters.
+    drop(instances);
+    drop(instance);
+}
+
+/// Passes `change` to the instance of `cookie`, if that still exists.
+pub(crate) fn notify(cookie: *mut raw::qedr_dev, change: Change) {
+    let instances = INSTANCES.lock();
+    if let Some((_, instance)) = instances.list.iter().find(|it| it.0 == cookie.addr()) {
+        instance.notify(change);
+    }
+}
