@@ -31,8 +31,8 @@ struct ib_device *qedr_rs_ib_device_from_dev(struct device *dev);
 enum ib_mtu qedr_rs_iboe_get_mtu(int mtu);
 struct ib_ucontext *qedr_rs_udata_context(struct ib_udata *udata);
 struct ib_udata *qedr_rs_bundle_udata(struct uverbs_attr_bundle *bundle);
-int qedr_rs_mmap_io_wc(struct ib_ucontext *context, struct vm_area_struct *vma,
-		       phys_addr_t address, struct rdma_user_mmap_entry *entry);
+int qedr_rs_mmap_io(struct ib_ucontext *context, struct vm_area_struct *vma, phys_addr_t address,
+		    struct rdma_user_mmap_entry *entry, bool write_combining);
 enum rdma_network_type qedr_rs_gid_network_type(const struct ib_gid_attr *attr);
 struct nlattr *qedr_rs_nla_nest_start(struct sk_buff *skb, int type);
 void qedr_rs_nla_nest_end(struct sk_buff *skb, struct nlattr *start);

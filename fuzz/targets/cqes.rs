@@ -12,8 +12,8 @@ mod common;
 #[path = "cqes/model.rs"]
 mod model;
 
-use common::{Books, Cq, Qp, Surroundings};
-use hsi::{Completion, Direction, Fault, Key, Owners, SEND_SIGNALED};
+use common::{Cq, Qp};
+use hsi::SEND_SIGNALED;
 use libfuzzer_sys::{
     arbitrary::{Result, Unstructured},
     fuzz_target,
@@ -22,29 +22,6 @@ use model::{Model, XRC_SRQ};
 
 const QPS: usize = 3;
 const DEPTH: u32 = 16;
-
-/// Adds an XRC SRQ to the surroundings.
-struct WithXrc<'a>(&'a Surroundings, &'a Books);
-
-impl Owners for WithXrc<'_> {
-    type Owner = Books;
-
-    fn find(&self, key: Key) -> Option<&Books> {
-        self.0.find(key)
-    }
-
-    fn find_xrc(&self, srq: u16) -> Option<&Books> {
-        (srq == XRC_SRQ).then_some(self.1)
-    }
-
-    fn ring(&self, doorbell: u64) {
-        self.0.ring(doorbell);
-    }
-
-    fn fault(&self, fault: Fault, entry: [u64; 4]) {
-        self.0.fault(fault, entry);
-    }
-}
 
 struct Scene {
     cq: Cq,
@@ -64,7 +41,8 @@ impl Scene {
         let mut cq = Cq::new(shape.unwrap());
         let (qps, mut model) = ([(); QPS].map(|()| cq.qp(DEPTH)), Model::default());
         model.qps.resize_with(QPS, Default::default);
-        (0..QPS).for_each(|index| model.replace(index, qps[index].handle));
+        (0..QPS).for_each(|index| model.replace(index, qps[index].keys()));
+        cq.queue.host.xrc = Some((XRC_SRQ, qps[0].xrc_key));
         Self {
             cq,
             qps,
@@ -76,16 +54,16 @@ impl Scene {
 
     fn post(&mut self, index: usize, kind: u8) {
         self.last_id += 1;
-        let (id, qp, books) = (
+        let (id, qp, expected) = (
             self.last_id,
             &mut self.qps[index],
             &mut self.model.qps[index],
         );
         match kind {
-            0 if qp.post(id, SEND_SIGNALED).is_ok() => books.send.waiting.push_back((id, true)),
-            1 if qp.post(id, 0).is_ok() => books.send.waiting.push_back((id, false)),
-            2 if qp.post_receive(id).is_ok() => books.receive.waiting.push_back((id, true)),
-            3 if qp.post_shared(id).is_ok() => books.shared += 1,
+            0 if qp.post(id, SEND_SIGNALED).is_ok() => expected.send.waiting.push_back((id, true)),
+            1 if qp.post(id, 0).is_ok() => expected.send.waiting.push_back((id, false)),
+            2 if qp.post_receive(id).is_ok() => expected.receive.waiting.push_back((id, true)),
+            3 if qp.post_shared(id).is_ok() => expected.shared += 1,
             _ => {}
         }
     }
@@ -117,68 +95,37 @@ impl Scene {
 
     /// `way` picks one of the sequences of calls that the driver and the provider make.
     fn poll(&mut self, way: u8, budget: usize) {
-        let (owners, queue) = (
-            WithXrc(&self.cq.around, &self.qps[0].books),
-            &mut self.cq.queue,
-        );
-        let mut polled = Vec::new();
-        let mut take = |books: &Books, completion: Completion| {
-            let owner = self
-                .qps
-                .iter()
-                .position(|qp| std::ptr::eq(&*qp.books, books));
-            polled.push((owner.unwrap(), completion));
+        let cq = &mut self.cq;
+        let polled: Vec<_> = match way {
+            0 => cq.poll(budget),
+            1 => (0..budget).map_while(|_| cq.poll(1).pop()).collect(),
+            _ => (0..budget)
+                .map_while(|_| cq.poll_unreported(1).pop())
+                .collect(),
         };
-        if way == 0 {
-            let mut seen = 0;
-            let count = queue.poll(&owners, budget, |ordinal, books, completion| {
-                assert_eq!(ordinal, seen);
-                seen += 1;
-                take(books, completion);
-            });
-            assert_eq!(count, seen);
-        } else {
-            for _ in 0..budget {
-                let quick = match way {
-                    1 => queue.poll_sent(&owners, &mut take).is_some(),
-                    _ => {
-                        queue.next_sent(&owners, &mut take)
-                            || queue.next_received(&owners, &mut take)
-                    }
-                };
-                if !quick && !queue.next(&owners, &mut take) {
-                    break;
-                }
-            }
-            queue.report(&owners);
-        }
+        cq.queue.report();
         let expected: Vec<_> = std::iter::from_fn(|| self.model.next())
             .take(budget)
             .collect();
         assert_eq!(polled, expected);
-        assert_eq!(self.cq.around.faults.borrow().len(), self.model.faults);
+        assert_eq!(self.cq.faults().len(), self.model.faults);
     }
 
     fn replace(&mut self, index: usize) {
-        let (owners, key) = (
-            WithXrc(&self.cq.around, &self.qps[0].books),
-            self.qps[index].handle.send,
-        );
-        for direction in [Direction::Send, Direction::Receive] {
-            self.cq
-                .queue
-                .scrub(&owners, &self.qps[index].books, direction, drop);
-        }
-        self.cq.around.table.remove(key).unwrap();
+        let keys = self.qps[index].keys();
+        keys.into_iter().for_each(|key| _ = self.cq.scrub(key));
+        keys.into_iter()
+            .for_each(|key| _ = self.cq.queues.table.remove(key).unwrap());
         (self.qps[index], self.counts[index]) = (self.cq.qp(DEPTH), [0; 2]);
-        self.model.replace(index, self.qps[index].handle);
+        self.model.replace(index, self.qps[index].keys());
+        self.cq.queue.host.xrc = Some((XRC_SRQ, self.qps[0].xrc_key));
     }
 
     fn step(&mut self, input: &mut Unstructured<'_>) -> Result<()> {
         let (index, kind) = (input.choose_index(QPS)?, input.int_in_range(0..=3)?);
         match input.int_in_range(0..=7)? {
             0 | 1 => self.post(index, kind),
-            // Runs of good entries take the short ways, and go round the ring.
+            // Runs of good entries go round the ring.
             2 => {
                 for _ in 0..input.int_in_range(1..=DEPTH)? {
                     self.post(index, [0, 2, 3, 3][usize::from(kind)]);
@@ -211,11 +158,11 @@ fn run(mut input: Unstructured<'_>) -> Result<()> {
     }
     scene.poll(0, usize::MAX);
     assert_eq!(scene.cq.room(), room);
-    for (qp, books) in scene.qps.iter().zip(&scene.model.qps) {
-        let outstanding = [&qp.books.send, &qp.books.receive].map(|it| it.outstanding() as usize);
+    for (qp, expected) in scene.qps.iter().zip(&scene.model.qps) {
+        let outstanding = [0, 1].map(|queue| qp.shadows[queue].outstanding() as usize);
         assert_eq!(
             outstanding,
-            [&books.send, &books.receive].map(|it| it.waiting.len())
+            [&expected.send, &expected.receive].map(|it| it.waiting.len())
         );
     }
     Ok(())

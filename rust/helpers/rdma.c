@@ -37,11 +37,14 @@ struct ib_udata *qedr_rs_bundle_udata(struct uverbs_attr_bundle *bundle)
 	return &bundle->driver_udata;
 }
 
-int qedr_rs_mmap_io_wc(struct ib_ucontext *context, struct vm_area_struct *vma,
-		       phys_addr_t address, struct rdma_user_mmap_entry *entry)
+int qedr_rs_mmap_io(struct ib_ucontext *context, struct vm_area_struct *vma, phys_addr_t address,
+		    struct rdma_user_mmap_entry *entry, bool write_combining)
 {
-	return rdma_user_mmap_io(context, vma, PHYS_PFN(address), entry->npages * PAGE_SIZE,
-				 pgprot_writecombine(vma->vm_page_prot), entry);
+	pgprot_t prot = write_combining ? pgprot_writecombine(vma->vm_page_prot) :
+					  pgprot_noncached(vma->vm_page_prot);
+
+	return rdma_user_mmap_io(context, vma, PHYS_PFN(address), entry->npages * PAGE_SIZE, prot,
+				 entry);
 }
 
 enum rdma_network_type qedr_rs_gid_network_type(const struct ib_gid_attr *attr)

@@ -6,6 +6,9 @@
 //! ABI of 2016 has the same version and shorter messages, which are prefixes of these: pad a short
 //! request with zeros, and cut a response to the caller's length.
 
+/// `RDMA_DRIVER_QEDR`, by which libibverbs picks a provider for the device.
+pub const DRIVER_ID: u32 = 12;
+
 /// The version that the driver announces.
 pub const VERSION: u32 = 8;
 

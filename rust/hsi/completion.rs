@@ -2,12 +2,12 @@
 
 //! A completion, in the numbers of the verbs interface. The kernel and libibverbs agree on them.
 
-/// In [`Completion::flags`]: [`Completion::data`] is an immediate.
-pub const WC_WITH_IMMEDIATE: u32 = 1 << 1;
+/// In [`Completion::wc_flags`]: [`Completion::imm_data`] is an immediate.
+pub const WC_WITH_IMM: u32 = 1 << 1;
 
-/// In [`Completion::flags`]: [`Completion::data`] is a key that the sender invalidated. This is
+/// In [`Completion::wc_flags`]: [`Completion::imm_data`] is a key that the sender invalidated. This is
 /// libibverbs' value; the kernel's `IB_WC_WITH_INVALIDATE` is another.
-pub const WC_WITH_INVALIDATE: u32 = 1 << 3;
+pub const WC_WITH_INV: u32 = 1 << 3;
 
 /// How a request ended. The discriminant is that of `enum ib_wc_status`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -59,68 +59,60 @@ impl Opcode {
     /// An atomic fetch and add.
     pub const FETCH_ADD: Self = Self(4);
     /// The bind of a memory window.
-    pub const BIND: Self = Self(5);
+    pub const BIND_MW: Self = Self(5);
     /// A local invalidation.
-    pub const INVALIDATE: Self = Self(6);
+    pub const LOCAL_INV: Self = Self(6);
     /// A fast registration, which only the kernel posts.
-    pub const REGISTER: Self = Self(10);
+    pub const REG_MR: Self = Self(10);
     /// A receive.
-    pub const RECEIVE: Self = Self(128);
+    pub const RECV: Self = Self(128);
     /// A receive that an RDMA write with immediate consumed.
-    pub const RECEIVE_WRITE: Self = Self(129);
+    pub const RECV_RDMA_WITH_IMM: Self = Self(129);
 
     /// The number for `wc.opcode`.
-    #[inline(always)]
+    #[inline]
     pub const fn number(self) -> u32 {
         self.0
     }
 }
 
-/// What a poll reports of one request.
+/// What a poll reports of one request, besides its `wr_id` and its QP.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Completion {
-    /// The request's `wr_id`.
-    pub id: u64,
     /// How it ended.
     pub status: Status,
     /// Its kind.
     pub opcode: Opcode,
-    /// Firmware's own status, for `vendor_err`. Zero on success.
-    pub syndrome: u32,
+    /// Firmware's own status. Zero on success.
+    pub vendor_err: u32,
     /// The bytes that were transferred.
-    pub length: u32,
-    /// [`WC_WITH_IMMEDIATE`], [`WC_WITH_INVALIDATE`] or zero.
-    pub flags: u32,
+    pub byte_len: u32,
+    /// [`WC_WITH_IMM`], [`WC_WITH_INV`] or zero.
+    pub wc_flags: u32,
     /// The union in a `wc`: an immediate in network byte order, or a key in the host's.
-    pub data: u32,
-    /// For a receive of an XRC SRQ, the number of the target QP as the driver told it to firmware.
-    pub xrc_qp: Option<u32>,
+    pub imm_data: u32,
 }
 
 impl Completion {
     /// A success that carries nothing else.
-    #[inline(always)]
-    pub(crate) fn new(id: u64, opcode: Opcode, length: u32) -> Self {
-        let status = Status::Success;
+    #[inline]
+    pub(crate) fn new(opcode: Opcode, byte_len: u32) -> Self {
         Self {
-            id,
-            status,
+            status: Status::Success,
             opcode,
-            syndrome: 0,
-            length,
-            flags: 0,
-            data: 0,
-            xrc_qp: None,
+            vendor_err: 0,
+            byte_len,
+            wc_flags: 0,
+            imm_data: 0,
         }
     }
 
-    #[inline(always)]
-    pub(crate) fn failed(self, status: Status, syndrome: u8) -> Self {
+    #[inline]
+    pub(crate) fn failed(opcode: Opcode, status: Status, vendor_err: u8) -> Self {
         Self {
             status,
-            syndrome: syndrome.into(),
-            length: 0,
-            ..self
+            vendor_err: vendor_err.into(),
+            ..Self::new(opcode, 0)
         }
     }
 }

@@ -3,111 +3,76 @@
 //! The consumer of a completion queue: its place in the ring, its doorbell and arming.
 
 mod poll;
+mod queues;
 mod scan;
 mod scrub;
-mod simple;
-
-use core::ops::Deref;
 
 use crate::cqe::{Tail, Toggle, TAIL_WORD};
 use crate::doorbell::{Arm, CqDoorbell, Merge};
+use crate::{CqRing, CqShape, Cqe, Key};
 
-use crate::{CqRing, CqShape, Key, Ledger, SharedLedger, Slot};
-
+pub use poll::Completions;
+pub use queues::{Attached, Queues, WorkQueue};
 pub use scan::{ErrorScan, FailedQueue};
-pub use scrub::NewestEntry;
 
-/// One of the two work queues of a QP. An SRQ is on the receiving side.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Direction {
-    /// The send queue.
-    Send,
-    /// The receive queue, or the SRQ in its place.
-    Receive,
-}
-
-/// A QP or an XRC SRQ, as a completion queue sees it.
-pub trait Owner {
-    /// The storage of its ledgers.
-    type Slots: Deref<Target = [Slot]>;
-
-    /// The ledger of its send queue.
-    fn send(&self) -> Option<&Ledger<Self::Slots>>;
-
-    /// The ledger of its own receive queue.
-    fn receive(&self) -> Option<&Ledger<Self::Slots>>;
-
-    /// The ledger of the SRQ that it uses, or is.
-    fn shared(&self) -> Option<&SharedLedger>;
-
-    /// Where the CQ notes the newest entry of that queue, if it has one on that side.
-    fn newest_entry(&self, direction: Direction) -> Option<&NewestEntry>;
-}
-
-/// What a completion queue needs from its surroundings, under its lock.
-pub trait Owners {
-    /// What a lookup finds.
-    type Owner: Owner;
-
-    /// The QP with that key in this CQ's [`Table`](crate::Table).
-    fn find(&self, key: Key) -> Option<&Self::Owner>;
-
-    /// The XRC SRQ with that id. Kernel clients have none.
-    #[inline]
-    fn find_xrc(&self, _srq: u16) -> Option<&Self::Owner> {
-        None
-    }
-
+/// What a completion queue needs from its owner, under its lock.
+pub trait CqHost {
     /// Writes the CQ's doorbell register and its recovery record.
     fn ring(&self, doorbell: u64);
 
-    /// Hears of the error with which `owner` has failed, just before it is reported.
-    #[inline]
-    fn failed(&self, _owner: &Self::Owner) {}
+    /// Hears of a CQE that was dropped because it makes no sense.
+    fn fault(&self, fault: Fault, cqe: [u64; 4]);
 
-    /// Hears of an entry that was dropped because it makes no sense.
-    fn fault(&self, fault: Fault, entry: [u64; 4]);
+    /// The key of the XRC SRQ with that id, which is all that its CQEs have. Kernel clients have none.
+    #[inline]
+    fn xrc_srq(&self, _id: u16) -> Option<Key> {
+        None
+    }
 }
 
-/// What was wrong with an entry.
+/// What was wrong with a CQE.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Fault {
-    /// Its handle or SRQ id names nothing on this CQ, or a QP without that kind of queue.
+    /// Its handle or SRQ id names no queue of that kind on this CQ.
     UnknownQueue,
     /// It completes a request that is not outstanding.
     UnknownRequest,
 }
 
-/// The consumer of a completion queue. Every method needs the CQ's lock.
+/// The consumer of a CQ's ring. Every method needs the CQ's lock.
 #[derive(Debug)]
-pub struct CompletionQueue<R> {
+pub struct CompletionQueue<R, H> {
     ring: R,
-    /// The next entry to read.
+    /// The owner's part.
+    pub host: H,
+    /// The next CQE to read.
     index: u32,
-    /// The index at which something besides counting is due: the ring's end or a report.
+    /// The index at which something besides counting is due: the ring's end or a doorbell.
     stop: u32,
+    /// The index at the last doorbell, or `u32::MAX` if that was on an earlier lap.
+    reported: u32,
     /// The doorbell value for the start of this lap.
     lap: CqDoorbell,
-    /// The toggle of a valid entry on this lap.
+    /// The toggle of a valid CQE on this lap.
     toggle: Toggle,
     shape: CqShape,
-    /// The entries before this index are linked to their queues. Past the ring's end, it counts on
-    /// into the next lap.
+    /// The CQEs before this index are linked to their queues. Past the ring's end, it counts on into
+    /// the next lap.
     linked: u32,
     /// How many of those have been discarded.
     discarded: u32,
 }
 
-impl<R: CqRing> CompletionQueue<R> {
+impl<R: CqRing, H: CqHost> CompletionQueue<R, H> {
     /// An empty queue, on a ring of that shape.
-    #[inline]
-    pub fn new(ring: R, shape: CqShape, icid: u16, merge: Merge) -> Self {
-        let lap = CqDoorbell::new(icid, merge);
+    pub fn new(ring: R, shape: CqShape, icid: u16, merge: Merge, host: H) -> Self {
         let mut queue = Self {
             ring,
+            host,
             index: 0,
             stop: 0,
-            lap,
+            reported: 0,
+            lap: CqDoorbell::new(icid, merge),
             toggle: Toggle::FIRST,
             shape,
             linked: 0,
@@ -117,114 +82,101 @@ impl<R: CqRing> CompletionQueue<R> {
         queue
     }
 
-    #[inline]
     fn set_stop(&mut self) {
         let distance = self.shape.report_interval().unwrap_or(u32::MAX);
         self.stop = self
             .index
             .saturating_add(distance)
-            .min(self.ring.entries() as u32);
+            .min(self.shape.entries());
     }
 
-    /// The last word of the entry at `index`, if firmware has written it on the lap of `toggle`.
-    #[inline(always)]
-    fn valid(&self, index: usize, toggle: Toggle) -> Option<Tail> {
-        if index >= self.ring.entries() {
-            return None;
-        }
-        Some(Tail(self.ring.read(index, TAIL_WORD))).filter(|tail| tail.has_toggle(toggle))
+    /// The words of the CQE at `index`.
+    fn read(&self, index: u32) -> [u64; 4] {
+        let cqe = self.ring.get(index as usize);
+        core::array::from_fn(|word| cqe.map_or(0, |cqe| cqe.read(word)))
     }
 
-    /// A word of the current entry.
-    #[inline(always)]
-    fn word(&self, word: usize) -> u64 {
-        self.ring.read(self.index as usize, word)
-    }
-
+    /// Whether firmware has written the CQE at `index` on the lap of `toggle`.
     #[inline]
-    fn entry(&self, index: usize) -> [u64; 4] {
-        core::array::from_fn(|word| self.ring.read(index, word))
+    fn is_valid(&self, index: u32, toggle: Toggle) -> bool {
+        let cqe = self.ring.get(index as usize);
+        cqe.is_some_and(|cqe| Tail(cqe.read(TAIL_WORD)).has_toggle(toggle))
     }
 
-    /// Moves past the current entry.
-    #[inline(always)]
-    fn consume(&mut self, owners: &impl Owners) {
+    /// Moves past the current CQE, and returns whether that has ended a lap.
+    #[inline]
+    fn consume(&mut self) -> bool {
         self.index = self.index.wrapping_add(1);
-        if self.index >= self.stop {
-            self.pass_stop(owners);
-        }
+        self.index >= self.stop && self.pass_stop()
     }
 
     #[cold]
-    #[inline(never)]
-    fn pass_stop(&mut self, owners: &impl Owners) {
-        if self.index as usize == self.ring.entries() {
+    fn pass_stop(&mut self) -> bool {
+        let wraps = self.index == self.shape.entries();
+        if wraps {
             self.linked = self.linked.saturating_sub(self.index);
-            (self.lap, self.index, self.toggle) =
-                (self.lap.after(self.index), 0, self.toggle.inverted());
+            (self.lap, self.toggle) = (self.lap.after(self.index), self.toggle.inverted());
+            (self.index, self.reported) = (0, u32::MAX);
         }
         if self.shape.report_interval().is_some() {
-            self.report(owners);
+            self.report();
         }
         self.set_stop();
+        wraps
     }
 
     /// Its shape.
-    #[inline]
     pub fn shape(&self) -> CqShape {
         self.shape
     }
 
     /// Takes the shape that [`CqShape::resized`] has made of its own.
-    pub fn resize(&mut self, owners: &impl Owners, shape: CqShape) {
+    pub fn resize(&mut self, shape: CqShape) {
         self.shape = shape;
-        self.remove_discarded(owners);
-        self.pass_stop(owners);
+        self.remove_discarded();
+        self.set_stop();
     }
 
-    /// The doorbell value for the entries that have been consumed, and for the arming in force.
-    #[inline(always)]
-    pub fn doorbell(&self) -> u64 {
-        self.lap.after(self.index).0
+    #[inline]
+    fn ring_doorbell(&mut self) {
+        self.reported = self.index;
+        self.host.ring(self.lap.after(self.index).0);
     }
 
-    /// Rings the doorbell.
-    #[inline(always)]
-    pub fn report(&self, owners: &impl Owners) {
-        owners.ring(self.doorbell());
+    /// Gives firmware back the CQEs that have been consumed since the last doorbell, if there are any.
+    #[inline]
+    pub fn report(&mut self) {
+        if self.reported != self.index {
+            self.ring_doorbell();
+        }
     }
 
     /// Asks for an event.
     #[inline]
-    pub fn arm(&mut self, owners: &impl Owners, arm: Arm) {
+    pub fn arm(&mut self, arm: Arm) {
         self.lap = self.lap.armed(Some(arm));
-        self.report(owners);
+        self.ring_doorbell();
     }
 
-    /// Notes that the event has come. Until then every doorbell repeats the arming, so that the
-    /// recovery record has it.
+    /// Notes that the event has come, and returns whether one was asked for. Until then every doorbell
+    /// repeats the arming, so that the recovery record has it.
     #[inline]
-    pub fn notified(&mut self) {
+    pub fn disarm(&mut self) -> bool {
+        let before = self.lap.0;
         self.lap = self.lap.armed(None);
+        self.lap.0 != before
     }
 
-    /// Whether an event has been asked for and has not come yet.
+    /// Whether a CQE is waiting, for `IB_CQ_REPORT_MISSED_EVENTS`.
     #[inline]
-    pub fn is_armed(&self) -> bool {
-        self.lap.0 != self.lap.armed(None).0
+    pub fn has_cqe(&self) -> bool {
+        self.is_valid(self.index, self.toggle)
     }
 
-    /// Whether an entry is waiting, for `IB_CQ_REPORT_MISSED_EVENTS`.
-    #[inline(always)]
-    pub fn has_entry(&self) -> bool {
-        self.valid(self.index as usize, self.toggle).is_some()
-    }
-
-    /// The index of the next entry, and the value that the lowest bit of its
-    /// [`TOGGLE_BYTE`](crate::TOGGLE_BYTE) has once it is valid. With these a caller can see that
-    /// the queue is empty without taking its lock.
-    #[inline(always)]
-    pub fn watch(&self) -> (usize, bool) {
-        (self.index as usize, self.toggle == Toggle::FIRST)
+    /// The index of the next CQE, and the value that its [`TOGGLE_BIT`](crate::TOGGLE_BIT) has once it
+    /// is valid. With these a caller can see that the ring is empty without taking its lock.
+    #[inline]
+    pub fn next_cqe(&self) -> (usize, bool) {
+        (self.index as usize, self.toggle.is_set())
     }
 }

@@ -18,9 +18,9 @@ pub const CQ_OFFSET: u32 = 0x260;
 pub const PUSH_BYTES: usize = 0x140;
 
 /// Tells firmware that `posted` requests have been posted in all, modulo 2^16.
-#[inline(always)]
-pub(crate) const fn work(icid: u32, posted: u32) -> u32 {
-    icid | (posted << 16)
+#[inline]
+pub(crate) const fn work(icid: u16, posted: u32) -> u32 {
+    icid as u32 | (posted << 16)
 }
 
 /// The completions for which an armed CQ raises an event.
@@ -41,6 +41,11 @@ pub enum Merge {
     Max = 3,
 }
 
+/// The doorbell value of a CQ that is not armed and has consumed nothing.
+pub fn idle_cq(icid: u16, merge: Merge) -> u64 {
+    CqDoorbell::new(icid, merge).0
+}
+
 /// A CQ's doorbell value. Its upper half is the count of consumed entries.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct CqDoorbell(pub(crate) u64);
@@ -57,7 +62,7 @@ impl CqDoorbell {
     }
 
     /// The value once that many more entries are consumed.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn after(self, entries: u32) -> Self {
         Self(self.0.wrapping_add(u64::from(entries) << 32))
     }

@@ -6,43 +6,42 @@
 //! The crate owns no memory, takes no lock and touches no register. The caller lends it rings
 //! ([`WorkRing`], [`CqRing`]) and writes the doorbell values that it returns.
 //!
-//! A work queue has two halves, so that posting and polling need no common lock:
+//! # A request's way
 //!
-//! - The producer ([`SendQueue`], [`ReceiveQueue`], [`SharedQueue`]) sits under the queue's lock.
-//!   Requests are staged one by one, and `commit` hands them all to firmware with one doorbell.
-//! - The [`Ledger`] (or [`SharedLedger`]) remembers what is outstanding. It is shared: the
-//!   producer adds to it, and the [`CompletionQueue`] retires from it under the CQ's lock.
+//! 1. Under the queue's lock, [`SendQueue`], [`ReceiveQueue`] or [`SharedReceiveQueue`] writes its WQE.
+//! 2. The caller keeps the resulting [`WqeInfo`], with the `wr_id`, in the queue's *shadow ring*, and
+//!    rings one doorbell for the whole list.
+//! 3. Firmware writes a CQE with the QP's [`Handle`], which leads through the CQ's [`Queues`] to the
+//!    other end of that shadow ring, a [`WorkQueue`].
+//! 4. Under the CQ's lock, [`CompletionQueue::poll`] works out which requests the CQE covers, and has
+//!    the caller's [`Completions`] retire and report them.
 //!
-//! Firmware names a QP in each CQE by a [`Handle`], which leads through the CQ's [`Table`] to the
-//! QP's ledgers. Nothing that firmware writes is used as a pointer or an unchecked index.
+//! So posting and polling need no common lock. Nothing that firmware writes is used as a pointer or
+//! an unchecked index.
 //!
 //! ```
-//! use hsi::{Element, Ledger, Operation, Request, SendQueue, Sge, Shape, Slot, WorkRing};
-//! use std::cell::Cell;
+//! use hsi::{SendOptions, SendQueue, Sge, Shape, Transfer, WorkRing};
 //!
-//! struct Ring(Vec<Cell<Element>>);
+//! struct Ring(Vec<u8>);
 //!
 //! impl WorkRing for Ring {
-//!     fn elements(&self) -> usize {
+//!     fn bytes(&self) -> usize {
 //!         self.0.len()
 //!     }
-//!     fn read(&self, index: usize) -> Element {
-//!         self.0[index].get()
-//!     }
-//!     fn write(&self, index: usize, element: Element) {
-//!         self.0[index].set(element)
+//!     fn contiguous(&mut self, offset: usize) -> &mut [u8] {
+//!         self.0.get_mut(offset..).unwrap_or_default()
 //!     }
 //! }
 //!
 //! let shape = Shape::send(16, 1, 0).ok_or(hsi::PostError::Invalid)?;
-//! let ring = Ring(vec![Cell::default(); shape.ring_bytes(4096) / hsi::ELEMENT_BYTES]);
-//! let ledger = Ledger::new((0..shape.slots()).map(|_| Slot::new()).collect::<Vec<_>>());
-//! let mut queue = SendQueue::new(ring, shape, 7, false);
+//! let mut queue = SendQueue::new(Ring(vec![0; shape.ring_bytes(4096)]), 7, false);
+//! let mut shadow = Vec::new();
 //!
-//! let request = Request { id: 1, flags: hsi::SEND_SIGNALED, xrc_srq: 0 };
-//! let data = Sge { address: 0x1000, length: 64, key: 0x100 };
-//! queue.transfer(&ledger, request, Operation::send(), [data].into_iter())?;
-//! assert_eq!(queue.commit(&ledger), Some(0x0001_0007));
+//! let options = SendOptions { flags: hsi::SEND_SIGNALED, xrc_srq: 0 };
+//! let data = Sge { addr: 0x1000, length: 64, lkey: 0x100 };
+//! let wqe = queue.post(|| shadow.first().copied(), options, Transfer::send(), [data].into_iter())?;
+//! shadow.push(wqe);
+//! assert_eq!(queue.commit(1), 0x0001_0007);
 //! # Ok::<(), hsi::PostError>(())
 //! ```
 
@@ -56,11 +55,9 @@
 
 pub mod abi;
 mod completion;
-mod counted;
 mod cq;
 mod cqe;
 pub mod doorbell;
-mod ledger;
 pub mod limits;
 mod overrun;
 mod producer;
@@ -69,33 +66,23 @@ mod receive;
 mod ring;
 mod send;
 mod shape;
-mod shared;
 mod table;
 mod wqe;
 
-// The provider's model tests run on atomics that loom can reorder.
-#[cfg(not(loom))]
-use core::sync::atomic;
-#[cfg(loom)]
-use loom::sync::atomic;
-
-pub use completion::{Completion, Opcode, Status, WC_WITH_IMMEDIATE, WC_WITH_INVALIDATE};
-pub use counted::{CountedQueue, RingWriter};
+pub use completion::{Completion, Opcode, Status, WC_WITH_IMM, WC_WITH_INV};
 pub use cq::{
-    CompletionQueue, Direction, ErrorScan, FailedQueue, Fault, NewestEntry, Owner, Owners,
+    Attached, CompletionQueue, Completions, CqHost, ErrorScan, FailedQueue, Fault, Queues,
+    WorkQueue,
 };
-pub use cqe::TOGGLE_BYTE;
-pub use ledger::{Ledger, Slot};
-pub use overrun::{max_overrun_cqe, Reservations, DEFAULT_OVERRUN_CQE};
-pub use producer::PostError;
+pub use cqe::{QueueKind, TAIL_WORD, TOGGLE_BIT};
+pub use overrun::{max_overrun_cqe, Demand, Reservations, DEFAULT_OVERRUN_CQE};
+pub use producer::{PostError, WqeInfo};
 pub use push::{PushPolicy, PushWindow};
-pub use receive::ReceiveQueue;
-pub use ring::{CqRing, Element, WorkRing, CQE_BYTES, ELEMENT_BYTES};
-pub use send::{LaneRing, Place, SendQueue, Transfer, Transfers, LANE_ELEMENTS};
+pub use receive::{ReceiveQueue, SharedReceiveQueue};
+pub use ring::{CqRing, Cqe, WorkRing, CQE_BYTES, ELEMENT_BYTES};
+pub use send::{SendOptions, SendQueue};
 pub use shape::{CqShape, Shape};
-pub use shared::{SharedLedger, SharedQueue};
 pub use table::{Entry, Handle, Key, Table};
 pub use wqe::{
-    Access, Atomic, Binding, Operation, Registration, Remote, Request, Sge, SEND_FENCE,
-    SEND_SIGNALED, SEND_SOLICITED,
+    Command, KeyRange, Remote, Sge, Transfer, SEND_FENCE, SEND_SIGNALED, SEND_SOLICITED,
 };

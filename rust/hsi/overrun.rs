@@ -25,10 +25,27 @@ pub const fn max_overrun_cqe(page_bytes: usize) -> u32 {
     limits::max_cqe(page_bytes).saturating_sub(HEADROOM)
 }
 
-/// What a CQ has promised to its work queues.
-///
-/// Each send and receive queue reserves its depth. An SRQ does so once per CQ, however many of
-/// that CQ's QPs use it.
+/// How many CQEs a work queue can have in a CQ at once.
+#[derive(Clone, Copy, Debug)]
+pub struct Demand {
+    /// Its depth.
+    pub depth: u32,
+    /// For the SRQ of a QP, a number that no other SRQ has.
+    pub srq: Option<u64>,
+}
+
+impl Demand {
+    /// The entries that it needs beside `others`. An SRQ counts once, however many QPs bring it.
+    #[inline]
+    pub fn beside(self, mut others: impl Iterator<Item = Self>) -> u32 {
+        match self.srq.is_some() && others.any(|other| other.srq == self.srq) {
+            true => 0,
+            false => self.depth,
+        }
+    }
+}
+
+/// What a CQ has promised to its work queues, each by its [`Demand`].
 #[derive(Debug)]
 pub struct Reservations {
     free: u32,

@@ -1,212 +1,175 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 
-//! What send and receive queues have in common: finding room, and moving through the ring.
+//! Appending WQEs to a work ring.
+//!
+//! An encoder always gets one contiguous buffer that the largest WQE fits in, and so never tests for
+//! the ring's end. Mostly that buffer is the ring itself. Near an end, it is a bounce buffer.
 
-use core::ops::Deref;
-use core::sync::atomic::Ordering::Relaxed;
-
-use crate::ring::following;
-use crate::{doorbell, Element, Ledger, Shape, Slot, WorkRing};
+use crate::ring::{get, put};
+use crate::{WorkRing, ELEMENT_BYTES};
 
 /// Why a request was refused. The queue is as it was before that request.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum PostError {
     /// The queue has no room until completions are polled: `ENOMEM`.
     Full,
-    /// The request is beyond the adapter's limits: `EINVAL`.
+    /// The request is beyond the adapter's [`limits`](crate::limits): `EINVAL`.
     Invalid,
 }
 
-/// A place in a ring, from which elements are written one after another.
-pub(crate) struct Cursor<'a, R> {
-    pub(crate) ring: &'a R,
-    pub(crate) index: usize,
+/// What the caller keeps of a posted WQE, beside its `wr_id`, until the request is retired.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct WqeInfo {
+    /// Its offset in the ring.
+    pub(crate) start: u32,
+    /// For a send, the WQE's control field.
+    pub(crate) control: u32,
+    /// For a send, its completion's `byte_len`.
+    pub(crate) length: u32,
+    /// For a send, a number that changes after each signaled one. So a poll need not look at each of a
+    /// run of unsignaled requests.
+    pub(crate) signaled_before: u32,
 }
 
-impl<R: WorkRing> Cursor<'_, R> {
-    #[inline(always)]
-    pub(crate) fn write(&mut self, element: Element) {
-        self.ring.write(self.index, element);
-        self.index = following(self.index, self.ring.elements());
-    }
-
-    #[inline(always)]
-    pub(crate) fn read(&mut self) -> Element {
-        let element = self.ring.read(self.index);
-        self.index = following(self.index, self.ring.elements());
-        element
-    }
-}
-
-/// While every outstanding request is within the shape's stride, counting them is enough to know
-/// that the ring has room. Only a larger one makes the producer look at the ring's indices.
+/// The writing end of a ring whose WQEs have up to `MAX` bytes.
 #[derive(Debug)]
-pub(crate) struct Producer<R> {
-    pub(crate) ring: R,
-    shape: Shape,
-    /// The ring index of the next request.
-    pub(crate) head: u32,
-    // Between the two counters, it keeps the compiler from adding to both as a vector, which is longer.
-    icid: u32,
-    /// The serial number of the next request. It is ahead of the ledger until a commit.
-    pub(crate) staged: u32,
-    /// Requests within the stride are known to fit up to this serial number.
-    limit: u32,
-    /// How many requests may be outstanding, or zero while counting is not enough.
-    window: u32,
-    /// The serial number after the last request that was above the stride.
-    oversize_until: u32,
+pub(crate) struct Producer<R, const MAX: usize> {
+    ring: R,
+    /// The offset of the next WQE. It may be the ring's end, which stands for its start.
+    pub(crate) head: usize,
+    /// The ring is known to be free from `head` up to here.
+    free_until: usize,
+    bounce: [u8; MAX],
 }
 
-impl<R: WorkRing> Producer<R> {
-    #[inline]
-    pub(crate) fn new(ring: R, shape: Shape, icid: u16) -> Self {
+impl<R: WorkRing, const MAX: usize> Producer<R, MAX> {
+    pub(crate) fn new(ring: R) -> Self {
         Self {
             ring,
-            shape,
-            icid: icid.into(),
             head: 0,
-            staged: 0,
-            limit: 0,
-            window: 0,
-            oversize_until: 0,
+            free_until: 0,
+            bounce: [0; MAX],
         }
     }
 
-    /// How many requests within the stride are known to fit. That is none before the first
-    /// [`claim`](Self::claim) after a reset.
+    /// Has `encode` write a WQE of `size` bytes, and no more. Gives its offset, and what `encode` did.
+    ///
+    /// `oldest` gives the oldest WQE that is still in use. It is asked only when room runs short.
     #[inline(always)]
-    pub(crate) fn credit<S: Deref<Target = [Slot]>>(&mut self, ledger: &Ledger<S>) -> Option<u32> {
-        if self.staged == self.limit {
-            let retired = ledger.retired();
-            if self.staged.wrapping_sub(retired) >= self.window {
-                return None;
-            }
-            self.limit = retired.wrapping_add(self.window);
-        }
-        Some(self.limit.wrapping_sub(self.staged))
-    }
-
-    /// Checks that a request of `elements` fits, and returns its slot.
-    #[inline(always)]
-    pub(crate) fn claim<'a, S: Deref<Target = [Slot]>>(
+    pub(crate) fn append<T>(
         &mut self,
-        ledger: &'a Ledger<S>,
-        elements: u32,
-    ) -> Result<&'a Slot, PostError> {
-        if elements > self.shape.stride || self.credit(ledger).is_none() {
-            self.measure(ledger, elements).ok_or(PostError::Full)?;
+        size: usize,
+        oldest: impl FnOnce() -> Option<WqeInfo>,
+        encode: impl FnOnce(&mut [u8; MAX]) -> Result<T, PostError>,
+    ) -> Result<(u32, T), PostError> {
+        if self.head.wrapping_add(size) > self.free_until {
+            self.find_room(size, oldest().map(|wqe| wqe.start))?;
         }
-        ledger.slot(self.staged).ok_or(PostError::Full)
+        let start = self.head;
+        let encoded = encode(self.ring.chunk(start).unwrap_or(&mut self.bounce))?;
+        self.head = self.head.wrapping_add(size);
+        if self.ring.chunk::<MAX>(start).is_none() {
+            self.copy_in(start, size);
+        }
+        Ok((start as u32, encoded))
     }
 
-    /// Checks by the ring's indices that a request of `elements` fits.
+    #[cold]
     #[inline(never)]
-    fn measure<S: Deref<Target = [Slot]>>(
-        &mut self,
-        ledger: &Ledger<S>,
-        elements: u32,
-    ) -> Option<()> {
-        let retired = ledger.retired();
-        let outstanding = self.staged.wrapping_sub(retired);
-        let (depth, length) = (
-            self.shape.depth.min(ledger.capacity()),
-            self.ring.elements() as u32,
-        );
-        let free = if outstanding == 0 {
-            length
-        } else {
-            let tail = ledger.slot(retired)?.start.load(Relaxed);
-            let lap = if tail < self.head { length } else { 0 };
-            tail.wrapping_add(lap).wrapping_sub(self.head)
+    fn find_room(&mut self, size: usize, tail: Option<u32>) -> Result<(), PostError> {
+        let end = self.ring.bytes();
+        if self.head >= end {
+            self.head = 0;
+        }
+        // The free bytes are those up to `until`, and `more` at the ring's start.
+        let (until, more) = match tail.map(|tail| tail as usize) {
+            None => (end, self.head),
+            Some(tail) if tail < self.head => (end, tail),
+            Some(tail) => (tail, 0),
         };
-        if outstanding >= depth || free < elements {
-            return None;
+        self.free_until = until;
+        let free = until.wrapping_sub(self.head).wrapping_add(more);
+        (size <= free).then_some(()).ok_or(PostError::Full)
+    }
+
+    /// Copies the WQE in the bounce buffer to `start`, and wraps the head if it has passed the end.
+    #[cold]
+    #[inline(never)]
+    fn copy_in(&mut self, start: usize, size: usize) {
+        let wqe = self.bounce.get(..size).unwrap_or_default();
+        for (offset, element) in
+            offsets(start, self.ring.bytes()).zip(wqe.chunks_exact(ELEMENT_BYTES))
+        {
+            put(
+                self.ring.contiguous(offset),
+                0,
+                get::<ELEMENT_BYTES>(element, 0),
+            );
         }
-        self.limit = self.staged.wrapping_add(1);
-        if elements > self.shape.stride {
-            (self.window, self.oversize_until) = (0, self.limit);
-        } else if self.staged.wrapping_sub(self.oversize_until) >= outstanding {
-            self.window = depth.min(length.checked_div(self.shape.stride)?);
-        }
-        Some(())
-    }
-
-    #[inline(always)]
-    pub(crate) fn stride(&self) -> u32 {
-        self.shape.stride
-    }
-
-    /// All that says where the next requests go, and how many are known to fit.
-    #[inline(always)]
-    pub(crate) fn position(&self) -> (u32, u32, u32) {
-        (self.head, self.staged, self.limit)
-    }
-
-    #[inline(always)]
-    pub(crate) fn cursor(&self, index: u32) -> Cursor<'_, R> {
-        Cursor {
-            ring: &self.ring,
-            index: index as usize,
+        if let Some(head) = self.head.checked_sub(self.ring.bytes()) {
+            self.rewind(head);
         }
     }
 
-    /// Whether `count` elements from `start`, and the index after them, are before the ring's end.
-    #[inline(always)]
-    pub(crate) fn is_straight(&self, start: u32, count: usize) -> bool {
-        (start as usize).wrapping_add(count) < self.ring.elements()
-    }
-
-    /// Writes elements from `start`, and returns the index after them.
-    #[inline(always)]
-    pub(crate) fn write<const N: usize>(&self, start: u32, elements: [Element; N]) -> u32 {
-        if self.is_straight(start, N) {
-            self.ring.write_all(start as usize, elements);
-            return start.wrapping_add(N as u32);
-        }
-        let mut cursor = self.cursor(start);
-        for element in elements {
-            cursor.write(element);
-        }
-        cursor.index as u32
-    }
-
-    /// Counts the request that is written from the head up to `end`.
-    #[inline(always)]
-    pub(crate) fn stage(&mut self, slot: &Slot, id: u64, end: u32) {
-        let (start, serial) = (self.head, self.staged);
-        (self.head, self.staged) = (end, serial.wrapping_add(1));
-        slot.id.store(id, Relaxed);
-        slot.start.store(start, Relaxed);
-    }
-
-    #[inline(always)]
-    pub(crate) fn doorbell(&self, posted: u32) -> u32 {
-        doorbell::work(self.icid, posted)
-    }
-
-    #[inline(always)]
-    pub(crate) fn commit<S: Deref<Target = [Slot]>>(&self, ledger: &Ledger<S>) -> Option<u32> {
-        let staged = self.staged;
-        if staged == ledger.posted() {
-            return None;
-        }
-        ledger.set_posted(staged);
-        Some(self.doorbell(staged))
-    }
-
-    /// Goes back to where the request with that serial number starts. It also withdraws all credit,
-    /// so that requests which were only staged do not open the short ways of a reset queue.
+    /// The WQE at `start`, followed by bytes that mean nothing. `size` finds its size in its first
+    /// element.
     #[inline]
-    pub(crate) fn rewind(&mut self, serial: u32, head: u32) {
-        (self.head, self.staged, self.limit) = (head, serial, serial);
-        (self.window, self.oversize_until) = (0, serial);
+    pub(crate) fn read(&mut self, start: usize, size: impl FnOnce(&[u8]) -> usize) -> &[u8; MAX] {
+        if self.ring.chunk::<MAX>(start).is_none() {
+            let size = size(self.element(start));
+            self.copy_out(start, size);
+            return &self.bounce;
+        }
+        self.ring.chunk(start).unwrap_or(&mut self.bounce)
     }
 
-    #[inline]
-    pub(crate) fn reset<S: Deref<Target = [Slot]>>(&mut self, ledger: &Ledger<S>) {
-        self.rewind(0, 0);
-        ledger.set_posted(0);
-        ledger.set_retired(0);
+    #[cold]
+    fn copy_out(&mut self, start: usize, size: usize) {
+        let wqe = self.bounce.get_mut(..size).unwrap_or_default();
+        for (offset, element) in
+            offsets(start, self.ring.bytes()).zip(wqe.chunks_exact_mut(ELEMENT_BYTES))
+        {
+            put(
+                element,
+                0,
+                get::<ELEMENT_BYTES>(self.ring.contiguous(offset), 0),
+            );
+        }
     }
+
+    /// The bytes of the ring from the element at `offset` on.
+    pub(crate) fn element(&mut self, offset: usize) -> &mut [u8] {
+        let offset = if offset < self.ring.bytes() {
+            offset
+        } else {
+            0
+        };
+        self.ring.contiguous(offset)
+    }
+
+    /// The offset of the WQE of `size` bytes that ends at the head.
+    pub(crate) fn last(&self, size: usize) -> usize {
+        let lap = if self.head < size {
+            self.ring.bytes()
+        } else {
+            0
+        };
+        self.head.wrapping_add(lap).wrapping_sub(size)
+    }
+
+    /// Goes on from `head`.
+    pub(crate) fn rewind(&mut self, head: usize) {
+        (self.head, self.free_until) = (head, 0);
+    }
+}
+
+/// The offsets of the elements from `start` on, round a ring of `bytes`.
+#[inline]
+fn offsets(start: usize, bytes: usize) -> impl Iterator<Item = usize> {
+    let mut next = start;
+    core::iter::repeat_with(move || {
+        let offset = if next < bytes { next } else { 0 };
+        next = offset.wrapping_add(ELEMENT_BYTES);
+        offset
+    })
 }

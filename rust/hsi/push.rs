@@ -6,13 +6,13 @@
 //! transport header, and so needs inline data. The WQE is in the ring either way, because the
 //! adapter may ignore a push, and it does unless the queue is idle.
 
-use core::ops::Deref;
-use core::sync::atomic::Ordering::Relaxed;
+use core::ops::Range;
 
-use crate::producer::Cursor;
-use crate::ring::{high, pair};
-use crate::wqe::{self, kind, Control};
-use crate::{Ledger, SendQueue, Slot, WorkRing};
+use crate::limits::MAX_SGES;
+use crate::ring::{get, high, pair};
+use crate::send::control_of;
+use crate::wqe::{offset, req_type, Control, HEADER_ELEMENTS};
+use crate::{doorbell, SendQueue, WorkRing, ELEMENT_BYTES};
 
 // `struct db_rdma_dpm_params`. The lowest bits count the words of the burst.
 const ENHANCED: u32 = 1 << 6;
@@ -21,6 +21,9 @@ const BYTES_SHIFT: u32 = 16;
 const ACK_REQUEST: u32 = 1 << 28;
 const SOLICITED: u32 = 1 << 29;
 const COMPLETION: u32 = 1 << 30;
+
+/// The elements of the largest WQE that is not inline.
+const MAX_ELEMENTS: usize = (HEADER_ELEMENTS + MAX_SGES) as usize;
 
 /// The start of a context's doorbell window, which is mapped write-combining.
 pub trait PushWindow {
@@ -45,7 +48,7 @@ pub struct PushPolicy {
     /// Inline messages shorter than this get an enhanced push. Zero turns it off, as it must be
     /// for a QP that is connected to its own address and for an XRC QP.
     pub enhanced_below: u32,
-    /// The words after which a burst is flushed. With zero, only at its end.
+    /// The words after which a burst is flushed, an even number. With zero, only at its end.
     pub words_per_flush: u32,
     /// Whether firmware wants the acknowledge request on every enhanced push. The older kind takes
     /// that bit for the completion flag.
@@ -61,9 +64,9 @@ struct Burst<'a, W> {
 }
 
 impl<'a, W: PushWindow> Burst<'a, W> {
-    #[inline(always)]
+    #[inline]
     fn new(window: &'a W, policy: &PushPolicy, header: u64) -> Self {
-        let words_per_flush = policy.words_per_flush as usize;
+        let words_per_flush = policy.words_per_flush as usize & !1;
         window.write(0, header);
         Self {
             window,
@@ -73,179 +76,143 @@ impl<'a, W: PushWindow> Burst<'a, W> {
         }
     }
 
-    #[inline(always)]
-    fn write(&mut self, value: u64) {
+    /// Writes a word, after a flush if one is due. None ever is before an odd word.
+    #[inline]
+    fn write_checked(&mut self, value: u64) {
         if self.word == self.flush_at {
             self.window.flush();
             self.flush_at = self.flush_at.wrapping_add(self.words_per_flush);
         }
+        self.write(value);
+    }
+
+    #[inline]
+    fn write(&mut self, value: u64) {
         self.window.write(self.word, value);
         self.word = self.word.wrapping_add(1);
     }
 }
 
 impl<R: WorkRing> SendQueue<R> {
-    /// As [`commit`](Self::commit), and tells the adapter too: by a push of the first request if
-    /// the queue was idle, and by one doorbell for whatever that leaves.
+    /// As [`commit`](Self::commit), for a list that has made the count of posted requests go over
+    /// `posted`. It tells the adapter too: by a push of the first request if the queue was `idle`, and
+    /// by one doorbell for whatever that leaves.
     #[inline(always)]
-    pub fn commit_and_push<S: Deref<Target = [Slot]>>(
+    pub fn commit_and_push(
         &mut self,
-        ledger: &Ledger<S>,
+        posted: Range<u32>,
+        idle: bool,
         policy: &PushPolicy,
         window: &impl PushWindow,
     ) {
-        let (first, staged) = (ledger.posted(), self.producer.staged);
-        if first == staged {
-            return;
-        }
-        let idle = first == ledger.retired();
-        ledger.set_posted(staged);
-        let doorbell = self.producer.doorbell(staged);
+        let (start, _) = self.committed;
+        let all = self.commit(posted.end);
         window.flush();
-        window.record(doorbell);
-        if let Some(slot) = ledger.slot(first).filter(|_| idle) {
-            let pushed = self.producer.doorbell(first.wrapping_add(1));
-            if self.push(slot, pushed, policy, window) {
+        window.record(all);
+        if idle {
+            let first = doorbell::work(self.icid, posted.start.wrapping_add(1));
+            let size = |wqe: &[u8]| control_of(wqe).elements().wrapping_mul(ELEMENT_BYTES);
+            if push(self.producer.read(start, size), first, policy, window) {
                 window.flush();
-                if pushed == doorbell {
+                if first == all {
                     return;
                 }
             }
         }
-        window.ring(doorbell);
+        window.ring(all);
         window.flush();
     }
-
-    /// Pushes the request in `slot`, if the policy allows it.
-    #[inline(always)]
-    fn push(
-        &self,
-        slot: &Slot,
-        doorbell: u32,
-        policy: &PushPolicy,
-        window: &impl PushWindow,
-    ) -> bool {
-        let (start, length) = (slot.start.load(Relaxed), slot.length.load(Relaxed));
-        let control = slot.control.load(Relaxed);
-        if control & Control::flags(wqe::INLINE) != 0 {
-            return length < policy.enhanced_below
-                && enhanced(self.producer.cursor(start), doorbell, policy, window);
-        }
-        // Requests that never leave the host are those from this kind, a power of two, up.
-        let local = Control {
-            kind: !(kind::INVALIDATE - 1),
-            ..Control::default()
-        }
-        .encode();
-        if length >= policy.legacy_below || control & local != 0 {
-            return false;
-        }
-        // A WQE of one buffer fits in the usual transaction, and needs no loop.
-        let elements = (control >> 16) as u8;
-        if elements != 3 || !self.producer.is_straight(start, 3) || policy.words_per_flush < 7 {
-            legacy(
-                self.producer.cursor(start),
-                elements,
-                doorbell,
-                policy,
-                window,
-            );
-            return true;
-        }
-        let read = |offset: usize| {
-            self.producer
-                .ring
-                .read((start as usize).wrapping_add(offset))
-        };
-        let wqe = [read(0), read(1), read(2)];
-        window.write(0, pair(doorbell, 7));
-        for (word, value) in (1..).zip(wqe.as_flattened()) {
-            window.write(word, value.swap_bytes());
-        }
-        true
-    }
 }
 
-/// Pushes the WQE at `cursor`.
-#[inline(never)]
-fn legacy<R: WorkRing>(
-    mut cursor: Cursor<'_, R>,
-    elements: u8,
-    doorbell: u32,
-    policy: &PushPolicy,
-    window: &impl PushWindow,
-) {
-    let mut burst = Burst::new(
-        window,
-        policy,
-        pair(doorbell, (u32::from(elements) << 1) | 1),
-    );
-    for _ in 0..elements {
-        // The doorbell block reads each word in the other byte order than firmware does.
-        let [low, high] = cursor.read();
-        burst.write(low.swap_bytes());
-        burst.write(high.swap_bytes());
-    }
-}
-
-/// Pushes the packet of the inline WQE at `cursor`.
-#[inline(never)]
-fn enhanced<R: WorkRing>(
-    mut cursor: Cursor<'_, R>,
+/// Pushes a request if the policy allows it, and returns whether it did.
+#[inline]
+fn push<const MAX: usize>(
+    wqe: &[u8; MAX],
     doorbell: u32,
     policy: &PushPolicy,
     window: &impl PushWindow,
 ) -> bool {
-    let first = cursor.read();
-    let control = Control::of(first);
-    let (argument, length) = (first[0] as u32, high(first[0]));
-    let [address, key] = cursor.read();
+    let (control, length) = (
+        control_of(wqe),
+        u32::from_le_bytes(get(wqe, offset::LENGTH)),
+    );
+    if control.has(Control::INLINE) {
+        if length < policy.enhanced_below {
+            enhanced(wqe, doorbell, policy, window);
+        }
+        return length < policy.enhanced_below;
+    }
+    if length >= policy.legacy_below || control.req_type() >= req_type::LOCAL_INV {
+        return false;
+    }
+    let elements = control.elements();
+    let mut burst = Burst::new(window, policy, pair(doorbell, ((elements as u32) << 1) | 1));
+    for element in wqe
+        .chunks_exact(ELEMENT_BYTES)
+        .take(elements.min(MAX_ELEMENTS))
+    {
+        // The doorbell block reads each word in the other byte order than firmware does.
+        burst.write(u64::from_be_bytes(get(element, 0)));
+        burst.write_checked(u64::from_be_bytes(get(element, 8)));
+    }
+    true
+}
+
+/// Pushes the packet of an inline WQE.
+#[inline(never)]
+fn enhanced<const MAX: usize>(
+    wqe: &[u8; MAX],
+    doorbell: u32,
+    policy: &PushPolicy,
+    window: &impl PushWindow,
+) {
+    let control = control_of(wqe);
+    let field = |offset| u32::from_le_bytes(get(wqe, offset));
+    let length = field(offset::LENGTH);
+
     // The opcode of the base transport header, and the bytes of the headers after it.
-    let (opcode, headers): (u32, u32) = match control.kind {
-        kind::SEND => (0x04, 0),
-        kind::SEND_IMMEDIATE => (0x05, 4),
-        kind::SEND_INVALIDATE => (0x17, 4),
-        kind::WRITE => (0x0a, 16),
+    let (opcode, headers): (u32, u32) = match control.req_type() {
+        req_type::SEND => (0x04, 0),
+        req_type::SEND_WITH_IMM => (0x05, 4),
+        req_type::SEND_WITH_INV => (0x17, 4),
+        req_type::WRITE => (0x0a, 16),
         _ => (0x0b, 20),
     };
     let bytes = length.wrapping_add(headers);
     let words = bytes.div_ceil(8).wrapping_add(1);
     let flag = |set: bool, bit: u32| if set { bit } else { 0 };
-    let signaled = control.flags & wqe::COMPLETION != 0;
+    let signaled = control.has(Control::COMPLETION);
     let parameters = words
         | ENHANCED
         | (opcode << OPCODE_SHIFT)
         | (bytes << BYTES_SHIFT)
         | flag(signaled || policy.always_ack, ACK_REQUEST)
-        | flag(control.flags & wqe::SOLICITED != 0, SOLICITED)
+        | flag(control.has(Control::SOLICITED), SOLICITED)
         | flag(signaled, COMPLETION);
 
     // From here on a word is eight bytes of the packet, read big-endian. So is inline data.
     let mut burst = Burst::new(window, policy, pair(doorbell, parameters));
     if headers >= 16 {
-        burst.write(address.swap_bytes());
-        burst.write(pair(length, key as u32).swap_bytes());
+        burst.write_checked(u64::from_be_bytes(get(wqe, offset::REMOTE_ADDR)));
+        burst.write_checked(pair(length, field(offset::RKEY)).swap_bytes());
     }
     // An immediate moves the data by half a word, so the last word may be all carry.
     let shifted = headers & 4 != 0;
-    let mut carry = argument;
-    let mut left = length.div_ceil(8);
-    while left != 0 {
-        for data in cursor.read().into_iter().take(left as usize) {
-            burst.write(
-                if shifted {
-                    pair(high(data), carry)
-                } else {
-                    data
-                }
-                .swap_bytes(),
-            );
-            carry = data as u32;
-        }
-        left = left.saturating_sub(2);
+    let mut carry = field(offset::IMM_DATA);
+    let data = wqe.get(offset::DATA..).unwrap_or_default();
+    for word in data.chunks_exact(8).take(length.div_ceil(8) as usize) {
+        let word = u64::from_le_bytes(get(word, 0));
+        burst.write_checked(
+            if shifted {
+                pair(high(word), carry)
+            } else {
+                word
+            }
+            .swap_bytes(),
+        );
+        carry = word as u32;
     }
     if burst.word < words as usize {
-        burst.write(pair(0, carry).swap_bytes());
+        burst.write_checked(pair(0, carry).swap_bytes());
     }
-    true
 }

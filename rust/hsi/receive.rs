@@ -1,13 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 
-//! Posting to a QP's own receive queue.
-
-use core::ops::Deref;
-use core::sync::atomic::Ordering::Relaxed;
+//! Posting to a QP's own receive queue, and to an SRQ.
 
 use crate::limits::MAX_SGES;
 use crate::producer::Producer;
-use crate::{Element, Ledger, PostError, Sge, Shape, Slot, WorkRing};
+use crate::ring::{pair, put};
+use crate::{doorbell, PostError, Sge, WorkRing, WqeInfo, ELEMENT_BYTES};
 
 /// The count of a request's SGEs shares a field with the key of the first, above this bit.
 const COUNT_SHIFT: u32 = 26;
@@ -16,115 +14,135 @@ const COUNT_SHIFT: u32 = 26;
 /// those short could turn them into a valid one.
 const NO_SUCH_KEY: u32 = (1 << COUNT_SHIFT) - 1;
 
-#[inline(always)]
-fn element(sge: Sge, count: u32) -> Element {
-    Sge {
-        key: sge.key.min(NO_SUCH_KEY) | (count << COUNT_SHIFT),
-        ..sge
-    }
-    .for_receive()
-}
-
-/// The element of a receive into one buffer, if its key fits.
-#[inline(always)]
-pub(crate) fn lone_element(sge: Sge) -> Option<Element> {
-    const ONE: u64 = 1 << (u32::BITS + COUNT_SHIFT);
-
-    let [address, rest] = sge.for_receive();
-    (rest < ONE).then_some([address, rest | ONE])
-}
-
-/// Passes on the elements of a receive. Firmware wants at least one buffer, so a receive without any
-/// gets an empty one.
-#[inline(always)]
-pub(crate) fn write_receive(
-    mut sges: impl ExactSizeIterator<Item = Sge>,
-    mut write: impl FnMut(Element),
-) {
-    let count = sges.len().max(1) as u32;
-    write(element(sges.next().unwrap_or_default(), count));
-    sges.for_each(|sge| write(element(sge, 0)));
-}
+const MAX_SGE_BYTES: usize = MAX_SGES as usize * ELEMENT_BYTES;
 
 /// The producer of a receive queue. It is used as a [`SendQueue`](crate::SendQueue) is.
 #[derive(Debug)]
 pub struct ReceiveQueue<R> {
-    producer: Producer<R>,
+    producer: Producer<R, MAX_SGE_BYTES>,
+    icid: u16,
 }
 
 impl<R: WorkRing> ReceiveQueue<R> {
     /// An empty queue. `icid` is the responder's.
-    #[inline]
-    pub fn new(ring: R, shape: Shape, icid: u16) -> Self {
+    pub fn new(ring: R, icid: u16) -> Self {
         Self {
-            producer: Producer::new(ring, shape, icid),
+            producer: Producer::new(ring),
+            icid,
         }
     }
 
-    /// Posts and commits a receive into one buffer, if that takes no more than counting and the
-    /// ring does not wrap, and returns the doorbell value. Its parts are asked for when needed.
-    /// Otherwise it does nothing, as it always does with the first receive after a reset.
-    #[inline(always)]
-    #[must_use]
-    pub fn post_one<S: Deref<Target = [Slot]>>(
+    /// Posts a receive. Firmware wants at least one buffer, so one without any gets an empty one.
+    #[inline]
+    pub fn post(
         &mut self,
-        ledger: &Ledger<S>,
-        id: impl FnOnce() -> u64,
-        sge: impl FnOnce() -> Sge,
-    ) -> Option<u32> {
-        let producer = &mut self.producer;
-        producer.credit(ledger)?;
-        let (start, serial) = (producer.head, producer.staged);
-        // The slot is free, so filling it commits to nothing.
-        let slot = ledger.slot(serial)?;
-        slot.id.store(id(), Relaxed);
-        slot.start.store(start, Relaxed);
-        if !producer.is_straight(start, 1) {
-            return None;
-        }
-        let element = lone_element(sge())?;
-        let posted = serial.wrapping_add(1);
-        (producer.head, producer.staged) = ((start as usize).wrapping_add(1) as u32, posted);
-        producer.ring.write(start as usize, element);
-        ledger.set_posted(posted);
-        Some(producer.doorbell(posted))
-    }
-
-    /// Stages a receive.
-    #[inline(always)]
-    pub fn post<S: Deref<Target = [Slot]>>(
-        &mut self,
-        ledger: &Ledger<S>,
-        id: u64,
-        sges: impl ExactSizeIterator<Item = Sge>,
-    ) -> Result<(), PostError> {
-        if sges.len() > MAX_SGES as usize {
+        oldest: impl FnOnce() -> Option<WqeInfo>,
+        mut sges: impl ExactSizeIterator<Item = Sge>,
+    ) -> Result<WqeInfo, PostError> {
+        let count = sges.len();
+        if count > MAX_SGES as usize {
             return Err(PostError::Invalid);
         }
-        let slot = self.producer.claim(ledger, sges.len().max(1) as u32)?;
-        let mut cursor = self.producer.cursor(self.producer.head);
-        write_receive(sges, |element| cursor.write(element));
-        self.producer.stage(slot, id, cursor.index as u32);
+        let (first, count) = sges
+            .next()
+            .map_or((Sge::default(), 1), |first| (first, count));
+        let with_count = |sge: Sge, count: usize| Sge {
+            lkey: sge.lkey.min(NO_SUCH_KEY) | ((count as u32) << COUNT_SHIFT),
+            ..sge
+        };
+        let (start, ()) =
+            self.producer
+                .append(count.wrapping_mul(ELEMENT_BYTES), oldest, |wqe| {
+                    with_count(first, count).encode_for_receive(wqe);
+                    for element in wqe.chunks_exact_mut(ELEMENT_BYTES).skip(1) {
+                        let Some(sge) = sges.next() else { break };
+                        with_count(sge, 0).encode_for_receive(element);
+                    }
+                    Ok(())
+                })?;
+        Ok(WqeInfo {
+            start,
+            ..WqeInfo::default()
+        })
+    }
+
+    /// The doorbell value. `posted` counts the requests since the last reset. Ring it again on the
+    /// move to RTR, before which firmware has no responder to hear it.
+    #[inline]
+    pub fn doorbell(&self, posted: u32) -> u32 {
+        doorbell::work(self.icid, posted)
+    }
+
+    /// Empties the queue of a QP that firmware has reset, and gives the value of its idle doorbell.
+    #[must_use]
+    pub fn reset(&mut self) -> u32 {
+        self.producer.rewind(0);
+        self.doorbell(0)
+    }
+}
+
+/// The producer of a shared receive queue, ordinary or XRC.
+///
+/// An SRQ has no doorbell: firmware reads two producer counts from memory. Each WQE carries its
+/// `wr_id`, which comes back in the CQE. The ring has room for the largest WQE of each request, so
+/// the caller need only count them against the depth.
+#[derive(Debug)]
+pub struct SharedReceiveQueue<R> {
+    producer: Producer<R, { ELEMENT_BYTES + MAX_SGE_BYTES }>,
+    elements: u32,
+    requests: u32,
+}
+
+impl<R: WorkRing> SharedReceiveQueue<R> {
+    /// An empty queue, on a ring for a [`Shape::shared`](crate::Shape::shared).
+    pub fn new(ring: R) -> Self {
+        Self {
+            producer: Producer::new(ring),
+            elements: 0,
+            requests: 0,
+        }
+    }
+
+    /// Posts a receive.
+    #[inline]
+    pub fn post(
+        &mut self,
+        wr_id: u64,
+        mut sges: impl ExactSizeIterator<Item = Sge>,
+    ) -> Result<(), PostError> {
+        let count = sges.len();
+        if count > MAX_SGES as usize {
+            return Err(PostError::Invalid);
+        }
+        let elements = count.wrapping_add(1);
+        self.producer.append(
+            elements.wrapping_mul(ELEMENT_BYTES),
+            || None,
+            |wqe| {
+                put(wqe, 0, wr_id.to_le_bytes());
+                put(wqe, 8, (count as u64).to_le_bytes());
+                for element in wqe.chunks_exact_mut(ELEMENT_BYTES).skip(1) {
+                    let Some(sge) = sges.next() else { break };
+                    sge.encode_for_receive(element);
+                }
+                Ok(())
+            },
+        )?;
+        self.elements = self.elements.wrapping_add(elements as u32);
+        self.requests = self.requests.wrapping_add(1);
         Ok(())
     }
 
-    /// Makes the staged requests outstanding. Returns the doorbell value, if there were any.
-    #[inline(always)]
-    #[must_use]
-    pub fn commit<S: Deref<Target = [Slot]>>(&mut self, ledger: &Ledger<S>) -> Option<u32> {
-        self.producer.commit(ledger)
+    /// How many requests have been posted in all.
+    #[inline]
+    pub fn posted(&self) -> u32 {
+        self.requests
     }
 
-    /// The doorbell value for what has been committed. Ring it again on the move to RTR, before
-    /// which firmware has no responder to hear it.
+    /// `struct rdma_srq_producers`. Store it little-endian in one access, after a barrier like
+    /// `dma_wmb()`.
     #[inline]
-    pub fn doorbell<S: Deref<Target = [Slot]>>(&self, ledger: &Ledger<S>) -> u32 {
-        self.producer.doorbell(ledger.posted())
-    }
-
-    /// Empties the queue of a QP that firmware has reset. Scrub its CQ first.
-    #[inline]
-    pub fn reset<S: Deref<Target = [Slot]>>(&mut self, ledger: &Ledger<S>) {
-        self.producer.reset(ledger);
+    pub fn producers(&self) -> u64 {
+        pair(self.elements, self.requests)
     }
 }

@@ -2,419 +2,322 @@
 
 //! Posting to a send queue.
 
-mod lane;
-mod run;
-
-use core::ops::Deref;
-use core::sync::atomic::Ordering::Relaxed;
-
-use crate::limits::{MAX_INLINE, MAX_MESSAGE, MAX_SGES};
+use crate::limits::{MAX_INLINE, MAX_MESSAGE, MAX_SEND_ELEMENTS, MAX_SGES};
 use crate::producer::Producer;
-use crate::ring::{high, pair};
-use crate::wqe::{self, kind, Control, HEADER_ELEMENTS};
+use crate::ring::{get, put};
+use crate::wqe::{offset, req_type, Control, Header, ATOMIC_ELEMENTS, HEADER_ELEMENTS};
 use crate::{
-    Atomic, Binding, Element, Ledger, Opcode, Operation, PostError, Registration, Remote, Request,
-    Sge, Shape, Slot, WorkRing, ELEMENT_BYTES, SEND_FENCE, SEND_SIGNALED, SEND_SOLICITED,
+    doorbell, Command, PostError, Remote, Sge, Transfer, WorkRing, WqeInfo, ELEMENT_BYTES,
+    SEND_FENCE, SEND_SIGNALED, SEND_SOLICITED,
 };
 
-pub use lane::{LaneRing, Place, LANE_ELEMENTS};
-pub use run::{Transfer, Transfers};
+const MAX_WQE_BYTES: usize = MAX_SEND_ELEMENTS as usize * ELEMENT_BYTES;
 
-/// What the first element of a WQE and the request's slot are made from.
-#[derive(Clone, Copy)]
-struct Head {
-    kind: u8,
-    flags: u8,
-    opcode: Opcode,
-    /// The first twelve bytes of the WQE.
-    fields: (u64, u32),
-    /// The completion's `byte_len`.
-    length: u32,
-}
-
-impl Head {
-    #[inline(always)]
-    fn element(self, control: u32) -> Element {
-        [self.fields.0, pair(self.fields.1, control)]
-    }
-
-    /// The control field. `flags` has its flags for each combination of the request's.
-    #[inline(always)]
-    fn control(self, flags: &[u32; 8], request: Request, elements: u32, previous: u32) -> u32 {
-        let asked = flags.get(request.flags as usize & 7).copied().unwrap_or(0);
-        Control {
-            kind: self.kind,
-            flags: self.flags,
-            elements: elements as u8,
-            previous: 0,
-        }
-        .encode()
-            | asked
-            | previous
-    }
-
-    #[inline(always)]
-    fn remember(self, slot: &Slot, control: u32) {
-        slot.length.store(self.length, Relaxed);
-        slot.opcode.store(self.opcode.0, Relaxed);
-        slot.control.store(control, Relaxed);
-    }
-
-    #[inline(always)]
-    fn transfer(request: Request, operation: Operation, length: u32) -> Self {
-        let Operation {
-            kind,
-            flags,
-            opcode,
-            argument,
-            ..
-        } = operation;
-        Self {
-            kind,
-            flags,
-            opcode,
-            fields: (pair(argument, length), request.xrc_srq),
-            length,
-        }
-    }
-
-    #[inline(always)]
-    fn other(kind: u8, opcode: Opcode, fields: (u64, u32), length: u32) -> Self {
-        Self {
-            kind,
-            flags: 0,
-            opcode,
-            fields,
-            length,
-        }
-    }
+/// What every request on a send queue has.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct SendOptions {
+    /// `send_flags`, as the kernel and libibverbs both number them. Other bits than [`SEND_FENCE`],
+    /// [`SEND_SIGNALED`] and [`SEND_SOLICITED`] are ignored.
+    pub flags: u32,
+    /// The remote SRQ's number on an XRC QP, and otherwise zero.
+    pub xrc_srq: u32,
 }
 
 /// The producer of a send queue.
 ///
-/// Each posting method stages one request or, on an error, leaves the queue as it was. Firmware
-/// sees nothing before [`commit`](Self::commit). Every call takes the same ledger. Whether the QP's
-/// state and the host allow a request is for the caller to check.
+/// Each posting method writes one WQE or, on an error, leaves the queue as it was. Firmware sees
+/// nothing before the doorbell of a [`commit`](Self::commit). `oldest` gives the oldest request that
+/// has been posted and not retired. The caller counts the requests against the queue's depth, and
+/// checks that the QP's state and the host allow them.
 #[derive(Debug)]
 pub struct SendQueue<R> {
-    pub(crate) producer: Producer<R>,
-    /// The elements of the last WQE, where the next one's control field has them.
-    previous: u32,
+    pub(crate) producer: Producer<R, MAX_WQE_BYTES>,
+    pub(crate) icid: u16,
+    /// The elements of the last WQE.
+    previous: u8,
+    /// The next [`WqeInfo::signaled_before`].
+    signaled: u32,
+    /// The head and `previous` at the last commit.
+    pub(crate) committed: (usize, u8),
     /// The flags of the control field for each combination of the request's.
     flags: [u32; 8],
-    /// Where the producer was when the lane was last in use.
-    paused: (u32, u32, u32),
 }
 
 impl<R: WorkRing> SendQueue<R> {
     /// An empty queue. `icid` is the requester's, and `signal_all` makes every request signaled.
-    #[inline]
-    pub fn new(ring: R, shape: Shape, icid: u16, signal_all: bool) -> Self {
+    pub fn new(ring: R, icid: u16, signal_all: bool) -> Self {
         let flags = core::array::from_fn(|asked| {
             let asked = asked as u32 | if signal_all { SEND_SIGNALED } else { 0 };
-            let moved = |from: u32, to: u8| if asked & from != 0 { to } else { 0 };
-            Control::flags(
-                moved(SEND_FENCE, wqe::READ_FENCE)
-                    | moved(SEND_SIGNALED, wqe::COMPLETION)
-                    | moved(SEND_SOLICITED, wqe::SOLICITED),
-            )
+            let moved = |from: u32, to: u32| if asked & from != 0 { to } else { 0 };
+            moved(SEND_FENCE, Control::READ_FENCE)
+                | moved(SEND_SIGNALED, Control::COMPLETION)
+                | moved(SEND_SOLICITED, Control::SOLICITED)
         });
         Self {
-            producer: Producer::new(ring, shape, icid),
+            producer: Producer::new(ring),
+            icid,
             previous: 0,
+            signaled: 0,
+            committed: (0, 0),
             flags,
-            paused: (0, 0, 0),
         }
     }
 
-    /// Fills in the slot's fields for a send, and returns the next WQE's first element.
+    /// Writes a WQE of so many `elements`. `payload` gets it with the header in place, writes the rest,
+    /// and gives the completion's `byte_len`.
     #[inline(always)]
-    fn open(&mut self, slot: &Slot, request: Request, head: Head, elements: u32) -> Element {
-        let control = head.control(&self.flags, request, elements, self.previous);
-        self.previous = Control::following(elements as u8);
-        head.remember(slot, control);
-        head.element(control)
+    fn encode(
+        &mut self,
+        oldest: impl FnOnce() -> Option<WqeInfo>,
+        options: SendOptions,
+        header: Header,
+        elements: u32,
+        payload: impl FnOnce(&mut [u8; MAX_WQE_BYTES]) -> Result<u32, PostError>,
+    ) -> Result<WqeInfo, PostError> {
+        let control = header.control
+            | self
+                .flags
+                .get(options.flags as usize % 8)
+                .copied()
+                .unwrap_or(0)
+            | (elements << Control::SIZE_SHIFT)
+            | (u32::from(self.previous) << Control::PREVIOUS_SIZE_SHIFT);
+        let size = (elements as usize).wrapping_mul(ELEMENT_BYTES);
+        let (start, length) = self.producer.append(size, oldest, |wqe| {
+            put(wqe, offset::IMM_DATA, header.first.to_le_bytes());
+            put(wqe, offset::XRC_SRQ, options.xrc_srq.to_le_bytes());
+            put(wqe, offset::CONTROL, control.to_le_bytes());
+            if elements >= HEADER_ELEMENTS {
+                let [addr, rkey] = header.second_element;
+                put(wqe, offset::REMOTE_ADDR, addr.to_le_bytes());
+                put(wqe, offset::RKEY, rkey.to_le_bytes());
+            }
+            payload(wqe)
+        })?;
+        self.previous = elements as u8;
+        let signaled_before = self.signaled;
+        self.signaled = signaled_before.wrapping_add(control & Control::COMPLETION);
+        Ok(WqeInfo {
+            start,
+            control,
+            length,
+            signaled_before,
+        })
     }
 
-    /// Stages a WQE of fixed size. `build` puts the given first element before the others.
+    /// Posts a send, a write or a read of registered buffers.
     #[inline(always)]
-    fn fixed<S: Deref<Target = [Slot]>, const N: usize>(
+    pub fn post(
         &mut self,
-        ledger: &Ledger<S>,
-        request: Request,
-        head: Head,
-        build: impl FnOnce(Element) -> [Element; N],
-    ) -> Result<(), PostError> {
-        let slot = self.producer.claim(ledger, N as u32)?;
-        let first = self.open(slot, request, head, N as u32);
-        let end = self.producer.write(self.producer.head, build(first));
-        self.producer.stage(slot, request.id, end);
-        Ok(())
-    }
-
-    /// Stages a send, a write or a read of registered buffers.
-    #[inline(always)]
-    pub fn transfer<S: Deref<Target = [Slot]>>(
-        &mut self,
-        ledger: &Ledger<S>,
-        request: Request,
-        operation: Operation,
-        sges: impl ExactSizeIterator<Item = Sge> + Clone,
-    ) -> Result<(), PostError> {
-        let only = || (request, operation, sges.clone().next().unwrap_or_default());
-        if sges.len() == 1 && self.transfer_one(ledger, only) {
-            return Ok(());
-        }
+        oldest: impl FnOnce() -> Option<WqeInfo>,
+        options: SendOptions,
+        Transfer(header): Transfer,
+        mut sges: impl ExactSizeIterator<Item = Sge>,
+    ) -> Result<WqeInfo, PostError> {
         if sges.len() > MAX_SGES as usize {
             return Err(PostError::Invalid);
         }
-        let length = total_length(sges.clone());
-        if length > MAX_MESSAGE {
-            return Err(PostError::Invalid);
-        }
         let elements = HEADER_ELEMENTS.wrapping_add(sges.len() as u32);
-        let slot = self.producer.claim(ledger, elements)?;
-        let first = self.open(
-            slot,
-            request,
-            Head::transfer(request, operation, length),
-            elements,
-        );
-        let data = self
-            .producer
-            .write(self.producer.head, [first, operation.remote.encode()]);
-        let mut cursor = self.producer.cursor(data);
-        sges.for_each(|sge| cursor.write(sge.for_send()));
-        self.producer.stage(slot, request.id, cursor.index as u32);
-        Ok(())
+        self.encode(oldest, options, header, elements, |wqe| {
+            let mut length = 0u64;
+            for element in data(wqe)
+                .chunks_exact_mut(ELEMENT_BYTES)
+                .take(MAX_SGES as usize)
+            {
+                let Some(sge) = sges.next() else { break };
+                length = length.wrapping_add(sge.length.into());
+                sge.encode_for_send(element);
+            }
+            if length > MAX_MESSAGE.into() {
+                return Err(PostError::Invalid);
+            }
+            put(wqe, offset::LENGTH, (length as u32).to_le_bytes());
+            Ok(length as u32)
+        })
     }
 
-    /// Stages a send or a write whose data is copied into the ring.
-    #[inline(always)]
-    pub fn inline<S: Deref<Target = [Slot]>>(
+    /// Posts a send or a write of the bytes of `pieces`, which go into the ring.
+    #[inline]
+    pub fn post_inline<'a>(
         &mut self,
-        ledger: &Ledger<S>,
-        request: Request,
-        operation: Operation,
-        data: &[u8],
-    ) -> Result<(), PostError> {
-        if data.len() > MAX_INLINE as usize || !operation.can_be_inline() {
-            return Err(PostError::Invalid);
-        }
-        let bytes = data.len() as u32;
-        let elements = HEADER_ELEMENTS.wrapping_add(bytes.wrapping_add(15) / 16);
-        let slot = self.producer.claim(ledger, elements)?;
-        let flags = if data.is_empty() { 0 } else { wqe::INLINE };
-        let head = Head {
-            flags,
-            ..Head::transfer(request, operation, bytes)
+        oldest: impl FnOnce() -> Option<WqeInfo>,
+        options: SendOptions,
+        transfer: Transfer,
+        pieces: impl Iterator<Item = &'a [u8]> + Clone,
+    ) -> Result<WqeInfo, PostError> {
+        let fits = |sum: usize, piece: &[u8]| {
+            Some(sum.wrapping_add(piece.len())).filter(|&sum| sum <= MAX_INLINE as usize)
         };
-        let first = self.open(slot, request, head, elements);
-        let mut index = self
-            .producer
-            .write(self.producer.head, [first, operation.remote.encode()]);
-        let mut rest = data;
-        while let Some((line, after)) = rest
-            .split_first_chunk::<64>()
-            .filter(|_| self.producer.is_straight(index, 4))
-        {
-            index = self.producer.write::<4>(index, inline_elements(line));
-            rest = after;
-        }
-        while let Some((chunk, after)) = rest.split_first_chunk::<ELEMENT_BYTES>() {
-            index = self.producer.write::<1>(index, inline_elements(chunk));
-            rest = after;
-        }
-        if let Some(tail) = inline_tail(data) {
-            index = self.producer.write(index, [tail]);
-        }
-        self.producer.stage(slot, request.id, index);
-        Ok(())
-    }
-
-    /// As [`inline`](Self::inline), with the data in pieces.
-    #[inline(never)]
-    pub fn inline_list<'a, S: Deref<Target = [Slot]>>(
-        &mut self,
-        ledger: &Ledger<S>,
-        request: Request,
-        operation: Operation,
-        pieces: impl Iterator<Item = &'a [u8]>,
-    ) -> Result<(), PostError> {
-        let mut data = [0; MAX_INLINE as usize];
-        let mut length = 0usize;
-        for piece in pieces {
-            let room = data
-                .get_mut(length..)
-                .and_then(|rest| rest.get_mut(..piece.len()));
-            room.ok_or(PostError::Invalid)?.copy_from_slice(piece);
-            length = length.wrapping_add(piece.len());
-        }
-        self.inline(
-            ledger,
-            request,
-            operation,
-            data.get(..length).ok_or(PostError::Invalid)?,
+        let length = pieces
+            .clone()
+            .try_fold(0, fits)
+            .filter(|_| transfer.can_be_inline())
+            .ok_or(PostError::Invalid)?;
+        let Transfer(mut header) = transfer;
+        header.control |= if length == 0 { 0 } else { Control::INLINE };
+        let count = length.div_ceil(ELEMENT_BYTES);
+        self.encode(
+            oldest,
+            options,
+            header,
+            HEADER_ELEMENTS.wrapping_add(count as u32),
+            |wqe| {
+                put(wqe, offset::LENGTH, (length as u32).to_le_bytes());
+                let data = data(wqe);
+                if length % ELEMENT_BYTES != 0 {
+                    put(data, length & !(ELEMENT_BYTES - 1), [0; ELEMENT_BYTES]);
+                }
+                let mut at = 0;
+                for piece in pieces {
+                    copy_inline(data, at, piece);
+                    at = at.wrapping_add(piece.len());
+                }
+                Ok(length as u32)
+            },
         )
     }
 
-    /// Stages an atomic operation. `sges` must be one buffer, which gets the old value.
+    /// Posts an atomic operation, an invalidation, a registration or a bind.
     #[inline]
-    pub fn atomic<S: Deref<Target = [Slot]>>(
+    pub fn post_command(
         &mut self,
-        ledger: &Ledger<S>,
-        request: Request,
-        atomic: Atomic,
-        target: Remote,
-        mut sges: impl Iterator<Item = Sge>,
-    ) -> Result<(), PostError> {
-        let (Some(result), None) = (sges.next(), sges.next()) else {
-            return Err(PostError::Invalid);
+        oldest: impl FnOnce() -> Option<WqeInfo>,
+        mut options: SendOptions,
+        command: Command,
+    ) -> Result<WqeInfo, PostError> {
+        let atomic = |req_type, target, operands: [u64; 2], result| {
+            (
+                Some(Header::new(req_type, 0, target)),
+                ATOMIC_ELEMENTS,
+                Some((operands, result)),
+            )
         };
-        let (kind, opcode, operands) = match atomic {
-            Atomic::CompareSwap { compare, swap } => {
-                (kind::COMPARE_SWAP, Opcode::COMPARE_SWAP, [compare, swap])
+        // A local command has its key where the others have the SRQ.
+        let mut local = |key, header, elements| {
+            options.xrc_srq = key;
+            (header, elements, None)
+        };
+        let (header, elements, operands) = match command {
+            Command::CompareSwap {
+                target,
+                compare,
+                swap,
+                result,
+            } => atomic(req_type::COMPARE_SWAP, target, [compare, swap], result),
+            Command::FetchAdd {
+                target,
+                add,
+                result,
+            } => atomic(req_type::FETCH_ADD, target, [0, add], result),
+            Command::LocalInv(key) => local(
+                key,
+                Some(Header::new(req_type::LOCAL_INV, 0, Remote::default())),
+                1,
+            ),
+            Command::RegMr {
+                range,
+                page_shift,
+                page_list,
+            } => {
+                let page_size = page_shift.checked_sub(12).filter(|&log| log < 32);
+                let header = page_size
+                    .and_then(|log| range.header(req_type::FAST_MR, log as u8, 1 << 5, page_list));
+                local(range.key, header, 2)
             }
-            Atomic::FetchAdd(addend) => (kind::FETCH_ADD, Opcode::FETCH_ADD, [0, addend]),
+            Command::BindMw { range, lkey } => local(
+                range.key,
+                range.header(req_type::BIND, 0, 1, lkey.into()),
+                3,
+            ),
         };
-        let head = Head::other(kind, opcode, (0, request.xrc_srq), 8);
-        self.fixed(ledger, request, head, |first| {
-            [first, target.encode(), operands, result.for_send()]
-        })
+        self.encode(
+            oldest,
+            options,
+            header.ok_or(PostError::Invalid)?,
+            elements,
+            |wqe| {
+                let Some(([compare, swap], result)) = operands else {
+                    if elements > HEADER_ELEMENTS {
+                        put(wqe, offset::DATA, [0; ELEMENT_BYTES]);
+                    }
+                    return Ok(0);
+                };
+                let data = data(wqe);
+                put(data, 0, compare.to_le_bytes());
+                put(data, 8, swap.to_le_bytes());
+                result.encode_for_send(data.get_mut(ELEMENT_BYTES..).unwrap_or_default());
+                Ok(size_of::<u64>() as u32)
+            },
+        )
     }
 
-    /// Stages the invalidation of a local key.
-    #[inline]
-    pub fn invalidate<S: Deref<Target = [Slot]>>(
-        &mut self,
-        ledger: &Ledger<S>,
-        request: Request,
-        key: u32,
-    ) -> Result<(), PostError> {
-        let head = Head::other(kind::INVALIDATE, Opcode::INVALIDATE, (0, key), 0);
-        self.fixed(ledger, request, head, |first| [first])
-    }
-
-    /// Stages a fast registration.
-    #[inline]
-    pub fn register<S: Deref<Target = [Slot]>>(
-        &mut self,
-        ledger: &Ledger<S>,
-        request: Request,
-        region: Registration,
-    ) -> Result<(), PostError> {
-        let second = region.encode().ok_or(PostError::Invalid)?;
-        let head = Head::other(
-            kind::REGISTER,
-            Opcode::REGISTER,
-            (region.address, region.key),
-            0,
-        );
-        self.fixed(ledger, request, head, |first| [first, second])
-    }
-
-    /// Stages the bind of a memory window.
-    #[inline]
-    pub fn bind<S: Deref<Target = [Slot]>>(
-        &mut self,
-        ledger: &Ledger<S>,
-        request: Request,
-        window: Binding,
-    ) -> Result<(), PostError> {
-        let second = window.encode().ok_or(PostError::Invalid)?;
-        let head = Head::other(kind::BIND, Opcode::BIND, (window.address, window.key), 0);
-        self.fixed(ledger, request, head, |first| {
-            [first, second, Element::default()]
-        })
-    }
-
-    /// Names the remote SRQ of the request that was staged last, unless that is a local one.
-    #[inline]
-    pub fn set_xrc_srq<S: Deref<Target = [Slot]>>(&mut self, ledger: &Ledger<S>, number: u32) {
-        let staged = self.producer.staged;
-        if let Some(last) = ledger
-            .slot(staged.wrapping_sub(1))
-            .filter(|_| staged != ledger.posted())
-            .filter(|last| (last.control.load(Relaxed) as u8) < kind::INVALIDATE)
-        {
-            self.write_xrc_srq(last.start.load(Relaxed), number);
+    /// Names the remote SRQ of the last request, unless that is a local one. It must not have been
+    /// committed.
+    pub fn set_xrc_srq(&mut self, number: u32) {
+        let start = self
+            .producer
+            .last(usize::from(self.previous).wrapping_mul(ELEMENT_BYTES));
+        let wqe = self.producer.element(start);
+        if control_of(wqe).req_type() < req_type::LOCAL_INV {
+            put(wqe, offset::XRC_SRQ, number.to_le_bytes());
         }
     }
 
+    /// Ends a list, and gives the doorbell value. `posted` counts the requests since the last reset.
     #[inline]
-    fn write_xrc_srq(&self, start: u32, number: u32) {
-        let [fields, control] = self.producer.cursor(start).read();
-        self.producer
-            .cursor(start)
-            .write([fields, pair(number, high(control))]);
-    }
-
-    /// Makes the staged requests outstanding. Returns the doorbell value, if there were any.
-    #[inline(always)]
     #[must_use]
-    pub fn commit<S: Deref<Target = [Slot]>>(&mut self, ledger: &Ledger<S>) -> Option<u32> {
-        self.producer.commit(ledger)
+    pub fn commit(&mut self, posted: u32) -> u32 {
+        self.committed = (self.producer.head, self.previous);
+        doorbell::work(self.icid, posted)
     }
 
-    /// Forgets the staged requests.
-    #[inline]
-    pub fn abort<S: Deref<Target = [Slot]>>(&mut self, ledger: &Ledger<S>) {
-        let posted = ledger.posted();
-        if let Some(first) = ledger
-            .slot(posted)
-            .filter(|_| posted != self.producer.staged)
-        {
-            let start = first.start.load(Relaxed);
-            self.previous = first.control.load(Relaxed) & Control::following(u8::MAX);
-            self.producer.rewind(posted, start);
+    /// Forgets the requests since the last commit.
+    pub fn abort(&mut self) {
+        self.producer.rewind(self.committed.0);
+        self.previous = self.committed.1;
+    }
+
+    /// Empties the queue of a QP that firmware has reset, and gives the value of its idle doorbell.
+    #[must_use]
+    pub fn reset(&mut self) -> u32 {
+        self.committed = (0, 0);
+        self.abort();
+        self.commit(0)
+    }
+}
+
+/// Puts `bytes` at offset `at` of the inline `data`. Firmware wants the bytes of each word reversed.
+#[inline]
+fn copy_inline(data: &mut [u8], mut at: usize, mut bytes: &[u8]) {
+    const WORD: usize = 8;
+    // It changes no offset, and spares the bounds checks.
+    const MASK: usize = (MAX_INLINE as usize).next_power_of_two() - 1;
+
+    loop {
+        if at % WORD == 0 {
+            while let Some((word, rest)) = bytes.split_first_chunk() {
+                put(
+                    data,
+                    at & MASK & !(WORD - 1),
+                    u64::from_be_bytes(*word).to_le_bytes(),
+                );
+                (at, bytes) = (at.wrapping_add(WORD), rest);
+            }
         }
-    }
-
-    /// The doorbell value for what has been committed.
-    #[inline]
-    pub fn doorbell<S: Deref<Target = [Slot]>>(&self, ledger: &Ledger<S>) -> u32 {
-        self.producer.doorbell(ledger.posted())
-    }
-
-    /// Empties the queue of a QP that firmware has reset. Scrub its CQ first.
-    #[inline]
-    pub fn reset<S: Deref<Target = [Slot]>>(&mut self, ledger: &Ledger<S>) {
-        self.previous = 0;
-        self.producer.reset(ledger);
+        let Some((&byte, rest)) = bytes.split_first() else {
+            return;
+        };
+        put(data, (at ^ (WORD - 1)) & MASK, [byte]);
+        (at, bytes) = (at.wrapping_add(1), rest);
     }
 }
 
-#[inline(always)]
-fn total_length(sges: impl Iterator<Item = Sge>) -> u32 {
-    sges.fold(0, |sum, sge| sum.saturating_add(sge.length))
+#[inline]
+fn data(wqe: &mut [u8; MAX_WQE_BYTES]) -> &mut [u8] {
+    wqe.get_mut(offset::DATA..).unwrap_or_default()
 }
 
-/// The last element of inline data, if the data does not fill it.
-#[inline(always)]
-fn inline_tail(data: &[u8]) -> Option<Element> {
-    let bytes = Some(data.len() % ELEMENT_BYTES).filter(|&bytes| bytes != 0)?;
-    let end = match data.last_chunk() {
-        Some(chunk) => u128::from_be_bytes(*chunk),
-        None => data
-            .iter()
-            .fold(0, |end, &byte| (end << 8) | u128::from(byte)),
-    };
-    let tail = end.wrapping_shl((ELEMENT_BYTES.wrapping_sub(bytes) as u32).wrapping_mul(8));
-    Some([(tail >> 64) as u64, tail as u64])
-}
-
-/// Inline data as firmware wants it: with the bytes of each word reversed.
-#[inline(always)]
-fn inline_elements<const N: usize>(data: &[u8]) -> [Element; N] {
-    let mut elements = [Element::default(); N];
-    for (word, bytes) in elements
-        .as_flattened_mut()
-        .iter_mut()
-        .zip(data.chunks_exact(8))
-    {
-        *word = bytes
-            .first_chunk()
-            .map_or(0, |bytes| u64::from_be_bytes(*bytes));
-    }
-    elements
+#[inline]
+pub(crate) fn control_of(wqe: &[u8]) -> Control {
+    Control(u32::from_le_bytes(get(wqe, offset::CONTROL)))
 }

@@ -20,8 +20,8 @@ fn whole_pages(bytes: usize, page_bytes: usize) -> usize {
 /// the depth is reached.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Shape {
-    pub(crate) depth: u32,
-    pub(crate) stride: u32,
+    depth: u32,
+    stride: u32,
 }
 
 impl Shape {
@@ -62,25 +62,11 @@ impl Shape {
         self.depth
     }
 
-    /// The inline data that every request of a full send queue can carry.
-    #[inline]
-    pub fn inline_bytes(self) -> u32 {
-        self.stride
-            .saturating_sub(HEADER_ELEMENTS)
-            .saturating_mul(ELEMENT_BYTES as u32)
-    }
-
     /// The size of the ring, in whole pages of `page_bytes`.
     #[inline]
     pub fn ring_bytes(self, page_bytes: usize) -> usize {
         let elements = self.depth.saturating_mul(self.stride) as usize;
         whole_pages(elements.saturating_mul(ELEMENT_BYTES), page_bytes)
-    }
-
-    /// How many slots the queue's [`Ledger`](crate::Ledger) needs.
-    #[inline]
-    pub fn slots(self) -> usize {
-        self.depth.checked_next_power_of_two().unwrap_or(0) as usize
     }
 }
 

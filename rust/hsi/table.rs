@@ -13,7 +13,7 @@ pub struct Key(u32);
 
 impl Key {
     /// Its place.
-    #[inline(always)]
+    #[inline]
     pub fn index(self) -> usize {
         usize::from(self.0 as u16)
     }
@@ -43,14 +43,14 @@ pub struct Handle {
 }
 
 impl From<Handle> for u64 {
-    #[inline(always)]
+    #[inline]
     fn from(handle: Handle) -> Self {
         pair(handle.send.0, handle.receive.0)
     }
 }
 
 impl From<u64> for Handle {
-    #[inline(always)]
+    #[inline]
     fn from(word: u64) -> Self {
         Self {
             send: Key(word as u32),
@@ -82,6 +82,7 @@ pub struct Table<V> {
     entries: V,
     /// No entry before this one is free.
     search_from: usize,
+    taken: usize,
 }
 
 impl<T, V: DerefMut<Target = [Entry<T>]>> Table<V> {
@@ -94,6 +95,7 @@ impl<T, V: DerefMut<Target = [Entry<T>]>> Table<V> {
         Self {
             entries,
             search_from: 0,
+            taken: 0,
         }
     }
 
@@ -101,6 +103,12 @@ impl<T, V: DerefMut<Target = [Entry<T>]>> Table<V> {
     #[inline]
     pub fn capacity(&self) -> usize {
         self.entries.len()
+    }
+
+    /// Whether [`insert`](Self::insert) would fail.
+    #[inline]
+    pub fn is_full(&self) -> bool {
+        self.taken >= self.capacity().min(Self::MAX_ENTRIES)
     }
 
     /// Moves into `storage`, if that is larger. Returns the storage that is not in use, so that
@@ -132,11 +140,12 @@ impl<T, V: DerefMut<Target = [Entry<T>]>> Table<V> {
             value: Some(value),
         };
         self.search_from = index.wrapping_add(1);
+        self.taken = self.taken.wrapping_add(1);
         Ok(entry.key)
     }
 
     /// The value that was added under `key`, unless it has been removed.
-    #[inline(always)]
+    #[inline]
     pub fn get(&self, key: Key) -> Option<&T> {
         self.entries
             .get(key.index())
@@ -162,6 +171,12 @@ impl<T, V: DerefMut<Target = [Entry<T>]>> Table<V> {
         Some((entry.key, entry.value.as_ref()?))
     }
 
+    /// The value at a place, for changing it.
+    #[inline]
+    pub fn at_mut(&mut self, index: usize) -> Option<&mut T> {
+        self.entries.get_mut(index)?.value.as_mut()
+    }
+
     /// Removes a value. Its key finds nothing afterwards, even when its place is used again.
     #[inline]
     pub fn remove(&mut self, key: Key) -> Option<T> {
@@ -170,9 +185,10 @@ impl<T, V: DerefMut<Target = [Entry<T>]>> Table<V> {
             .get_mut(key.index())
             .filter(|entry| entry.key == key)?
             .value
-            .take();
+            .take()?;
         self.search_from = self.search_from.min(key.index());
-        value
+        self.taken = self.taken.wrapping_sub(1);
+        Some(value)
     }
 
     /// Every value.

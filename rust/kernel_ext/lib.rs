@@ -6,7 +6,6 @@
 
 #![cfg_attr(doctest, no_std)] // rustdoc does not take it from Kbuild.
 
-pub mod barrier;
 pub mod leak;
 pub mod module_flag;
 pub mod net;

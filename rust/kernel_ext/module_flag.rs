@@ -7,18 +7,23 @@
 //!
 //! C header: [`include/linux/moduleparam.h`](srctree/include/linux/moduleparam.h)
 
-use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use kernel::{bindings, module_param::KernelParam, prelude::*, str};
+use kernel::{
+    bindings,
+    module_param::KernelParam,
+    prelude::*,
+    str,
+    sync::atomic::{Atomic, Relaxed},
+};
 
 /// A parameter that is off unless the user turns it on. [`module_flag!`](crate::module_flag)
 /// declares one.
 // The kernel writes it as a C `bool`, and only before the module starts.
-pub struct Flag(AtomicBool);
+pub struct Flag(Atomic<bool>);
 
 impl Flag {
     #[doc(hidden)]
     pub const fn off() -> Self {
-        Self(AtomicBool::new(false))
+        Self(Atomic::new(false))
     }
 
     /// Whether it is on.
@@ -43,25 +48,26 @@ impl Flag {
     }
 }
 
-/// Declares a [`Flag`], given the module's type and name, and the flag's name and description.
+/// Declares a [`Flag`], given the module's name, and the flag's name and description.
+#[allow(clippy::crate_in_macro_def)] // The module is that of the calling crate.
 #[macro_export]
 macro_rules! module_flag {
-    ($type:ty, $module:literal, $name:ident, $description:literal) => {
+    ($module:literal, $name:ident, $description:literal) => {
         #[allow(non_upper_case_globals)]
         pub(crate) static $name: $crate::module_flag::Flag = $crate::module_flag::Flag::off();
 
         #[cfg(MODULE)]
-        $crate::module_flag!(@describe $type, "", $name, $description);
+        $crate::module_flag!(@describe "", $name, $description);
         #[cfg(not(MODULE))]
-        $crate::module_flag!(@describe $type, concat!($module, "."), $name, $description);
+        $crate::module_flag!(@describe concat!($module, "."), $name, $description);
     };
-    (@describe $type:ty, $prefix:expr, $name:ident, $description:literal) => {
+    (@describe $prefix:expr, $name:ident, $description:literal) => {
         const _: () = {
             #[link_section = "__param"]
             #[used]
             static PARAMETER: ::kernel::module_param::KernelParam = $name.parameter(
                 ::kernel::c_str!(concat!($prefix, stringify!($name))),
-                ::kernel::module::this_module::<$type>(),
+                ::kernel::module::this_module::<crate::LocalModule>(),
             );
 
             const TEXT: &str = concat!(

@@ -5,7 +5,7 @@
 use crate::{
     cnq::{Cnq, Interrupt},
     dev::QedDev,
-    event::Listener,
+    event::Callbacks,
     function::Function,
     quirks::{self, late_events::EventContext},
     trace,
@@ -61,7 +61,7 @@ impl Adapter {
     }
 
     /// Starts the RoCE firmware, which can be done once. It stops when the adapter is removed.
-    pub fn start(&mut self, listener: Arc<dyn Listener>) -> Result<Function> {
+    pub fn start(&mut self, listener: Arc<dyn Callbacks>) -> Result<Function> {
         if !self.is_roce() || self.vectors() == 0 {
             return Err(ENODEV);
         }
@@ -85,7 +85,7 @@ impl Adapter {
 /// `rdma_init` has succeeded on `dev`, and the value is a field of its [`Adapter`].
 struct Firmware {
     dev: Arc<QedDev>,
-    listener: Arc<dyn Listener>,
+    listener: Arc<dyn Callbacks>,
     // Dropped in this order.
     interrupts: KVec<Interrupt>,
     cnqs: KVec<Arc<Cnq>>,
@@ -96,7 +96,7 @@ impl Firmware {
     /// The length of `cnq_pbl_list`.
     const MAX_VECTORS: c_int = 128;
 
-    fn start(dev: &Arc<QedDev>, vectors: u8, listener: Arc<dyn Listener>) -> Result<Self> {
+    fn start(dev: &Arc<QedDev>, vectors: u8, listener: Arc<dyn Callbacks>) -> Result<Self> {
         let qed = dev.qed;
         let events = EventContext::new(dev.device(), listener.clone())?;
         let mut callbacks = events.callbacks();
@@ -140,8 +140,8 @@ impl Firmware {
 }
 
 /// Leaks the memory of `cnqs`, which firmware may still write.
-fn leak_cnqs(listener: &dyn Listener, cnqs: KVec<Arc<Cnq>>, error: Error) {
-    listener.unconfirmed("RDMA function", error);
+fn leak_cnqs(listener: &dyn Callbacks, cnqs: KVec<Arc<Cnq>>, error: Error) {
+    listener.leaked("RDMA function", error);
     for cnq in &cnqs {
         keep_forever(cnq.memory());
     }

@@ -3,7 +3,7 @@
 //! Completion notification queues, where firmware puts the handle of an armed CQ that has a new
 //! entry. Each has a status block and an MSI-X vector.
 
-use crate::{dev::QedDev, event::Listener, ops::Qed, pbl::PAGE_SIZE, ring::Ring};
+use crate::{dev::QedDev, event::Callbacks, ops::Qed, pbl::PAGE_SIZE, ring::Ring};
 use core::ptr;
 use kernel::{
     dma::Coherent,
@@ -38,7 +38,7 @@ pub(crate) struct Cnq {
     sb_info: KBox<Opaque<raw::qed_sb_info>>,
     memory: Arc<CnqMemory>,
     consumed: Atomic<u32>,
-    listener: Arc<dyn Listener>,
+    listener: Arc<dyn Callbacks>,
 }
 
 impl Cnq {
@@ -48,7 +48,7 @@ impl Cnq {
     pub(crate) unsafe fn new(
         dev: &QedDev,
         vector: u8,
-        listener: Arc<dyn Listener>,
+        listener: Arc<dyn Callbacks>,
     ) -> Result<Self> {
         let qed = dev.qed;
         let memory = CnqMemory {

@@ -3,11 +3,11 @@
 //! Completion queues.
 
 use crate::{
-    doorbell::Window,
+    doorbell::Dpi,
     fw_memory::FwMemory,
     id::CqId,
     ops,
-    pbl::PageList,
+    pbl::Pbl,
     quirks::{self, id_limits::IdMap},
 };
 use kernel::prelude::*;
@@ -29,26 +29,26 @@ pub struct Cq<M> {
     ring: FwMemory<M>,
 }
 
-impl<M: AsRef<PageList>> Cq<M> {
-    /// Creates a CQ that is armed through `window`.
-    pub fn new(window: &Window, params: CqParams, ring: M) -> Result<Self> {
+impl<M: AsRef<Pbl>> Cq<M> {
+    /// Creates a CQ that is armed through `dpi`.
+    pub fn new(dpi: &Dpi, params: CqParams, ring: M) -> Result<Self> {
         let (cq_handle_hi, cq_handle_lo) = ops::halves(params.handle);
         let mut params = raw::qed_rdma_create_cq_in_params {
             cq_handle_hi,
             cq_handle_lo,
             cq_size: params.slots.checked_sub(1).ok_or(EINVAL)?,
             cnq_id: params.vector,
-            dpi: window.index(),
+            dpi: dpi.index(),
             pbl_ptr: ring.as_ref().address(),
             pbl_num_pages: ring.as_ref().ring_pages()?,
             ..Default::default()
         };
-        let function = window.function();
+        let function = dpi.function();
         let mut ring = FwMemory::new(function, "CQ", ring);
         let qed = function.qed();
         let id = ring.leak_on_timeout(function.id_limits().alloc(IdMap::Cq, || {
             let mut id = 0;
-            // SAFETY: The window keeps `qed` valid.
+            // SAFETY: The DPI keeps `qed` valid.
             let status =
                 unsafe { call!(qed.rdma, rdma_create_cq(qed.context, &mut params, &mut id)) };
             function.ramrod_result(c"create_cq", id, status).ok();

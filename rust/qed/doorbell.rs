@@ -4,22 +4,31 @@
 
 use crate::{function::Function, quirks};
 use core::ops::Range;
-use kernel::{error::to_result, page::Page, prelude::*, sync::Arc, types::Opaque};
-use kernel_ext::barrier::wmb;
+use kernel::{
+    error::to_result,
+    io::{Io, IoCapable, Mmio, MmioRaw, RelaxedMmioBackend},
+    page::Page,
+    prelude::*,
+    sync::{
+        barrier::{mb, Write},
+        Arc,
+    },
+    types::Opaque,
+};
 
-/// A part of the doorbell BAR for one user, which firmware calls a DPI. Only doorbells in the
-/// window that a queue was created with act on that queue.
+/// A doorbell page index: the part of the doorbell BAR for one user. Only doorbells in the
+/// DPI that a queue was created with act on that queue.
 ///
 /// # Invariants
 ///
-/// `params` describes a window that this value owns, and that is mapped while `function` lives.
-pub struct Window {
+/// `params` describes a DPI that this value owns, and that is mapped while `function` lives.
+pub struct Dpi {
     params: raw::qed_rdma_add_user_out_params,
     function: Function,
 }
 
-impl Window {
-    /// Takes a free window, or fails with `ENOMEM`.
+impl Dpi {
+    /// Takes a free DPI, or fails with `ENOMEM`.
     pub fn new(function: &Function) -> Result<Self> {
         let qed = function.qed();
         let mut params = raw::qed_rdma_add_user_out_params::default();
@@ -39,19 +48,19 @@ impl Window {
         self.params.dpi
     }
 
-    /// The window's physical addresses.
+    /// The DPI's physical addresses.
     pub fn addresses(&self) -> Range<u64> {
         let start = self.params.dpi_phys_addr;
         start..start.saturating_add(self.size().into())
     }
 
-    /// The window's size in bytes.
+    /// The DPI's size in bytes.
     pub fn size(&self) -> u32 {
         self.params.dpi_size
     }
 
     /// Into how many parts it is divided, so that CPUs can push requests at the same time.
-    pub fn parts(&self) -> u16 {
+    pub fn wid_count(&self) -> u16 {
         self.params.wid_count
     }
 
@@ -61,36 +70,31 @@ impl Window {
     }
 }
 
-impl Drop for Window {
+impl Drop for Dpi {
     fn drop(&mut self) {
         let qed = self.function.qed();
-        // SAFETY: `function` keeps `qed` valid, and we own the window by the type invariant.
+        // SAFETY: `function` keeps `qed` valid, and we own the DPI by the type invariant.
         unsafe { call!(qed.rdma, rdma_remove_user(qed.context, self.params.dpi)) };
     }
 }
 
 // SAFETY: The only pointer is to I/O memory, which any thread may use.
-unsafe impl Send for Window {}
+unsafe impl Send for Dpi {}
 
 // SAFETY: As for `Send`.
-unsafe impl Sync for Window {}
+unsafe impl Sync for Dpi {}
 
 mod sealed {
-    use kernel::{bindings, ffi::c_void};
-
     pub trait Width: Copy + Send + 'static {
         const WIDTH: raw::qed_db_rec_width;
-        const WRITE_RELAXED: unsafe extern "C" fn(Self, *mut c_void);
     }
 
     impl Width for u32 {
         const WIDTH: raw::qed_db_rec_width = raw::DB_REC_WIDTH_32B;
-        const WRITE_RELAXED: unsafe extern "C" fn(u32, *mut c_void) = bindings::writel_relaxed;
     }
 
     impl Width for u64 {
         const WIDTH: raw::qed_db_rec_width = raw::DB_REC_WIDTH_64B;
-        const WRITE_RELAXED: unsafe extern "C" fn(u64, *mut c_void) = bindings::writeq_relaxed;
     }
 }
 
@@ -104,11 +108,11 @@ impl DoorbellValue for u64 {}
 ///
 /// # Invariants
 ///
-/// `doorbell` lies in `window`, aligned for its value, and is listed with `record`.
+/// `doorbell` lies in `dpi`, aligned for its value, and is listed with `record`.
 struct Listing {
     doorbell: *mut c_void,
     record: *mut c_void,
-    window: Arc<Window>,
+    dpi: Arc<Dpi>,
 }
 
 impl Listing {
@@ -116,19 +120,19 @@ impl Listing {
     ///
     /// `record` must be valid for reads of a `V` until the result has been dropped.
     unsafe fn new<V: DoorbellValue>(
-        window: &Arc<Window>,
+        dpi: &Arc<Dpi>,
         offset: u32,
         record: *mut c_void,
         space: raw::qed_db_rec_space,
     ) -> Result<Self> {
-        if offset.saturating_add(quirks::DB_RECOVERY_SPAN) > window.size()
+        if offset.saturating_add(quirks::DB_RECOVERY_SPAN) > dpi.size()
             || offset as usize % size_of::<V>() != 0
         {
             return Err(EINVAL);
         }
-        let doorbell = window.params.dpi_addr.wrapping_byte_add(offset as usize);
-        let qed = window.function.qed();
-        // SAFETY: The window keeps `qed` valid, and `drop` unlists the record.
+        let doorbell = dpi.params.dpi_addr.wrapping_byte_add(offset as usize);
+        let qed = dpi.function.qed();
+        // SAFETY: The DPI keeps `qed` valid, and `drop` unlists the record.
         to_result(unsafe {
             call!(
                 qed.common,
@@ -139,15 +143,15 @@ impl Listing {
         Ok(Self {
             doorbell,
             record,
-            window: window.clone(),
+            dpi: dpi.clone(),
         })
     }
 }
 
 impl Drop for Listing {
     fn drop(&mut self) {
-        let qed = self.window.function.qed();
-        // SAFETY: The window keeps `qed` valid. The call fails only for a record that is not listed.
+        let qed = self.dpi.function.qed();
+        // SAFETY: The DPI keeps `qed` valid. The call fails only for a record that is not listed.
         unsafe {
             call!(
                 qed.common,
@@ -171,34 +175,32 @@ pub struct Doorbell<V: DoorbellValue> {
 }
 
 impl<V: DoorbellValue> Doorbell<V> {
-    /// The doorbell `offset` bytes into `window`. Recovery rings `idle` until it has been rung.
-    pub fn new(window: &Arc<Window>, offset: u32, idle: V) -> Result<Self> {
+    /// The doorbell `offset` bytes into `dpi`. Recovery rings `idle` until it has been rung.
+    pub fn new(dpi: &Arc<Dpi>, offset: u32, idle: V) -> Result<Self> {
         let record = KBox::new(Opaque::new(idle), GFP_KERNEL)?;
         let address = record.get().cast();
         // SAFETY: The record is a `V` on the heap, and is dropped after the listing.
-        let listing = unsafe { Listing::new::<V>(window, offset, address, raw::DB_REC_KERNEL) }?;
+        let listing = unsafe { Listing::new::<V>(dpi, offset, address, raw::DB_REC_KERNEL) }?;
         Ok(Self { listing, record })
     }
 
     /// Rings it, after all earlier writes to memory.
-    #[inline(always)]
-    pub fn ring(&self, value: V) {
-        let (doorbell, record) = (self.listing.doorbell, self.record.get());
-        wmb();
-        // SAFETY: The record is as in `record`. The doorbell is mapped and aligned by the listing's
-        // invariant. On x86 a relaxed write to I/O memory is a plain one.
-        unsafe {
-            record.write_volatile(value);
-            match cfg!(CONFIG_X86_64) {
-                true => doorbell.cast::<V>().write_volatile(value),
-                false => (V::WRITE_RELAXED)(value, doorbell),
-            }
-        }
+    #[inline]
+    pub fn ring(&self, value: V)
+    where
+        RelaxedMmioBackend: IoCapable<V>,
+    {
+        // SAFETY: The doorbell is mapped and aligned by the listing's invariant.
+        let doorbell = unsafe { Mmio::<V>::from_raw(MmioRaw::new(self.listing.doorbell.addr())) };
+        mb(Write);
+        self.record(value);
+        doorbell.relaxed().write_val(value);
         // The BAR is write-combining: send this doorbell before the next can be merged with it.
-        wmb();
+        mb(Write);
     }
 
     /// Changes what recovery would ring, without ringing.
+    #[inline]
     pub fn record(&self, value: V) {
         // SAFETY: The record is ours, and a volatile write of an aligned word may race with qed.
         unsafe { self.record.get().write_volatile(value) };
@@ -206,16 +208,16 @@ impl<V: DoorbellValue> Doorbell<V> {
 }
 
 /// The recovery record of a doorbell that a program rings: the start of a page that it maps.
-pub struct UserRecord {
+pub struct UserDbRecord {
     // Dropped in this order.
     _listing: Listing,
     page: Arc<Page>,
 }
 
-impl UserRecord {
-    /// Lists a new page as the record of the doorbell `offset` bytes into `window`. qed tells records
+impl UserDbRecord {
+    /// Lists a new page as the record of the doorbell `offset` bytes into `dpi`. qed tells records
     /// apart by their addresses alone.
-    pub fn new<V: DoorbellValue>(window: &Arc<Window>, offset: u32) -> Result<Self> {
+    pub fn new<V: DoorbellValue>(dpi: &Arc<Dpi>, offset: u32) -> Result<Self> {
         let page = Page::alloc_page(GFP_KERNEL_ACCOUNT | __GFP_ZERO)?;
         let page = Arc::new(page, GFP_KERNEL)?;
         // SAFETY: The page is live.
@@ -224,7 +226,7 @@ impl UserRecord {
             return Err(EINVAL);
         }
         // SAFETY: The page is mapped, and is dropped after the listing.
-        let listing = unsafe { Listing::new::<V>(window, offset, address, raw::DB_REC_USER) }?;
+        let listing = unsafe { Listing::new::<V>(dpi, offset, address, raw::DB_REC_USER) }?;
         Ok(Self {
             _listing: listing,
             page,

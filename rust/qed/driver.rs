@@ -6,7 +6,7 @@
 
 use crate::{
     adapter::Adapter,
-    event::Change,
+    event::NetdevEvent,
     quirks::{
         self, late_events,
         late_notify::{self, Notify},
@@ -37,7 +37,7 @@ pub trait Driver: Send + Sized + 'static {
     fn failed(device: &device::Device, error: Error);
 
     /// Reports a change. It may sleep.
-    fn notify(&self, change: Change);
+    fn notify(&self, change: NetdevEvent);
 }
 
 /// An adapter that a driver has taken.
@@ -48,7 +48,7 @@ struct Instance<T> {
 }
 
 impl<T: Driver> Notify for Instance<T> {
-    fn notify(&self, change: Change) {
+    fn notify(&self, change: NetdevEvent) {
         self.driver.notify(change);
     }
 }
@@ -146,8 +146,8 @@ impl<T: Driver> Registration<T> {
 
     extern "C" fn notify(cookie: *mut raw::qedr_dev, event: raw::qede_rdma_event) {
         let change = match event {
-            raw::QEDE_UP | raw::QEDE_DOWN => Change::Link,
-            raw::QEDE_CHANGE_ADDR => Change::Address,
+            raw::QEDE_UP | raw::QEDE_DOWN => NetdevEvent::Link,
+            raw::QEDE_CHANGE_ADDR => NetdevEvent::Address,
             // The MTU is read whenever it is needed, and qede never sends `QEDE_CLOSE`.
             _ => return,
         };

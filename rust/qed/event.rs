@@ -9,7 +9,7 @@ use kernel::prelude::*;
 
 /// A change of an adapter's network interface.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Change {
+pub enum NetdevEvent {
     /// The link went up or down.
     Link,
     /// The interface has a new Ethernet address.
@@ -20,11 +20,11 @@ pub enum Change {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum QpEvent {
     /// The first packet has arrived.
-    Established,
+    CommEst,
     /// The send queue has drained.
-    Drained,
+    SqDrained,
     /// The QP has failed, and takes nothing more from its SRQ.
-    LastWqe,
+    LastWqeReached,
     /// The QP has failed on a malformed request.
     InvalidRequest,
     /// The QP has failed on a request that it may not serve.
@@ -51,7 +51,7 @@ pub enum Event {
 }
 
 /// Receives what an adapter reports.
-pub trait Listener: Send + Sync {
+pub trait Callbacks: Send + Sync {
     /// The armed CQ with `handle` has a new entry. Called in the hard interrupt of `vector`.
     fn completion(&self, vector: u8, handle: u64);
 
@@ -60,7 +60,7 @@ pub trait Listener: Send + Sync {
 
     /// Firmware has not confirmed that it is done with an `object`, whose memory is therefore
     /// kept out of use for good.
-    fn unconfirmed(&self, object: &'static str, error: Error);
+    fn leaked(&self, object: &'static str, error: Error);
 }
 
 /// Decodes the arguments of qed's `affiliated_event` callback.
@@ -84,9 +84,9 @@ pub(crate) unsafe fn decode(code: u8, argument: *mut c_void) -> Event {
         raw::ROCE_ASYNC_EVENT_CQ_ERR | raw::ROCE_ASYNC_EVENT_XRC_SRQ_CATASTROPHIC_ERR => {
             Event::CqError(handle())
         }
-        raw::ROCE_ASYNC_EVENT_COMM_EST => qp(QpEvent::Established),
-        raw::ROCE_ASYNC_EVENT_SQ_DRAINED => qp(QpEvent::Drained),
-        raw::ROCE_ASYNC_EVENT_LAST_WQE_REACHED => qp(QpEvent::LastWqe),
+        raw::ROCE_ASYNC_EVENT_COMM_EST => qp(QpEvent::CommEst),
+        raw::ROCE_ASYNC_EVENT_SQ_DRAINED => qp(QpEvent::SqDrained),
+        raw::ROCE_ASYNC_EVENT_LAST_WQE_REACHED => qp(QpEvent::LastWqeReached),
         raw::ROCE_ASYNC_EVENT_LOCAL_INVALID_REQUEST_ERR => qp(QpEvent::InvalidRequest),
         raw::ROCE_ASYNC_EVENT_LOCAL_ACCESS_ERR
         | raw::ROCE_ASYNC_EVENT_XRC_DOMAIN_ERR

@@ -4,7 +4,7 @@
 
 use crate::{
     dev::QedDev,
-    event::Listener,
+    event::Callbacks,
     leaked_ids::LeakedIds,
     ops::Qed,
     quirks::{icids::Icids, id_limits::IdLimits},
@@ -19,12 +19,12 @@ use kernel_ext::{net, rundown::Hold};
 /// What qed says that the adapter is and can do.
 #[derive(Clone, Copy)]
 #[allow(missing_docs)] // The fields are those of `struct ib_device_attr`.
-pub struct Limits {
+pub struct DeviceAttr {
     pub vendor_id: u32,
     pub vendor_part_id: u32,
-    pub hardware_version: u32,
+    pub hw_ver: u32,
     /// Major, minor, revision and build.
-    pub firmware_version: [u8; 4],
+    pub fw_ver: [u8; 4],
     /// In wire order.
     pub guid: [u8; 8],
     pub max_qp: u32,
@@ -32,9 +32,9 @@ pub struct Limits {
     pub max_sge: u32,
     pub max_inline: u32,
     /// Reads and atomic operations that a requester can have outstanding.
-    pub max_reads_out: u8,
+    pub max_qp_init_rd_atom: u8,
     /// Reads and atomic operations that a responder can serve at once.
-    pub max_reads_in: u8,
+    pub max_qp_rd_atom: u8,
     pub max_cq: u32,
     pub max_mr: u32,
     pub max_pd: u32,
@@ -42,16 +42,16 @@ pub struct Limits {
     pub max_srq: u32,
     pub max_srq_wr: u32,
     pub max_srq_sge: u32,
-    pub page_sizes: u64,
-    pub ack_delay: u8,
+    pub page_size_cap: u64,
+    pub local_ca_ack_delay: u8,
     /// Whether programs may push work requests through their doorbell window.
-    pub direct_push: bool,
+    pub user_dpm_enabled: bool,
     /// Whether the path to host memory completes 64-bit PCIe AtomicOps.
     pub atomics: bool,
 }
 
 /// The state of the port.
-pub struct Link {
+pub struct PortAttr {
     /// The speed, in Mbit/s.
     pub speed: u32,
     /// The longest message, in bytes.
@@ -61,8 +61,8 @@ pub struct Link {
 #[pin_data]
 struct FunctionInner {
     dev: Arc<QedDev>,
-    limits: Limits,
-    listener: Arc<dyn Listener>,
+    limits: DeviceAttr,
+    listener: Arc<dyn Callbacks>,
     leaked_ids: LeakedIds,
     #[pin]
     id_limits: IdLimits,
@@ -90,7 +90,7 @@ impl Function {
     pub(crate) unsafe fn new(
         dev: &Arc<QedDev>,
         hold: Hold,
-        listener: Arc<dyn Listener>,
+        listener: Arc<dyn Callbacks>,
     ) -> Result<Self> {
         let qed = dev.qed;
         // SAFETY: The firmware runs, and qed does not change the answer until it stops.
@@ -100,18 +100,18 @@ impl Function {
         let atomics =
             unsafe { raw::pci_enable_atomic_ops_to_root(dev.pdev(), raw::QEDR_RS_ATOMIC_COMP64) };
 
-        let limits = Limits {
+        let limits = DeviceAttr {
             vendor_id: device.vendor_id,
             vendor_part_id: device.vendor_part_id,
-            hardware_version: device.hw_ver,
-            firmware_version: (device.fw_ver as u32).to_be_bytes(),
+            hw_ver: device.hw_ver,
+            fw_ver: (device.fw_ver as u32).to_be_bytes(),
             guid: device.node_guid.to_ne_bytes(),
             max_qp: device.max_qp,
             max_wr: device.max_wqe,
             max_sge: device.max_sge.into(),
             max_inline: device.max_inline.into(),
-            max_reads_out: device.max_qp_req_rd_atomic_resc,
-            max_reads_in: device.max_qp_resp_rd_atomic_resc,
+            max_qp_init_rd_atom: device.max_qp_req_rd_atomic_resc,
+            max_qp_rd_atom: device.max_qp_resp_rd_atomic_resc,
             max_cq: device.max_cq,
             max_mr: device.max_mr,
             max_pd: device.max_pd,
@@ -119,9 +119,9 @@ impl Function {
             max_srq: device.max_srq,
             max_srq_wr: device.max_srq_wr.into(),
             max_srq_sge: device.max_srq_sge.into(),
-            page_sizes: device.page_size_caps,
-            ack_delay: device.dev_ack_delay,
-            direct_push: dev.user_dpm_enabled,
+            page_size_cap: device.page_size_caps,
+            local_ca_ack_delay: device.dev_ack_delay,
+            user_dpm_enabled: dev.user_dpm_enabled,
             atomics: atomics == 0,
         };
         let leaked_ids = LeakedIds::new()?;
@@ -147,7 +147,7 @@ impl Function {
         self.0.dev.qed
     }
 
-    pub(crate) fn listener(&self) -> &dyn Listener {
+    pub(crate) fn listener(&self) -> &dyn Callbacks {
         &*self.0.listener
     }
 
@@ -191,18 +191,18 @@ impl Function {
 
     /// What the adapter is and can do.
     #[inline]
-    pub fn limits(&self) -> &Limits {
+    pub fn limits(&self) -> &DeviceAttr {
         &self.0.limits
     }
 
     /// The port's present state. It sleeps.
-    pub fn link(&self) -> Result<Link> {
+    pub fn query_port(&self) -> Result<PortAttr> {
         let qed = self.qed();
         let _guard = self.0.port.lock();
         // SAFETY: The firmware runs by the type invariant, and the guard keeps the buffer ours.
         let port = unsafe { call!(qed.rdma, rdma_query_port(qed.context)).as_ref() };
         let port = port.ok_or(ENODEV)?;
-        Ok(Link {
+        Ok(PortAttr {
             speed: port.link_speed.try_into().unwrap_or(0),
             max_message: port.max_msg_size.try_into()?,
         })

@@ -72,7 +72,7 @@ impl<M> FwMemory<M> {
 impl<M> Drop for FwMemory<M> {
     fn drop(&mut self) {
         if let Some(error) = self.leak_cause {
-            self.function.listener().unconfirmed(self.object, error);
+            self.function.listener().leaked(self.object, error);
             for parent in self.parents.into_iter().flatten() {
                 self.function.leaked_ids().insert(parent);
             }

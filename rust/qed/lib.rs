@@ -8,7 +8,7 @@
 //! Every firmware object is a type whose destructor destroys it. Creating, modifying and dropping
 //! one sends a ramrod (a firmware command) and sleeps. An object owns the memory that firmware was
 //! told about, and if firmware does not confirm the object's end, that memory is never freed: see
-//! [`Listener::unconfirmed`].
+//! [`Callbacks::leaked`].
 //!
 //! Firmware names objects by 64-bit handles that their creator chose. They are passed through
 //! untouched, and may be stale or wrong.
@@ -24,10 +24,10 @@
 //!
 //! struct Quiet;
 //!
-//! impl qed::Listener for Quiet {
+//! impl qed::Callbacks for Quiet {
 //!     fn completion(&self, _vector: u8, _handle: u64) {}
 //!     fn event(&self, _event: qed::Event) {}
-//!     fn unconfirmed(&self, _object: &'static str, _error: Error) {}
+//!     fn leaked(&self, _object: &'static str, _error: Error) {}
 //! }
 //!
 //! struct MyDriver(qed::Pd);
@@ -42,7 +42,7 @@
 //!
 //!     fn failed(_device: &kernel::device::Device, _error: Error) {}
 //!
-//!     fn notify(&self, _change: qed::Change) {}
+//!     fn notify(&self, _change: qed::NetdevEvent) {}
 //! }
 //! ```
 //!
@@ -78,10 +78,10 @@ mod trace;
 pub use adapter::Adapter;
 pub use cq::{Cq, CqParams};
 pub use domain::{Pd, Xrcd};
-pub use doorbell::{Doorbell, DoorbellValue, UserRecord, Window};
+pub use doorbell::{Doorbell, DoorbellValue, Dpi, UserDbRecord};
 pub use driver::{Driver, Registration};
-pub use event::{Change, Event, Listener, QpEvent};
-pub use function::{Function, Limits, Link};
+pub use event::{Callbacks, Event, NetdevEvent, QpEvent};
+pub use function::{DeviceAttr, Function, PortAttr};
 pub use id::{CqId, PdId, XrcdId};
-pub use pbl::{PageList, PAGE_SIZE};
-pub use ring::{Ring, RingWriter};
+pub use pbl::{Pbl, PAGE_SIZE};
+pub use ring::{Ring, RingEntry, RingPages, WorkRing};

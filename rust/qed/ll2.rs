@@ -7,7 +7,7 @@
 //!
 //! C header: [`include/linux/qed/qed_ll2_if.h`](srctree/include/linux/qed/qed_ll2_if.h)
 
-pub use crate::qp_attr::Encapsulation;
+pub use crate::qp_attr::RoceMode;
 
 use crate::{function::Function, fw_memory::FwMemory, ops::Qed, quirks};
 use core::ptr;
@@ -35,14 +35,14 @@ pub struct Packet<'a> {
     /// Its payload.
     pub payload: &'a [Buffer],
     /// What its headers are.
-    pub encapsulation: Encapsulation,
+    pub encapsulation: RoceMode,
     /// Whether it is for this adapter.
     pub loopback: bool,
 }
 
 /// A packet that has filled the oldest posted buffer.
 #[derive(Clone, Copy, Default)]
-pub struct Arrival {
+pub struct RxCompletion {
     /// The length of its payload.
     pub length: u16,
     /// Whether it did not fit.
@@ -61,7 +61,7 @@ pub trait Handler: Send + Sync + 'static {
     fn sent(&self);
 
     /// A packet has arrived in `buffer`, which qed no longer has.
-    fn received(&self, buffer: Buffer, arrival: Arrival);
+    fn received(&self, buffer: Buffer, arrival: RxCompletion);
 }
 
 /// Lets frames for an address reach this PCI function, until it is dropped.
@@ -167,10 +167,10 @@ impl<H: Handler> Connection<H> {
             first_frag: packet.headers.address,
             first_frag_len: packet.headers.length,
             num_of_bds: packet.payload.len().saturating_add(1).try_into()?,
-            enable_ip_cksum: packet.encapsulation == Encapsulation::Ipv4,
+            enable_ip_cksum: packet.encapsulation == RoceMode::V2Ipv4,
             qed_roce_flavor: match packet.encapsulation {
-                Encapsulation::Ethernet => raw::QED_LL2_ROCE,
-                Encapsulation::Ipv4 | Encapsulation::Ipv6 => raw::QED_LL2_RROCE,
+                RoceMode::V1 => raw::QED_LL2_ROCE,
+                RoceMode::V2Ipv4 | RoceMode::V2Ipv6 => raw::QED_LL2_RROCE,
             },
             tx_dest: match packet.loopback {
                 true => raw::QED_LL2_TX_DEST_LB,
@@ -246,7 +246,7 @@ impl<H: Handler> Connection<H> {
                 address: (*data).rx_buf_addr,
                 length: (*data).cookie.addr() as u16,
             };
-            let arrival = Arrival {
+            let arrival = RxCompletion {
                 length: *(*data).length.data_length,
                 truncated: *(*data).u.data_length_error != 0,
                 source: [a, b, c, d, e, f],

@@ -6,7 +6,7 @@ use crate::{
     function::Function,
     fw_memory::FwMemory,
     id::PdId,
-    pbl::{PageList, PAGE_SIZE},
+    pbl::{Pbl, PAGE_SIZE},
     quirks::tid::Tid,
 };
 use kernel::prelude::*;
@@ -19,11 +19,11 @@ pub struct Access {
     pub remote_read: bool,
     pub remote_write: bool,
     pub remote_atomic: bool,
-    pub bind_windows: bool,
+    pub mw_bind: bool,
 }
 
 /// Where a registered region is, as work requests name it.
-pub struct Extent {
+pub struct IovaRange {
     /// The address of its first byte.
     pub address: u64,
     /// Its length in bytes, below 2^40.
@@ -39,12 +39,12 @@ pub struct Mr<M> {
     memory: FwMemory<M>,
 }
 
-impl<M: AsRef<PageList>> Mr<M> {
+impl<M: AsRef<Pbl>> Mr<M> {
     /// Registers the pages of `memory`.
     pub fn new(
         function: &Function,
         pd: PdId,
-        extent: Extent,
+        extent: IovaRange,
         access: Access,
         memory: M,
     ) -> Result<Self> {
@@ -86,7 +86,7 @@ impl Mr<()> {
     }
 
     /// Creates an unbound type 2 memory window.
-    pub fn window(function: &Function, pd: PdId) -> Result<Self> {
+    pub fn for_mw(function: &Function, pd: PdId) -> Result<Self> {
         let smallest = PAGE_SIZE.trailing_zeros() as u8;
         let params = raw::qed_rdma_register_tid_in_params {
             tid_type: raw::QED_RDMA_TID_MW,
@@ -107,14 +107,14 @@ fn params(pd: PdId, access: Access) -> raw::qed_rdma_register_tid_in_params {
         remote_read: access.remote_read,
         remote_write: access.remote_write,
         remote_atomic: access.remote_atomic,
-        mw_bind: access.bind_windows,
+        mw_bind: access.mw_bind,
         ..Default::default()
     }
 }
 
 fn with_pbl(
     params: raw::qed_rdma_register_tid_in_params,
-    pbl: &PageList,
+    pbl: &Pbl,
 ) -> raw::qed_rdma_register_tid_in_params {
     raw::qed_rdma_register_tid_in_params {
         pbl_two_level: pbl.is_two_level(),
@@ -157,7 +157,7 @@ impl<M> Mr<M> {
     /// It is `EBUSY` or `EAGAIN` if the region stays in use, or firmware does not answer.
     ///
     /// Dropping the value does the same, but has no way to fail.
-    pub fn revoke(&mut self) -> Result {
+    pub fn deregister(&mut self) -> Result {
         if self.registered {
             let function = self.memory.function();
             let result = self.tid.deregister(function);
@@ -172,10 +172,12 @@ impl<M> Mr<M> {
 impl<M> Drop for Mr<M> {
     fn drop(&mut self) {
         // Nobody else can try again, and giving up costs the memory.
-        let result = self.revoke().or_else(|error| match self.tid.timed_out() {
-            true => Err(error),
-            false => self.revoke(),
-        });
+        let result = self
+            .deregister()
+            .or_else(|error| match self.tid.timed_out() {
+                true => Err(error),
+                false => self.deregister(),
+            });
         self.memory.leak_on_error(result);
         if !self.memory.will_leak() {
             self.tid.free(self.memory.function());

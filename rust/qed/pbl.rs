@@ -37,19 +37,19 @@ impl Table {
 }
 
 /// The pages of a ring or of a memory region, in one table or in a table of tables.
-pub struct PageList {
+pub struct Pbl {
     root: Table,
     /// Empty if `root` holds the pages itself.
     leaves: KVVec<Table>,
     pages: usize,
 }
 
-impl PageList {
+impl Pbl {
     /// The most pages in a ring: commands count them in 16 bits.
     pub const MAX_RING_PAGES: usize = u16::MAX as usize;
 
     /// The most pages in a region.
-    pub const MAX_REGION_PAGES: usize = MAX_TABLE * MAX_TABLE;
+    pub const MAX_MR_PAGES: usize = MAX_TABLE * MAX_TABLE;
 
     /// A blank list for a ring, or `EINVAL` if a ring cannot have so many `pages`.
     pub fn for_ring(device: &Device<Bound>, pages: usize) -> Result<Self> {
@@ -64,8 +64,8 @@ impl PageList {
     }
 
     /// A blank list for a region, or `EINVAL` if a region cannot have so many `pages`.
-    pub fn for_region(device: &Device<Bound>, pages: usize) -> Result<Self> {
-        if !(1..=Self::MAX_REGION_PAGES).contains(&pages) {
+    pub fn for_mr(device: &Device<Bound>, pages: usize) -> Result<Self> {
+        if !(1..=Self::MAX_MR_PAGES).contains(&pages) {
             return Err(EINVAL);
         }
         // All tables of a list have one size, a power of two. Take the smallest that will do.
@@ -140,8 +140,8 @@ impl PageList {
     }
 }
 
-impl AsRef<PageList> for PageList {
-    fn as_ref(&self) -> &PageList {
+impl AsRef<Pbl> for Pbl {
+    fn as_ref(&self) -> &Pbl {
         self
     }
 }

@@ -6,15 +6,15 @@
 //! ready to receive, and a requester, created when it becomes ready to send. Until the first of
 //! them exists the QP is not *offloaded*, and changing it costs no ramrod.
 
-pub use crate::qp_attr::{Path, Progress, RemoteAccess, Settings, State};
+pub use crate::qp_attr::{AddressVector, QpAttr, QpStatus, RemoteAccess, State};
 
 use crate::{
-    doorbell::Window,
+    doorbell::Dpi,
     function::Function,
     fw_memory::{FwMemory, Parents},
     id::{CqId, PdId, SrqId, XrcdId},
     ops,
-    pbl::PageList,
+    pbl::Pbl,
     quirks::qp_state::FwQp,
 };
 use kernel::prelude::*;
@@ -32,7 +32,7 @@ pub enum Receives<M> {
     /// Its own queue.
     Own(WorkQueue<M>),
     /// An SRQ, completing into the given CQ.
-    Shared(SrqId, CqId),
+    Srq(SrqId, CqId),
 }
 
 /// What every QP but an XRC target has.
@@ -40,7 +40,7 @@ pub struct Requester<'a, M> {
     /// The domain of its keys.
     pub pd: PdId,
     /// Where its doorbells are.
-    pub window: &'a Window,
+    pub dpi: &'a Dpi,
     /// Its send queue.
     pub sq: WorkQueue<M>,
     /// What its CQEs call it.
@@ -50,7 +50,7 @@ pub struct Requester<'a, M> {
     /// Whether it may register memory and use the reserved key, as only the kernel's may.
     pub privileged: bool,
     /// Whether its owner speaks the newer format of enhanced direct push.
-    pub new_push_format: bool,
+    pub edpm_mode: bool,
 }
 
 /// The transport of a QP, with what that needs.
@@ -58,18 +58,18 @@ pub enum Kind<'a, M> {
     /// Reliable connection.
     Rc(Requester<'a, M>, Receives<M>),
     /// The sending end of an XRC connection.
-    XrcSender(Requester<'a, M>),
+    XrcIni(Requester<'a, M>),
     /// The receiving end of an XRC connection.
-    XrcTarget(XrcdId),
+    XrcTgt(XrcdId),
 }
 
 impl<M> Kind<'_, M> {
     fn parents(&self) -> Parents {
         let (requester, cq, srq) = match self {
             Self::Rc(requester, Receives::Own(queue)) => (requester, Some(queue.cq), None),
-            Self::Rc(requester, Receives::Shared(srq, cq)) => (requester, Some(*cq), Some(*srq)),
-            Self::XrcSender(requester) => (requester, None, None),
-            Self::XrcTarget(domain) => return [Some((*domain).into()), None, None, None],
+            Self::Rc(requester, Receives::Srq(srq, cq)) => (requester, Some(*cq), Some(*srq)),
+            Self::XrcIni(requester) => (requester, None, None),
+            Self::XrcTgt(domain) => return [Some((*domain).into()), None, None, None],
         };
         [
             Some(requester.pd.into()),
@@ -83,7 +83,7 @@ impl<M> Kind<'_, M> {
 /// A queue pair whose rings are `M`.
 pub struct Qp<M>(FwQp<(Option<M>, Option<M>)>);
 
-impl<M: AsRef<PageList>> Qp<M> {
+impl<M: AsRef<Pbl>> Qp<M> {
     /// Creates a QP in the reset state, which events will call `event_handle`.
     pub fn new(function: &Function, event_handle: u64, kind: Kind<'_, M>) -> Result<Self> {
         let mut params = raw::qed_rdma_create_qp_in_params::default();
@@ -97,11 +97,11 @@ impl<M: AsRef<PageList>> Qp<M> {
                     receives.fill_params(&mut params)?,
                 )
             }
-            Kind::XrcSender(requester) => {
+            Kind::XrcIni(requester) => {
                 params.qp_type = raw::QED_RDMA_QP_TYPE_XRC_INI;
                 (Some(requester.fill_params(&mut params)?), None)
             }
-            Kind::XrcTarget(domain) => {
+            Kind::XrcTgt(domain) => {
                 params.qp_type = raw::QED_RDMA_QP_TYPE_XRC_TGT;
                 params.xrcd_id = domain.0;
                 params.use_srq = true;
@@ -114,14 +114,14 @@ impl<M: AsRef<PageList>> Qp<M> {
     }
 }
 
-impl<M: AsRef<PageList>> Requester<'_, M> {
+impl<M: AsRef<Pbl>> Requester<'_, M> {
     fn fill_params(self, params: &mut raw::qed_rdma_create_qp_in_params) -> Result<M> {
         (params.qp_handle_hi, params.qp_handle_lo) = ops::halves(self.cqe_handle);
         params.pd = self.pd.0;
-        params.dpi = self.window.index();
+        params.dpi = self.dpi.index();
         params.signal_all = self.signal_all;
         params.fmr_and_reserved_lkey = self.privileged;
-        params.flags = u8::from(self.new_push_format) << raw::QED_ROCE_EDPM_MODE_SHIFT;
+        params.flags = u8::from(self.edpm_mode) << raw::QED_ROCE_EDPM_MODE_SHIFT;
         params.sq_cq_id = self.sq.cq.0;
         params.sq_num_pages = self.sq.ring.as_ref().ring_pages()?;
         params.sq_pbl_ptr = self.sq.ring.as_ref().address();
@@ -129,7 +129,7 @@ impl<M: AsRef<PageList>> Requester<'_, M> {
     }
 }
 
-impl<M: AsRef<PageList>> Receives<M> {
+impl<M: AsRef<Pbl>> Receives<M> {
     fn fill_params(self, params: &mut raw::qed_rdma_create_qp_in_params) -> Result<Option<M>> {
         match self {
             Self::Own(rq) => {
@@ -138,7 +138,7 @@ impl<M: AsRef<PageList>> Receives<M> {
                 params.rq_pbl_ptr = rq.ring.as_ref().address();
                 Ok(Some(rq.ring))
             }
-            Self::Shared(srq, cq) => {
+            Self::Srq(srq, cq) => {
                 params.rq_cq_id = cq.0;
                 params.srq_id = srq.0;
                 params.use_srq = true;
@@ -172,12 +172,12 @@ impl<M> Qp<M> {
     /// Applies `changes` and moves to `state`. The caller checks that verbs allow that.
     ///
     /// After a failure the QP is as it was, or in the error state.
-    pub fn modify(&mut self, state: State, changes: &Settings) -> Result {
+    pub fn modify(&mut self, state: State, changes: &QpAttr) -> Result {
         self.0.modify(state, changes)
     }
 
     /// Asks firmware. If the QP has failed by itself, [`Self::state`] says so from then on.
-    pub fn query(&mut self) -> Result<Progress> {
+    pub fn query(&mut self) -> Result<QpStatus> {
         self.0.query()
     }
 }

@@ -12,9 +12,9 @@ use kernel_ext::net::MacAddress;
 pub enum State {
     Reset = raw::QED_ROCE_QP_STATE_RESET,
     Init = raw::QED_ROCE_QP_STATE_INIT,
-    ReadyToReceive = raw::QED_ROCE_QP_STATE_RTR,
-    ReadyToSend = raw::QED_ROCE_QP_STATE_RTS,
-    Draining = raw::QED_ROCE_QP_STATE_SQD,
+    Rtr = raw::QED_ROCE_QP_STATE_RTR,
+    Rts = raw::QED_ROCE_QP_STATE_RTS,
+    Sqd = raw::QED_ROCE_QP_STATE_SQD,
     Error = raw::QED_ROCE_QP_STATE_ERR,
 }
 
@@ -29,20 +29,20 @@ pub struct RemoteAccess {
 
 /// How a packet is carried.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Encapsulation {
+pub enum RoceMode {
     /// RoCE v1.
-    Ethernet,
+    V1,
     /// RoCE v2 over IPv4.
-    Ipv4,
+    V2Ipv4,
     /// RoCE v2 over IPv6.
-    Ipv6,
+    V2Ipv6,
 }
 
 /// The way to the other end. GIDs are in wire order, IPv4 addresses mapped into IPv6.
 #[derive(Clone, Copy)]
 #[allow(missing_docs)]
-pub struct Path {
-    pub encapsulation: Encapsulation,
+pub struct AddressVector {
+    pub encapsulation: RoceMode,
     pub source_mac: MacAddress,
     pub destination_mac: MacAddress,
     pub source_gid: [u8; 16],
@@ -59,52 +59,52 @@ pub struct Path {
 /// Attributes to set. `None` leaves one as it is.
 #[derive(Clone, Copy, Default)]
 #[allow(missing_docs)]
-pub struct Settings {
+pub struct QpAttr {
     pub access: Option<RemoteAccess>,
-    pub partition_key: Option<u16>,
-    pub path: Option<Path>,
-    pub destination_qp: Option<u32>,
-    pub receive_psn: Option<u32>,
-    pub send_psn: Option<u32>,
-    pub max_reads_out: Option<u8>,
-    pub max_reads_in: Option<u8>,
+    pub pkey: Option<u16>,
+    pub path: Option<AddressVector>,
+    pub dest_qp_num: Option<u32>,
+    pub rq_psn: Option<u32>,
+    pub sq_psn: Option<u32>,
+    pub max_rd_atomic: Option<u8>,
+    pub max_dest_rd_atomic: Option<u8>,
     /// In milliseconds. 0 waits for ever.
     pub ack_timeout: Option<u32>,
-    pub retries: Option<u8>,
-    pub rnr_retries: Option<u8>,
+    pub retry_cnt: Option<u8>,
+    pub rnr_retry: Option<u8>,
     /// In the code of the RNR NAK.
-    pub rnr_delay: Option<u8>,
+    pub min_rnr_timer: Option<u8>,
     /// Whether this change asks for an event when the send queue has drained.
-    pub report_drained: bool,
+    pub en_sqd_async_notify: bool,
 }
 
 /// What firmware knows of a QP that its owner does not.
-pub struct Progress {
+pub struct QpStatus {
     /// The next sequence number to receive.
-    pub receive_psn: u32,
+    pub rq_psn: u32,
     /// The next sequence number to send.
-    pub send_psn: u32,
+    pub sq_psn: u32,
     /// Whether the send queue is still draining.
     pub draining: bool,
 }
 
-impl Settings {
+impl QpAttr {
     /// `self`, overridden by what `changes` sets.
     pub(crate) fn merged(&self, changes: &Self) -> Self {
         Self {
             access: changes.access.or(self.access),
-            partition_key: changes.partition_key.or(self.partition_key),
+            pkey: changes.pkey.or(self.pkey),
             path: changes.path.or(self.path),
-            destination_qp: changes.destination_qp.or(self.destination_qp),
-            receive_psn: changes.receive_psn.or(self.receive_psn),
-            send_psn: changes.send_psn.or(self.send_psn),
-            max_reads_out: changes.max_reads_out.or(self.max_reads_out),
-            max_reads_in: changes.max_reads_in.or(self.max_reads_in),
+            dest_qp_num: changes.dest_qp_num.or(self.dest_qp_num),
+            rq_psn: changes.rq_psn.or(self.rq_psn),
+            sq_psn: changes.sq_psn.or(self.sq_psn),
+            max_rd_atomic: changes.max_rd_atomic.or(self.max_rd_atomic),
+            max_dest_rd_atomic: changes.max_dest_rd_atomic.or(self.max_dest_rd_atomic),
             ack_timeout: changes.ack_timeout.or(self.ack_timeout),
-            retries: changes.retries.or(self.retries),
-            rnr_retries: changes.rnr_retries.or(self.rnr_retries),
-            rnr_delay: changes.rnr_delay.or(self.rnr_delay),
-            report_drained: changes.report_drained,
+            retry_cnt: changes.retry_cnt.or(self.retry_cnt),
+            rnr_retry: changes.rnr_retry.or(self.rnr_retry),
+            min_rnr_timer: changes.min_rnr_timer.or(self.min_rnr_timer),
+            en_sqd_async_notify: changes.en_sqd_async_notify,
         }
     }
 
@@ -112,7 +112,7 @@ impl Settings {
         let mut params = raw::qed_rdma_modify_qp_in_params {
             modify_flags: 1 << raw::QED_RDMA_MODIFY_QP_VALID_NEW_STATE_SHIFT,
             new_state: state as u32,
-            sqd_async: self.report_drained,
+            sqd_async: self.en_sqd_async_notify,
             ..Default::default()
         };
         macro_rules! copy {
@@ -124,16 +124,16 @@ impl Settings {
             )*};
         }
         copy! {
-            partition_key => pkey, QED_ROCE_MODIFY_QP_VALID_PKEY_SHIFT;
-            destination_qp => dest_qp, QED_ROCE_MODIFY_QP_VALID_DEST_QP_SHIFT;
-            receive_psn => rq_psn, QED_ROCE_MODIFY_QP_VALID_RQ_PSN_SHIFT;
-            send_psn => sq_psn, QED_ROCE_MODIFY_QP_VALID_SQ_PSN_SHIFT;
-            max_reads_out => max_rd_atomic_req, QED_RDMA_MODIFY_QP_VALID_MAX_RD_ATOMIC_REQ_SHIFT;
-            max_reads_in => max_rd_atomic_resp, QED_RDMA_MODIFY_QP_VALID_MAX_RD_ATOMIC_RESP_SHIFT;
+            pkey => pkey, QED_ROCE_MODIFY_QP_VALID_PKEY_SHIFT;
+            dest_qp_num => dest_qp, QED_ROCE_MODIFY_QP_VALID_DEST_QP_SHIFT;
+            rq_psn => rq_psn, QED_ROCE_MODIFY_QP_VALID_RQ_PSN_SHIFT;
+            sq_psn => sq_psn, QED_ROCE_MODIFY_QP_VALID_SQ_PSN_SHIFT;
+            max_rd_atomic => max_rd_atomic_req, QED_RDMA_MODIFY_QP_VALID_MAX_RD_ATOMIC_REQ_SHIFT;
+            max_dest_rd_atomic => max_rd_atomic_resp, QED_RDMA_MODIFY_QP_VALID_MAX_RD_ATOMIC_RESP_SHIFT;
             ack_timeout => ack_timeout, QED_ROCE_MODIFY_QP_VALID_ACK_TIMEOUT_SHIFT;
-            retries => retry_cnt, QED_ROCE_MODIFY_QP_VALID_RETRY_CNT_SHIFT;
-            rnr_retries => rnr_retry_cnt, QED_ROCE_MODIFY_QP_VALID_RNR_RETRY_CNT_SHIFT;
-            rnr_delay => min_rnr_nak_timer, QED_ROCE_MODIFY_QP_VALID_MIN_RNR_NAK_TIMER_SHIFT;
+            retry_cnt => retry_cnt, QED_ROCE_MODIFY_QP_VALID_RETRY_CNT_SHIFT;
+            rnr_retry => rnr_retry_cnt, QED_ROCE_MODIFY_QP_VALID_RNR_RETRY_CNT_SHIFT;
+            min_rnr_timer => min_rnr_nak_timer, QED_ROCE_MODIFY_QP_VALID_MIN_RNR_NAK_TIMER_SHIFT;
         }
         if let Some(access) = self.access {
             params.modify_flags |= 1 << raw::QED_RDMA_MODIFY_QP_VALID_RDMA_OPS_EN_SHIFT;
@@ -148,14 +148,14 @@ impl Settings {
     }
 }
 
-impl Path {
+impl AddressVector {
     fn fill_params(&self, params: &mut raw::qed_rdma_modify_qp_in_params) {
         params.modify_flags |= (1 << raw::QED_ROCE_MODIFY_QP_VALID_ADDRESS_VECTOR_SHIFT)
             | (1 << raw::QED_ROCE_MODIFY_QP_VALID_ROCE_MODE_SHIFT);
         params.roce_mode = match self.encapsulation {
-            Encapsulation::Ethernet => raw::ROCE_V1,
-            Encapsulation::Ipv4 => raw::ROCE_V2_IPV4,
-            Encapsulation::Ipv6 => raw::ROCE_V2_IPV6,
+            RoceMode::V1 => raw::ROCE_V1,
+            RoceMode::V2Ipv4 => raw::ROCE_V2_IPV4,
+            RoceMode::V2Ipv6 => raw::ROCE_V2_IPV6,
         };
         params.use_local_mac = true;
         params.local_mac_addr = self.source_mac;
@@ -173,7 +173,7 @@ impl Path {
     fn gid(&self, gid: [u8; 16]) -> raw::qed_gid {
         let gid = u128::from_be_bytes(gid);
         let dwords = match self.encapsulation {
-            Encapsulation::Ipv4 => [gid as u32, 0, 0, 0],
+            RoceMode::V2Ipv4 => [gid as u32, 0, 0, 0],
             _ => [96, 64, 32, 0].map(|shift| gid.wrapping_shr(shift) as u32),
         };
         raw::qed_gid {

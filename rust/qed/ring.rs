@@ -2,8 +2,8 @@
 
 //! Rings in kernel memory.
 
-use crate::{PageList, PAGE_SIZE};
-use core::ptr;
+use crate::pbl::{Pbl, PAGE_SIZE};
+use core::{marker::PhantomData, ptr::NonNull};
 use kernel::{
     device::{Bound, Device},
     dma::{Coherent, DmaAddress},
@@ -16,9 +16,15 @@ const PAGE_WORDS: usize = PAGE_SIZE / size_of::<u64>();
 struct Pages {
     memory: KVVec<Coherent<[u64; PAGE_WORDS]>>,
     /// Where the CPU finds each.
-    starts: KVVec<*mut u64>,
-    list: PageList,
+    starts: KVVec<NonNull<u64>>,
+    list: Pbl,
 }
+
+// SAFETY: The pointers lead to DMA memory that `memory` owns, and that any thread may use or free.
+unsafe impl Send for Pages {}
+
+// SAFETY: As for `Send`, and `Pages` itself never accesses the memory.
+unsafe impl Sync for Pages {}
 
 /// Zeroed pages that the CPU and the adapter share, seen as entries of `N` little-endian words.
 ///
@@ -26,55 +32,59 @@ struct Pages {
 ///
 /// # Invariants
 ///
-/// `starts` is the array of `pages.starts`, which does not change, and has `words / PAGE_WORDS`
-/// pointers to live pages.
+/// `starts` is the slice of `pages.starts`, which does not change, and points to live pages.
 #[derive(Clone)]
 pub struct Ring {
-    starts: *const *mut u64,
-    words: usize,
+    starts: NonNull<[NonNull<u64>]>,
     pages: Arc<Pages>,
 }
+
+// SAFETY: The pointer leads into `pages`, which is `Send` and `Sync`.
+unsafe impl Send for Ring {}
+
+// SAFETY: As for `Send`, and all access through a shared reference is volatile.
+unsafe impl Sync for Ring {}
 
 impl Ring {
     /// Allocates a ring of `count` pages.
     pub fn new(device: &Device<Bound>, count: usize) -> Result<Self> {
         let mut pages = Pages {
-            list: PageList::for_ring(device, count)?,
+            list: Pbl::for_ring(device, count)?,
             memory: KVVec::with_capacity(count, GFP_KERNEL)?,
             starts: KVVec::with_capacity(count, GFP_KERNEL)?,
         };
         for index in 0..count {
             let page = Coherent::<[u64; PAGE_WORDS]>::zeroed(device, GFP_KERNEL)?;
             pages.list.set(index, page.dma_address())?;
-            pages.starts.push(page.as_mut_ptr().cast(), GFP_KERNEL)?;
+            pages.starts.push(
+                NonNull::new(page.as_mut_ptr()).ok_or(ENOMEM)?.cast(),
+                GFP_KERNEL,
+            )?;
             pages.memory.push(page, GFP_KERNEL)?;
         }
         let pages = Arc::new(pages, GFP_KERNEL)?;
         // INVARIANT: All pages have been pushed, and the `Arc` allows no change.
         Ok(Self {
-            starts: pages.starts.as_ptr(),
-            words: count.saturating_mul(PAGE_WORDS),
+            starts: pages.starts.as_slice().into(),
             pages,
         })
     }
 
-    /// The number of entries.
-    #[inline(always)]
-    pub fn entries<const N: usize>(&self) -> usize {
-        const { assert!(PAGE_WORDS % N == 0) };
-        self.words / N
+    #[inline]
+    fn page(&self, index: usize) -> Option<NonNull<u64>> {
+        // SAFETY: By the type invariant.
+        unsafe { self.starts.as_ref() }.get(index).copied()
     }
 
-    /// A pointer to the entry `index`, if `count` entries from there are in one page.
-    #[inline(always)]
-    fn find<const N: usize>(&self, index: usize, count: usize) -> Option<*mut u64> {
+    /// The entry at `index`, or `None` past the end.
+    #[inline]
+    pub fn entry<const N: usize>(&self, index: usize) -> Option<RingEntry<'_, N>> {
+        const { assert!(PAGE_WORDS % N == 0) };
         let per_page = PAGE_WORDS / N;
-        let (page, offset) = (index / per_page, index % per_page);
-        if index >= self.entries::<N>() || count > per_page - offset {
-            return None;
-        }
-        // SAFETY: The entry exists, so by the type invariant its page does, and holds it.
-        Some(unsafe { self.starts.add(page).read().add(offset * N) })
+        // SAFETY: The offset is that of a whole entry within the page.
+        let words = unsafe { self.page(index / per_page)?.add(index % per_page * N) };
+        // INVARIANT: The page lives as long as `self`.
+        Some(RingEntry(words, PhantomData))
     }
 
     /// The adapter's address of an entry, or `None` if `index` is past the end.
@@ -86,131 +96,100 @@ impl Ring {
     }
 
     /// Reads one word of an entry, or gives `None` if either is past the end.
-    #[inline(always)]
+    #[inline]
     pub fn read<const N: usize>(&self, index: usize, word: usize) -> Option<u64> {
-        let entry = self.find::<N>(index, 1).filter(|_| word < N)?;
-        // SAFETY: The word is in a live page, and any bits are valid. The memory is only accessed
-        // by volatile operations, which the kernel's memory model lets race.
-        Some(u64::from_le(unsafe { entry.add(word).read_volatile() }))
+        self.entry::<N>(index)?.read(word)
     }
 
     /// Writes an entry, first word first. Does nothing if `index` is past the end.
-    #[inline(always)]
-    pub fn write<const N: usize>(&self, index: usize, words: [u64; N]) {
-        self.write_in_page(index, [words]);
-    }
-
-    /// Writes entries from `start` on. Those that are past the end are left out.
-    #[inline(always)]
-    pub fn write_all<const N: usize, const M: usize>(&self, start: usize, entries: [[u64; N]; M]) {
-        if self.write_in_page(start, entries).is_none() {
-            self.write_across_pages(start, entries);
-        }
-    }
-
-    #[cold]
-    #[inline(never)]
-    fn write_across_pages<const N: usize, const M: usize>(
-        &self,
-        start: usize,
-        entries: [[u64; N]; M],
-    ) {
-        for (offset, words) in entries.into_iter().enumerate() {
-            self.write(start.saturating_add(offset), words);
-        }
-    }
-
-    #[inline(always)]
-    fn write_in_page<const N: usize, const M: usize>(
-        &self,
-        start: usize,
-        entries: [[u64; N]; M],
-    ) -> Option<()> {
-        let first = self.find::<N>(start, M)?;
-        for (at, word) in entries.as_flattened().iter().enumerate() {
-            // SAFETY: As in `read`.
-            unsafe { first.add(at).write_volatile(word.to_le()) };
-        }
-        Some(())
-    }
-}
-
-/// Writes the entries of a [`Ring`] one after another, round and round.
-///
-/// # Invariants
-///
-/// `next..end` is empty, or is whole entries at the end of one of `ring`'s pages.
-pub struct RingWriter<const N: usize> {
-    next: *mut u64,
-    end: *mut u64,
-    /// The index of the entry after `end`.
-    resume: usize,
-    ring: Ring,
-}
-
-impl<const N: usize> RingWriter<N> {
-    /// Starts at the first entry.
-    pub fn new(ring: Ring) -> Self {
-        // INVARIANT: The range is empty.
-        Self {
-            next: ptr::null_mut(),
-            end: ptr::null_mut(),
-            resume: 0,
-            ring,
-        }
-    }
-
-    /// Goes back to the first entry.
-    pub fn rewind(&mut self) {
-        // INVARIANT: The range becomes empty.
-        (self.next, self.resume) = (self.end, 0);
-    }
-
-    /// Writes the next entry unless it starts a page, and returns whether it did.
-    #[inline(always)]
-    pub fn push_in_page(&mut self, words: [u64; N]) -> bool {
-        let entry = self.next;
-        if entry == self.end {
-            return false;
-        }
-        // INVARIANT: The range had an entry, and loses it.
-        self.next = entry.wrapping_add(N);
-        for (at, word) in words.into_iter().enumerate() {
-            // SAFETY: The entry is in a live page by the type invariant. The rest is as in
-            // `Ring::read`.
-            unsafe { entry.add(at).write_volatile(word.to_le()) };
-        }
-        true
-    }
-
-    /// Writes the next entry. Does nothing if the ring has none.
     #[inline]
-    pub fn push(&mut self, words: [u64; N]) {
-        if self.next == self.end {
-            let per_page = PAGE_WORDS / N;
-            let index = Some(self.resume).filter(|&index| index < self.ring.entries::<N>());
-            let index = index.unwrap_or(0);
-            if let Some(page) = self.ring.find::<N>(index, per_page) {
-                // INVARIANT: `find` has found a whole page.
-                (self.next, self.end) = (page, page.wrapping_add(PAGE_WORDS));
-                self.resume = index.wrapping_add(per_page);
-            }
+    pub fn write<const N: usize>(&self, index: usize, words: [u64; N]) {
+        if let Some(entry) = self.entry::<N>(index) {
+            words
+                .into_iter()
+                .enumerate()
+                .for_each(|(word, value)| entry.write(word, value));
         }
-        self.push_in_page(words);
     }
 }
 
-// SAFETY: The pointers lead into `ring`, which is `Send`.
-unsafe impl<const N: usize> Send for RingWriter<N> {}
-
-impl AsRef<PageList> for Ring {
-    fn as_ref(&self) -> &PageList {
+impl AsRef<Pbl> for Ring {
+    fn as_ref(&self) -> &Pbl {
         &self.pages.list
     }
 }
 
-// SAFETY: The pointers lead to DMA memory that `pages` owns, and that any thread may use or free.
-unsafe impl Send for Ring {}
+/// An entry of a [`Ring`].
+///
+/// # Invariants
+///
+/// It points to `N` words of a ring that lives during `'a`.
+#[derive(Clone, Copy)]
+pub struct RingEntry<'a, const N: usize>(NonNull<u64>, PhantomData<&'a Ring>);
 
-// SAFETY: As for `Send`, and all access is volatile.
-unsafe impl Sync for Ring {}
+impl<const N: usize> RingEntry<'_, N> {
+    /// Reads a word, or gives `None` past the end.
+    #[inline]
+    pub fn read(self, word: usize) -> Option<u64> {
+        // SAFETY: The word is live by the type invariant, and any bits are valid. The memory is only
+        // accessed by volatile operations, which the kernel's memory model lets race.
+        (word < N).then(|| u64::from_le(unsafe { self.0.add(word).read_volatile() }))
+    }
+
+    /// Writes a word. Does nothing past the end.
+    #[inline]
+    pub fn write(self, word: usize, value: u64) {
+        if word < N {
+            // SAFETY: As in `read`.
+            unsafe { self.0.add(word).write_volatile(value.to_le()) };
+        }
+    }
+}
+
+/// The ring of a work queue, which one owner writes and the adapter only reads.
+///
+/// # Invariants
+///
+/// No other [`Ring`] has its pages.
+pub struct WorkRing(Ring);
+
+impl WorkRing {
+    /// Allocates a ring of `count` pages.
+    pub fn new(device: &Device<Bound>, count: usize) -> Result<Self> {
+        // INVARIANT: It is new.
+        Ring::new(device, count).map(Self)
+    }
+
+    /// Its size.
+    #[inline]
+    pub fn bytes(&self) -> usize {
+        self.0.starts.len().wrapping_mul(PAGE_SIZE)
+    }
+
+    /// The bytes from `offset` to the end of their page. None past the ring's end.
+    #[inline]
+    pub fn contiguous(&mut self, offset: usize) -> &mut [u8] {
+        let Some(page) = self.0.page(offset / PAGE_SIZE) else {
+            return &mut [];
+        };
+        // SAFETY: The page is live and initialised. By the type invariant no other code reaches it,
+        // and the adapter does not write it.
+        let page = unsafe { page.cast::<[u8; PAGE_SIZE]>().as_mut() };
+        page.get_mut(offset % PAGE_SIZE..).unwrap_or_default()
+    }
+
+    /// Its pages, for the firmware object that reads them.
+    pub fn pages(&self) -> RingPages {
+        RingPages(self.0.pages.clone())
+    }
+}
+
+/// Keeps the pages of a [`WorkRing`] alive, and gives no access to them.
+#[derive(Clone)]
+pub struct RingPages(Arc<Pages>);
+
+impl AsRef<Pbl> for RingPages {
+    fn as_ref(&self) -> &Pbl {
+        &self.0.list
+    }
+}

@@ -8,7 +8,7 @@ use crate::{
     function::Function,
     fw_memory::FwMemory,
     id::{CqId, PdId, XrcdId},
-    pbl::{PageList, PAGE_SIZE},
+    pbl::{Pbl, PAGE_SIZE},
     quirks::{self, id_limits::IdMap},
 };
 use kernel::{dma::DmaAddress, prelude::*};
@@ -37,7 +37,7 @@ pub struct Srq<M> {
     memory: FwMemory<M>,
 }
 
-impl<M: AsRef<PageList>> Srq<M> {
+impl<M: AsRef<Pbl>> Srq<M> {
     /// Creates an SRQ.
     pub fn new(function: &Function, params: Params, memory: M) -> Result<Self> {
         let (xrcd, cq) = params

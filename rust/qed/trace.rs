@@ -27,9 +27,9 @@ pub(crate) fn qp_state(device: &Device, qp: u32, from: State, to: State) {
     let [from, to] = [from, to].map(|state| match state {
         State::Reset => c"RESET",
         State::Init => c"INIT",
-        State::ReadyToReceive => c"RTR",
-        State::ReadyToSend => c"RTS",
-        State::Draining => c"SQD",
+        State::Rtr => c"RTR",
+        State::Rts => c"RTS",
+        State::Sqd => c"SQD",
         State::Error => c"ERR",
     });
     // SAFETY: The pointers are from references, and the tracepoint copies what it keeps.
@@ -42,9 +42,9 @@ pub(crate) fn event(device: &Device, event: Event) {
     let (name, handle) = match event {
         Event::CqOverflow(handle) => (c"cq_overflow", handle),
         Event::CqError(handle) => (c"cq_error", handle),
-        Event::Qp(handle, QpEvent::Established) => (c"qp_established", handle),
-        Event::Qp(handle, QpEvent::Drained) => (c"qp_drained", handle),
-        Event::Qp(handle, QpEvent::LastWqe) => (c"qp_last_wqe", handle),
+        Event::Qp(handle, QpEvent::CommEst) => (c"qp_established", handle),
+        Event::Qp(handle, QpEvent::SqDrained) => (c"qp_drained", handle),
+        Event::Qp(handle, QpEvent::LastWqeReached) => (c"qp_last_wqe", handle),
         Event::Qp(handle, QpEvent::InvalidRequest) => (c"qp_invalid_request", handle),
         Event::Qp(handle, QpEvent::AccessError) => (c"qp_access_error", handle),
         Event::Qp(handle, QpEvent::Catastrophic) => (c"qp_catastrophic", handle),

@@ -6,10 +6,26 @@ use kernel::ffi::c_int;
 
 kernel::impl_flags!(
     /// A set of [`Permission`]s. As a number it is `enum ib_access_flags`, other bits included.
+    ///
+    /// # Examples
+    ///
+    /// ```
+    /// # use rdma::{Access, Permission};
+    /// let access: Access = Permission::LocalWrite | Permission::RemoteRead;
+    /// ```
     #[derive(Clone, Copy, Default, PartialEq, Eq)]
     pub struct Access(u32);
 
     /// Something that may be done to memory, besides reading it locally.
+    ///
+    /// # Examples
+    ///
+    /// ```
+    /// # use rdma::{Access, Permission};
+    /// fn peer_may_write(access: Access) -> bool {
+    ///     access.contains(Permission::RemoteWrite)
+    /// }
+    /// ```
     #[derive(Clone, Copy, PartialEq, Eq)]
     pub enum Permission {
         /// The adapter may write it for local requests.

@@ -1,13 +1,22 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Addresses, and the address handles of kernel clients.
+//! Addresses, and address handles.
 
-use crate::{object::Object, registration::PORT, Device, Driver};
-use core::{mem::ManuallyDrop, ptr};
-use kernel::{error::to_result, prelude::*};
+use crate::{object::Object, pd, port::Gid, Caller, Device, Driver};
+use core::mem::ManuallyDrop;
+use kernel::{error::VTABLE_DEFAULT_ERROR, prelude::*};
 use kernel_ext::net::MacAddress;
 
 /// What carries the packets.
+///
+/// # Examples
+///
+/// ```
+/// # use rdma::ah::Network;
+/// fn has_udp_header(network: Network) -> bool {
+///     network != Network::Ethernet
+/// }
+/// ```
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Network {
     /// Ethernet alone: RoCE v1.
@@ -19,9 +28,19 @@ pub enum Network {
 }
 
 /// A resolved way to a peer. GIDs are in wire order, IPv4 addresses mapped into IPv6.
+///
+/// # Examples
+///
+/// ```
+/// # use rdma::ah::Address;
+/// fn is_loopback(address: &Address) -> bool {
+///     address.source_gid == address.destination_gid
+/// }
+/// ```
 #[derive(Clone, Copy)]
 #[allow(missing_docs)]
 pub struct Address {
+    pub port_num: u32,
     pub network: Network,
     pub source_gid: [u8; 16],
     pub source_gid_index: u8,
@@ -41,39 +60,29 @@ impl Address {
     ///
     /// `from.grh.sgid_attr` must be null, or a GID entry that the caller holds.
     pub(crate) unsafe fn from_raw(from: &raw::rdma_ah_attr) -> Result<Self> {
-        const NO_VLAN: u16 = 0xffff;
         const PRIORITY_SHIFT: u16 = 13;
 
         let source = from.grh.sgid_attr;
         if from.type_ != raw::RDMA_AH_ATTR_TYPE_ROCE || source.is_null() {
             return Err(EINVAL);
         }
-        let mut vlan = NO_VLAN;
-        // SAFETY: The entry is held, and the address is optional.
-        to_result(unsafe { raw::rdma_read_gid_l2_fields(source, &mut vlan, ptr::null_mut()) })?;
-        // SAFETY: The entry is held.
-        let network = match unsafe { raw::qedr_rs_gid_network_type(source) } {
-            raw::RDMA_NETWORK_ROCE_V1 => Network::Ethernet,
-            raw::RDMA_NETWORK_IPV4 => Network::Ipv4,
-            raw::RDMA_NETWORK_IPV6 => Network::Ipv6,
-            _ => return Err(EINVAL),
-        };
         // SAFETY: The entry is held. Any GID is valid as bytes, and the type is RoCE.
-        let (source_gid, destination_gid, destination_mac) = unsafe {
+        let (source, destination_gid, destination_mac) = unsafe {
             (
-                *(*source).gid.raw,
+                Gid::from_raw(source)?,
                 *from.grh.dgid.raw,
                 from.__bindgen_anon_1.roce.dmac,
             )
         };
         let priority = u16::from(from.sl & 7) << PRIORITY_SHIFT;
         Ok(Self {
-            network,
-            source_gid,
+            port_num: from.port_num,
+            network: source.network,
+            source_gid: source.gid,
             source_gid_index: from.grh.sgid_index,
             destination_gid,
             destination_mac,
-            vlan: (vlan != NO_VLAN).then_some(priority | vlan),
+            vlan: source.vlan_id.map(|id| priority | id),
             service_level: from.sl,
             traffic_class: from.grh.traffic_class,
             hop_limit: from.grh.hop_limit,
@@ -83,7 +92,7 @@ impl Address {
 
     pub(crate) fn fill(&self, to: &mut raw::rdma_ah_attr) {
         to.type_ = raw::RDMA_AH_ATTR_TYPE_ROCE;
-        to.port_num = PORT;
+        to.port_num = self.port_num;
         to.ah_flags = raw::IB_AH_GRH as u8;
         to.sl = self.service_level;
         to.grh.dgid.raw = ManuallyDrop::new(self.destination_gid);
@@ -97,36 +106,76 @@ impl Address {
     }
 }
 
-/// The driver's part of an address handle. It is created and dropped where sleep is not allowed.
+/// The driver's part of an address handle. Dropping it may not sleep.
+///
+/// # Examples
+///
+/// ```
+/// # use kernel::prelude::*;
+/// # use rdma::{ah, Device, Driver};
+/// struct MyAh(ah::Address);
+///
+/// #[vtable]
+/// impl<T: Driver> ah::Operations<T> for MyAh {
+/// #   type OwnerModule = T::OwnerModule;
+///     fn create(_: &Device<T>, _: &T::Pd, address: ah::Address) -> Result<Self> {
+///         Ok(Self(address))
+///     }
+/// }
+/// ```
+#[vtable]
 pub trait Operations<T: Driver>: Send + Sync + Sized {
-    /// Creates one.
-    fn create(device: &Device<T>, address: Address) -> Result<Self>;
+    /// Creates one for a kernel client. It may not sleep.
+    fn create(_device: &Device<T>, _pd: &T::Pd, _address: Address) -> Result<Self> {
+        build_error!(VTABLE_DEFAULT_ERROR)
+    }
+
+    /// Creates one for a program.
+    fn create_user(
+        _device: &Device<T>,
+        _pd: &T::Pd,
+        _address: Address,
+        _caller: Caller<'_, T>,
+    ) -> Result<Self> {
+        build_error!(VTABLE_DEFAULT_ERROR)
+    }
 }
 
 pub(crate) type RawAh<T> = Object<raw::ib_ah, <T as Driver>::Ah>;
 
 pub(crate) const fn install<T: Driver>(ops: &mut raw::ib_device_ops) {
     ops.size_ib_ah = RawAh::<T>::SIZE;
-    ops.create_ah = Some(create::<T>);
     ops.destroy_ah = Some(destroy::<T>);
+    if T::Ah::HAS_CREATE {
+        ops.create_ah = Some(create::<T>);
+    }
+    if T::Ah::HAS_CREATE_USER {
+        ops.create_user_ah = Some(create::<T>);
+    }
 }
 
 /// # Safety
 ///
-/// Only the core may call this, as `T`'s `create_ah`.
+/// Only the core may call this, as `T`'s `create_ah` or `create_user_ah`.
 unsafe extern "C" fn create<T: Driver>(
     ah: *mut raw::ib_ah,
     init: *mut raw::rdma_ah_init_attr,
-    _udata: *mut raw::ib_udata,
+    udata: *mut raw::ib_udata,
 ) -> c_int {
-    // SAFETY: The core has set the device, and holds the attributes' GID entry.
-    let (device, address) = unsafe {
+    // SAFETY: The core holds the domain and the attributes' GID entry, and passes null or the
+    // command's `udata`.
+    let ((device, pd), address, caller) = unsafe {
         (
-            Device::from_raw((*ah).device),
+            pd::parts::<T>((*ah).pd),
             Address::from_raw(&*(*init).ah_attr),
+            Caller::from_raw(udata),
         )
     };
-    let data = address.and_then(|address| T::Ah::create(device, address));
+    let data = address.and_then(|address| match caller {
+        None if T::Ah::HAS_CREATE => T::Ah::create(device, pd, address),
+        Some(caller) if T::Ah::HAS_CREATE_USER => T::Ah::create_user(device, pd, address, caller),
+        _ => Err(EOPNOTSUPP),
+    });
     // SAFETY: The handle is being created.
     unsafe { RawAh::<T>::init(ah, data) }
 }

@@ -1,17 +1,29 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The port's counters, which `rdma statistic` and `hw_counters` in sysfs show.
+//! A port's counters, which `rdma statistic` and `hw_counters` in sysfs show.
 
 use crate::{Device, Driver};
 use core::{marker::PhantomData, mem};
 use kernel::prelude::*;
 
 /// An entry of [`Driver::COUNTERS`].
+///
+/// # Examples
+///
+/// ```
+/// # use rdma::Counter;
+/// struct MyDevice([u64; 3]);
+///
+/// const DROPS: Counter<MyDevice> = Counter {
+///     name: c"drops",
+///     read: |device, port_num| device.0.get(port_num as usize).copied().unwrap_or(0),
+/// };
+/// ```
 pub struct Counter<T> {
     /// A file name that no other counter has.
     pub name: &'static CStr,
-    /// Gives the count. It may sleep.
-    pub read: fn(&T) -> u64,
+    /// Gives the count of a port. It may sleep.
+    pub read: fn(&T, u32) -> u64,
 }
 
 /// A driver with more does not compile.
@@ -51,13 +63,13 @@ extern "C" fn allocate<T: Driver>(_: *mut raw::ib_device, _port: u32) -> *mut ra
 unsafe extern "C" fn read<T: Driver>(
     device: *mut raw::ib_device,
     counts: *mut raw::rdma_hw_stats,
-    _port: u32,
+    port: u32,
     _index: c_int,
 ) -> c_int {
     // SAFETY: The core passes its device, and a structure from `allocate`.
     let (device, values) = unsafe { (Device::<T>::from_raw(device), &raw mut (*counts).value) };
     for (index, counter) in T::COUNTERS.iter().enumerate() {
-        let value = (counter.read)(device);
+        let value = (counter.read)(device, port);
         // SAFETY: It has a value for each counter, and the core holds its lock or is its only user.
         unsafe { values.cast::<u64>().add(index).write(value) };
     }

@@ -4,15 +4,27 @@
 
 use crate::{
     details,
-    handle::{self, Anchor, Anchored},
+    handle::{self, HandleOwner, WithHandle},
     object::Object,
     wc::Completions,
     Caller, Details, Device, Driver,
 };
 use core::mem::ManuallyDrop;
-use kernel::{error::from_result, prelude::*};
+use kernel::{
+    error::{from_result, VTABLE_DEFAULT_ERROR},
+    prelude::*,
+};
 
 /// The way to a CQ's client.
+///
+/// # Examples
+///
+/// ```
+/// # use rdma::cq;
+/// fn interrupt(client: &cq::Handle, overrun: bool) {
+///     if overrun { client.fail() } else { client.notify() }
+/// }
+/// ```
 pub type Handle = crate::Handle<raw::ib_cq>;
 
 impl Handle {
@@ -51,18 +63,37 @@ impl Handle {
 }
 
 /// How to create a CQ.
+///
+/// # Examples
+///
+/// ```
+/// # use kernel::prelude::*;
+/// # use rdma::cq::Init;
+/// fn ring_entries(init: &Init) -> Result<u32> {
+///     init.cqe.checked_next_power_of_two().ok_or(EINVAL)
+/// }
+/// ```
 pub struct Init {
     /// The entries that it must hold.
-    pub entries: u32,
+    pub cqe: u32,
     /// Its completion vector, which is one that the device has.
-    pub vector: u8,
-    /// Whether more than `entries` must not make it fail.
+    pub comp_vector: u32,
+    /// Whether more than `cqe` must not make it fail.
     pub ignore_overrun: bool,
     /// The way to its client.
     pub handle: Handle,
 }
 
 /// What an armed CQ notifies of.
+///
+/// # Examples
+///
+/// ```
+/// # use rdma::cq::Arm;
+/// fn notifies(arm: Arm, solicited: bool) -> bool {
+///     arm == Arm::Next || solicited
+/// }
+/// ```
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Arm {
     /// The next solicited receive or error.
@@ -72,6 +103,35 @@ pub enum Arm {
 }
 
 /// The driver's part of a CQ.
+///
+/// # Examples
+///
+/// ```
+/// # use kernel::prelude::*;
+/// # use rdma::{cq, wc::Completions, Caller, Device, Driver};
+/// struct EmptyCq(u32);
+///
+/// #[vtable]
+/// impl<T: Driver> cq::Operations<T> for EmptyCq {
+/// #   type OwnerModule = T::OwnerModule;
+///     fn create(_: &Device<T>, init: cq::Init, _: Option<Caller<'_, T>>) -> Result<Self> {
+///         Ok(Self(init.cqe))
+///     }
+///
+///     fn capacity(&self) -> u32 {
+///         self.0
+///     }
+///
+///     fn poll(&self, _: &mut Completions<'_>) -> Result {
+///         Ok(())
+///     }
+///
+///     fn arm(&self, _: cq::Arm) -> Result<bool> {
+///         Ok(false)
+///     }
+/// }
+/// ```
+#[vtable]
 pub trait Operations<T: Driver>: Send + Sync + Sized {
     /// Creates one, for a program or for the kernel.
     fn create(device: &Device<T>, init: Init, caller: Option<Caller<'_, T>>) -> Result<Self>;
@@ -82,9 +142,13 @@ pub trait Operations<T: Driver>: Send + Sync + Sized {
     /// Moves a kernel client's completions into `completions`, until that is full.
     fn poll(&self, completions: &mut Completions<'_>) -> Result;
 
-    /// Asks for a notification, for a kernel client or for a program that sends the command for it.
-    /// Returns whether an entry is waiting already.
+    /// Asks for a notification for a kernel client. Returns whether an entry is waiting already.
     fn arm(&self, arm: Arm) -> Result<bool>;
+
+    /// Serves a program's `REQ_NOTIFY_CQ` command. Without it, programs cannot send one.
+    fn arm_for_program(&self, _arm: Arm) -> Result {
+        build_error!(VTABLE_DEFAULT_ERROR)
+    }
 
     /// Gives what only the driver knows of it.
     fn describe(&self, _details: &mut Details) -> Result {
@@ -92,7 +156,7 @@ pub trait Operations<T: Driver>: Send + Sync + Sized {
     }
 }
 
-type RawCq<T> = Object<raw::ib_cq, Anchored<raw::ib_cq, <T as Driver>::Cq>>;
+type RawCq<T> = Object<raw::ib_cq, WithHandle<raw::ib_cq, <T as Driver>::Cq>>;
 
 /// The driver's part of a CQ that a client gives to a QP or an SRQ.
 ///
@@ -102,7 +166,7 @@ type RawCq<T> = Object<raw::ib_cq, Anchored<raw::ib_cq, <T as Driver>::Cq>>;
 pub(crate) unsafe fn data<'a, T: Driver>(cq: *mut raw::ib_cq) -> Result<&'a T::Cq> {
     // SAFETY: By the safety requirement.
     let cq = unsafe { RawCq::<T>::optional(cq) }.ok_or(EINVAL)?;
-    cq.anchor.mark_in_use();
+    cq.owner.mark_in_use();
     Ok(&cq.data)
 }
 
@@ -110,7 +174,7 @@ pub(crate) const fn install<T: Driver>(ops: &mut raw::ib_device_ops) {
     ops.size_ib_cq = RawCq::<T>::SIZE;
     ops.fill_res_cq_entry = Some(describe::<T>);
     ops.create_cq = Some(create::<T>);
-    ops.destroy_cq = Some(RawCq::<T>::destroy_callback);
+    ops.destroy_cq = Some(destroy_with_status::<T>);
     ops.pre_destroy_cq = Some(silence::<T>);
     ops.post_destroy_cq = Some(destroy::<T>);
     ops.poll_cq = Some(poll::<T>);
@@ -141,18 +205,19 @@ unsafe extern "C" fn create<T: Driver>(
         if init.comp_vector >= unsafe { (*device.as_raw()).num_comp_vectors } as u32 {
             return Err(EINVAL);
         }
-        // SAFETY: The anchor is dropped here or with the CQ's data, so before the CQ is freed.
-        let anchor = unsafe { Anchor::new(cq) }?;
+        // SAFETY: The owner is dropped here or with the CQ's data, so before the CQ is freed.
+        let owner = unsafe { HandleOwner::new(cq) }?;
         let init = Init {
-            entries: init.cqe,
-            vector: init.comp_vector.try_into()?,
+            cqe: init.cqe,
+            comp_vector: init.comp_vector,
             ignore_overrun: init.flags & IGNORE_OVERRUN != 0,
-            handle: anchor.handle(),
+            handle: owner.handle(),
         };
         let data = T::Cq::create(device, init, caller)?;
         // SAFETY: Nobody reads this field before we return.
         unsafe { (*cq).cqe = data.capacity().try_into()? };
-        Ok(Anchored { anchor, data })
+        owner.mark_created();
+        Ok(WithHandle { owner, data })
     };
     // SAFETY: The CQ is being created.
     unsafe { RawCq::<T>::init(cq, created()) }
@@ -165,7 +230,7 @@ unsafe extern "C" fn create<T: Driver>(
 /// Only the core may call this, as `T`'s `pre_destroy_cq`.
 unsafe extern "C" fn silence<T: Driver>(cq: *mut raw::ib_cq) -> c_int {
     // SAFETY: The CQ is live.
-    unsafe { RawCq::<T>::data(cq) }.anchor.cut();
+    unsafe { RawCq::<T>::data(cq) }.owner.revoke();
     0
 }
 
@@ -174,7 +239,22 @@ unsafe extern "C" fn silence<T: Driver>(cq: *mut raw::ib_cq) -> c_int {
 /// Only the core may call this, as `T`'s `post_destroy_cq`.
 unsafe extern "C" fn destroy<T: Driver>(cq: *mut raw::ib_cq) {
     // SAFETY: The CQ is being destroyed.
-    unsafe { RawCq::<T>::destroy(cq) };
+    unsafe {
+        RawCq::<T>::unlist(cq, Device::<T>::from_raw((*cq).device).details_lock());
+        RawCq::<T>::destroy(cq);
+    }
+}
+
+/// # Safety
+///
+/// Only the core may call this, as `T`'s `destroy_cq`.
+unsafe extern "C" fn destroy_with_status<T: Driver>(
+    cq: *mut raw::ib_cq,
+    _: *mut raw::ib_udata,
+) -> c_int {
+    // SAFETY: The CQ is being destroyed, and the core calls only one of the two callbacks.
+    unsafe { destroy::<T>(cq) };
+    0
 }
 
 /// # Safety
@@ -202,15 +282,18 @@ unsafe extern "C" fn poll<T: Driver>(
 ///
 /// Only a client may call this, as `T`'s `req_notify_cq`.
 unsafe extern "C" fn arm<T: Driver>(cq: *mut raw::ib_cq, flags: raw::ib_cq_notify_flags) -> c_int {
-    // SAFETY: The client passes its live CQ.
-    let data = &unsafe { RawCq::<T>::data(cq) }.data;
+    // SAFETY: The client passes its live CQ, whose owner does not change.
+    let (data, is_programs) = unsafe { (&RawCq::<T>::data(cq).data, !(*cq).uobject.is_null()) };
     from_result(|| {
-        let waiting = data.arm(match flags & raw::IB_CQ_SOLICITED_MASK {
+        let arm = match flags & raw::IB_CQ_SOLICITED_MASK {
             0 => return Err(EINVAL),
             raw::IB_CQ_SOLICITED => Arm::Solicited,
             _ => Arm::Next,
-        })?;
-        Ok((waiting && flags & raw::IB_CQ_REPORT_MISSED_EVENTS != 0).into())
+        };
+        if T::Cq::HAS_ARM_FOR_PROGRAM && is_programs {
+            return data.arm_for_program(arm).and(Ok(0));
+        }
+        Ok((data.arm(arm)? && flags & raw::IB_CQ_REPORT_MISSED_EVENTS != 0).into())
     })
 }
 
@@ -218,8 +301,13 @@ unsafe extern "C" fn arm<T: Driver>(cq: *mut raw::ib_cq, flags: raw::ib_cq_notif
 ///
 /// Only the core may call this, as `T`'s `fill_res_cq_entry`.
 unsafe extern "C" fn describe<T: Driver>(message: *mut raw::sk_buff, cq: *mut raw::ib_cq) -> c_int {
-    // SAFETY: The core lists an object after its creation, and waits for us before it destroys it.
-    let data = &unsafe { RawCq::<T>::data(cq) }.data;
-    // SAFETY: This is that callback.
-    unsafe { details::fill(message, |details| data.describe(details)) }
+    // SAFETY: This is that callback, and `destroy` unlists the object.
+    unsafe {
+        let object = (Device::<T>::from_raw((*cq).device), cq);
+        details::fill(
+            message,
+            object,
+            |it: &WithHandle<raw::ib_cq, T::Cq>, details| it.data.describe(details),
+        )
+    }
 }

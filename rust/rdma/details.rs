@@ -4,6 +4,7 @@
 //!
 //! C header: [`include/rdma/restrack.h`](srctree/include/rdma/restrack.h)
 
+use crate::{object::Object, Device};
 use kernel::{
     error::{from_result, to_result},
     prelude::*,
@@ -15,6 +16,16 @@ use kernel::{
 ///
 /// `message` is a netlink message that only this value appends to. `table` is null, or the nest
 /// that is open in it.
+///
+/// # Examples
+///
+/// ```
+/// # use kernel::prelude::*;
+/// # use rdma::Details;
+/// fn describe(details: &mut Details, ring_bytes: u32) -> Result {
+///     details.number(c"ring_bytes", ring_bytes)
+/// }
+/// ```
 pub struct Details {
     message: *mut raw::sk_buff,
     table: *mut raw::nlattr,
@@ -52,22 +63,29 @@ impl Details {
 ///
 /// # Safety
 ///
-/// `message` must be the argument of that callback.
-pub(crate) unsafe fn fill(
+/// `message` and `header` must be the arguments of that callback, for an `Object<H, D>` of `device`.
+/// The object's destroy callback must call [`Object::unlist`] with the device's lock, or free it.
+pub(crate) unsafe fn fill<T, H, D>(
     message: *mut raw::sk_buff,
-    describe: impl FnOnce(&mut Details) -> Result,
+    (device, header): (&Device<T>, *mut H),
+    describe: impl FnOnce(&D, &mut Details) -> Result,
 ) -> c_int {
     // INVARIANT: The core lends us the message.
     let mut details = Details {
         message,
         table: core::ptr::null_mut(),
     };
-    from_result(|| {
-        describe(&mut details)?;
-        if !details.table.is_null() {
-            // SAFETY: The nest is open by the type invariant.
-            unsafe { raw::qedr_rs_nla_nest_end(details.message, details.table) };
-        }
-        Ok(0)
-    })
+    let fill = |data: &D| {
+        from_result(|| {
+            describe(data, &mut details)?;
+            if !details.table.is_null() {
+                // SAFETY: The nest is open by the type invariant.
+                unsafe { raw::qedr_rs_nla_nest_end(details.message, details.table) };
+            }
+            Ok(0)
+        })
+    };
+    // SAFETY: The core reads the object itself around this callback, so nobody frees it meanwhile.
+    // The rest is the safety requirement.
+    unsafe { Object::<H, D>::if_listed(header, device.details_lock(), fill) }
 }

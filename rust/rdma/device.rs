@@ -4,31 +4,39 @@
 
 use crate::{ah, cq, mmap, mr, mw, object::Object, pd, port, qp, srq, ucontext, xrcd, Counter};
 use core::{marker::PhantomData, ops::Deref, ptr};
-use kernel::{device, fmt::Display, module::ModuleMetadata, pci, prelude::*, types::Opaque};
+use kernel::{
+    device,
+    error::VTABLE_DEFAULT_ERROR,
+    fmt::Display,
+    pci,
+    prelude::*,
+    sync::{Arc, Mutex},
+    types::Opaque,
+};
 
-/// The number by which providers know a driver.
-#[derive(Clone, Copy)]
-#[repr(u32)]
-pub enum DriverId {
-    /// A driver that has none.
-    Unknown = raw::RDMA_DRIVER_UNKNOWN,
-    /// QLogic FastLinQ.
-    Qedr = raw::RDMA_DRIVER_QEDR,
-}
-
-/// The driver's data of a RoCE device with one port, and the types of its objects.
+/// The driver's data of a device, and the types of its objects.
+///
+/// # Examples
+///
+/// ```
+/// # use kernel::prelude::*;
+/// # use rdma::Driver;
+/// // `samples/rdma_null` has a whole implementation.
+/// fn first_port_is_up(driver: &impl Driver) -> Result<bool> {
+///     Ok(driver.port(1)?.up)
+/// }
+/// ```
+#[vtable]
 pub trait Driver: Send + Sync + Sized + 'static {
-    /// The module that it is in.
-    type Module: ModuleMetadata;
-    /// The number by which providers know it.
-    const ID: DriverId;
+    /// The `enum rdma_driver_id` by which providers know it, or 0 if it has none.
+    const ID: u32;
     /// The version of its requests and responses.
     const ABI_VERSION: u32;
     /// The name of a device, before its number.
     const NAME: &'static str;
     /// The node description.
     const DESCRIPTION: &'static str;
-    /// The port's counters, up to 64.
+    /// Each port's counters, up to 64.
     const COUNTERS: &'static [Counter<Self>] = &[];
 
     /// A program's context.
@@ -55,8 +63,16 @@ pub trait Driver: Send + Sync + Sized + 'static {
     /// What the device is and can do.
     fn attributes(&self) -> Attributes;
 
-    /// The state of its port.
-    fn port(&self) -> Result<port::Attributes>;
+    /// The state of a port.
+    fn port(&self, port_num: u32) -> Result<port::Attributes>;
+
+    /// Enters a GID in the adapter's own table, if it has one. It may sleep.
+    fn add_gid(&self, _gid: &port::Gid) -> Result {
+        build_error!(VTABLE_DEFAULT_ERROR)
+    }
+
+    /// Removes the GID that [`Self::add_gid`] entered at `index`. It may sleep.
+    fn del_gid(&self, _port_num: u32, _index: u16) {}
 
     /// Its `fw_ver` in sysfs.
     fn firmware_version(&self) -> impl Display;
@@ -65,17 +81,25 @@ pub trait Driver: Send + Sync + Sized + 'static {
     fn model(&self) -> impl Display;
 }
 
-/// What a device is and can do. It always has RC, RNR NAKs and one partition key.
+/// What a device is and can do. The core gets no callbacks for what it has none of.
+///
+/// # Examples
+///
+/// ```
+/// # use rdma::device::Attributes;
+/// let attributes = Attributes { num_comp_vectors: 1, max_qp: 64, max_cq: 128, ..Default::default() };
+/// ```
 #[derive(Default)]
 #[allow(missing_docs)] // The fields are those of `struct ib_device_attr`.
 pub struct Attributes {
+    pub protocol: port::Protocol,
     pub fw_ver: u64,
     /// In wire order.
     pub guid: [u8; 8],
     pub vendor_id: u32,
     pub vendor_part_id: u32,
     pub hw_ver: u32,
-    pub completion_vectors: u8,
+    pub num_comp_vectors: u16,
     pub max_mr_size: u64,
     pub page_size_cap: u64,
     pub max_qp: u32,
@@ -141,15 +165,32 @@ impl Attributes {
     }
 }
 
-/// A device as the core allocates it. The driver's data belongs to its
-/// [`Registration`](crate::Registration).
-pub(crate) type RawDevice<T> = Object<raw::ib_device, *const T>;
+/// What the callbacks of a device reach. It belongs to the [`Registration`](crate::Registration).
+#[pin_data]
+pub(crate) struct Private<T> {
+    pub(crate) driver: Arc<T>,
+    /// Held while one of its objects is described.
+    #[pin]
+    pub(crate) details_lock: Mutex<()>,
+}
+
+/// A device as the core allocates it.
+pub(crate) type RawDevice<T> = Object<raw::ib_device, *const Private<T>>;
 
 /// A device whose driver is `T`, which it dereferences to.
 ///
 /// # Invariants
 ///
 /// It is a created [`RawDevice<T>`] whose pointer is valid, with a bound parent.
+///
+/// # Examples
+///
+/// ```
+/// # use rdma::{Device, Driver};
+/// fn max_qp<T: Driver>(device: &Device<T>) -> u32 {
+///     device.attributes().max_qp
+/// }
+/// ```
 #[repr(transparent)]
 pub struct Device<T>(Opaque<raw::ib_device>, PhantomData<T>);
 
@@ -166,6 +207,16 @@ impl<T> Device<T> {
 
     pub(crate) fn as_raw(&self) -> *mut raw::ib_device {
         self.0.get()
+    }
+
+    #[inline]
+    fn private(&self) -> &Private<T> {
+        // SAFETY: By the type invariant.
+        unsafe { &**RawDevice::<T>::data(self.as_raw()) }
+    }
+
+    pub(crate) fn details_lock(&self) -> &Mutex<()> {
+        &self.private().details_lock
     }
 
     /// The parent, unless the device is all software.
@@ -199,14 +250,15 @@ impl<T> Deref for Device<T> {
 
     #[inline]
     fn deref(&self) -> &T {
-        // SAFETY: By the type invariant.
-        unsafe { &**RawDevice::<T>::data(self.as_raw()) }
+        &self.private().driver
     }
 }
 
 pub(crate) const fn install<T: Driver>(ops: &mut raw::ib_device_ops) {
-    ops.owner = kernel::module::this_module::<T::Module>().as_ptr();
-    ops.driver_id = T::ID as u32;
+    // When these two are unloaded, they unregister every device that has their id.
+    const { assert!(T::ID != raw::RDMA_DRIVER_RXE && T::ID != raw::RDMA_DRIVER_SIW) };
+    ops.owner = kernel::module::this_module::<T::OwnerModule>().as_ptr();
+    ops.driver_id = T::ID;
     ops.uverbs_abi_ver = T::ABI_VERSION;
     ops.query_device = Some(query::<T>);
 }

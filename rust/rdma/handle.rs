@@ -2,14 +2,11 @@
 
 //! Reaching a verbs object from outside its own callbacks.
 
-use core::{
-    ptr,
-    sync::atomic::{AtomicPtr, Ordering::Relaxed},
-};
+use core::ptr;
 use kernel::{
     prelude::*,
     sync::{
-        atomic::{Acquire, AtomicFlag, Release},
+        atomic::{Acquire, Atomic, AtomicFlag, Relaxed, Release},
         new_spinlock_irq, Arc, SpinLockIrq,
     },
 };
@@ -19,22 +16,33 @@ use kernel::{
 /// `object` is null or points to a live object, and is made null under `calls` before the object is
 /// freed.
 #[pin_data]
-struct Link<H> {
-    // Not the kernel's `Atomic`, whose every access is a function call: polling reads this.
-    object: AtomicPtr<H>,
+struct Inner<H> {
+    object: Atomic<*mut H>,
     /// Whether the object's creator is known to have finished with it.
     in_use: AtomicFlag,
-    /// Held while a client's handler runs, which must not be entered twice at once.
+    /// Held while a client's handler runs, which must not be entered twice at once. It says whether
+    /// the create callback has succeeded: the core does not take back the events of one that fails.
     #[pin]
-    calls: SpinLockIrq<()>,
+    calls: SpinLockIrq<bool>,
 }
 
 /// A counted reference to a CQ or an SRQ, through which the driver tells its client of events. A
 /// QP has an [`EventHandler`](crate::qp::EventHandler) for that.
 ///
-/// Once the object's destruction has begun, it does nothing. The client's handler runs inside the
+/// Before the object's `create` has returned, and once its destruction has begun, it does nothing.
+/// The client's handler runs inside the
 /// call, so the driver must not make it from a verb, or under a lock that posting or polling takes.
-pub struct Handle<H>(Arc<Link<H>>);
+///
+/// # Examples
+///
+/// ```
+/// # use rdma::cq;
+/// // It may outlive the CQ.
+/// fn for_the_interrupt_handler(init: &cq::Init) -> cq::Handle {
+///     init.handle.clone()
+/// }
+/// ```
+pub struct Handle<H>(Arc<Inner<H>>);
 
 impl<H> Clone for Handle<H> {
     fn clone(&self) -> Self {
@@ -43,11 +51,11 @@ impl<H> Clone for Handle<H> {
 }
 
 impl<H> Handle<H> {
-    /// Runs `call` on the object, if it is still live, and keeps it so meanwhile.
+    /// Runs `call` on the object, if it has been created and is still live, and keeps it so meanwhile.
     pub(crate) fn with(&self, call: impl FnOnce(*mut H)) {
-        let _guard = self.0.calls.lock();
+        let is_created = self.0.calls.lock();
         let object = self.peek();
-        if !object.is_null() {
+        if *is_created && !object.is_null() {
             call(object);
         }
     }
@@ -63,25 +71,30 @@ impl<H> Handle<H> {
     }
 }
 
-/// The object's end of its handles. Dropping it cuts them off.
-pub(crate) struct Anchor<H>(Handle<H>);
+/// The object's end of its handles. Dropping it revokes them.
+pub(crate) struct HandleOwner<H>(Handle<H>);
 
-impl<H> Anchor<H> {
+impl<H> HandleOwner<H> {
     /// # Safety
     ///
     /// `object` must stay live until the result has been dropped.
     pub(crate) unsafe fn new(object: *mut H) -> Result<Self> {
         // INVARIANT: By the safety requirement, and by `drop`.
-        let link = pin_init!(Link {
-            object: AtomicPtr::new(object),
+        let inner = pin_init!(Inner {
+            object: Atomic::new(object),
             in_use: AtomicFlag::new(false),
-            calls <- new_spinlock_irq!((), "rdma::Handle"),
+            calls <- new_spinlock_irq!(false, "rdma::Handle"),
         });
-        Ok(Self(Handle(Arc::pin_init(link, GFP_KERNEL)?)))
+        Ok(Self(Handle(Arc::pin_init(inner, GFP_KERNEL)?)))
     }
 
     pub(crate) fn handle(&self) -> Handle<H> {
         self.0.clone()
+    }
+
+    /// The create callback can no longer fail.
+    pub(crate) fn mark_created(&self) {
+        *self.0 .0.calls.lock() = true;
     }
 
     pub(crate) fn mark_in_use(&self) {
@@ -89,22 +102,22 @@ impl<H> Anchor<H> {
     }
 
     /// Waits for a running handler, and lets no other start.
-    pub(crate) fn cut(&self) {
-        let link = &self.0 .0;
-        let _guard = link.calls.lock();
-        link.object.store(ptr::null_mut(), Relaxed);
+    pub(crate) fn revoke(&self) {
+        let inner = &self.0 .0;
+        let _guard = inner.calls.lock();
+        inner.object.store(ptr::null_mut(), Relaxed);
     }
 }
 
-impl<H> Drop for Anchor<H> {
+impl<H> Drop for HandleOwner<H> {
     fn drop(&mut self) {
-        self.cut();
+        self.revoke();
     }
 }
 
-/// The driver's data of an object that has handles, which are cut off before it is dropped.
-pub(crate) struct Anchored<H, D> {
-    pub(crate) anchor: Anchor<H>,
+/// The driver's data of an object that has handles, which are revoked before it is dropped.
+pub(crate) struct WithHandle<H, D> {
+    pub(crate) owner: HandleOwner<H>,
     pub(crate) data: D,
 }
 

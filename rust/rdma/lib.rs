@@ -1,9 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Writing a RoCE device driver on the kernel's RDMA core.
+//! Writing a device driver on the kernel's RDMA core.
 //!
 //! A driver implements [`Driver`] for its per-device data, and names there one type for each verbs
-//! object. Each of those implements the `Operations` trait of its module. A [`Registration`] then
+//! object. Each of those implements the `Operations` trait of its module, and leaves out the verbs
+//! that it does not have; [`Unsupported`] leaves out a whole object. A [`Registration`] then
 //! makes the device known to kernel clients and to programs.
 //!
 //! # Objects
@@ -37,24 +38,6 @@
 //! # Examples
 //!
 //! `samples/rdma_null` is a whole driver without hardware.
-//!
-//! A protection domain that needs nothing from the hardware:
-//!
-//! ```
-//! use kernel::prelude::*;
-//! use rdma::{pd, Caller, Device, Driver};
-//!
-//! struct MyPd;
-//!
-//! impl<T: Driver> pd::Operations<T> for MyPd {
-//!     fn create(_device: &Device<T>, caller: Option<Caller<'_, T>>) -> Result<Self> {
-//!         if let Some(caller) = caller {
-//!             caller.udata.respond([0; 4])?;
-//!         }
-//!         Ok(MyPd)
-//!     }
-//! }
-//! ```
 //!
 //! C header: [`include/rdma/ib_verbs.h`](srctree/include/rdma/ib_verbs.h)
 

@@ -12,9 +12,20 @@ use kernel::{
 use kernel_ext::rundown::{Hold, Rundown};
 
 /// What a [`Mapping`] maps.
+///
+/// # Examples
+///
+/// ```
+/// # use rdma::mmap::Memory;
+/// fn doorbell_page(bar: u64) -> Memory<'static> {
+///     Memory::Uncached(bar..bar + 4096)
+/// }
+/// ```
 pub enum Memory<'a> {
     /// Whole pages of one of the device's memory BARs, by physical address, write-combining.
     WriteCombining(Range<u64>),
+    /// The same, uncached.
+    Uncached(Range<u64>),
     /// A page, which the program keeps for as long as it has it mapped.
     Page(&'a Page),
 }
@@ -22,7 +33,9 @@ pub enum Memory<'a> {
 impl Memory<'_> {
     fn size(&self) -> u64 {
         match self {
-            Self::WriteCombining(range) => range.end.saturating_sub(range.start),
+            Self::WriteCombining(range) | Self::Uncached(range) => {
+                range.end.saturating_sub(range.start)
+            }
             Self::Page(_) => PAGE_SIZE as u64,
         }
     }
@@ -30,6 +43,19 @@ impl Memory<'_> {
 
 /// The owner of mappable memory. It is dropped when its [`Entry`] is gone and no program has its
 /// I/O memory mapped any more, so it can own a resource that must not be handed on before then.
+///
+/// # Examples
+///
+/// ```
+/// # use rdma::mmap::{Mapping, Memory};
+/// struct Record(kernel::page::Page);
+///
+/// impl Mapping for Record {
+///     fn memory(&self) -> Memory<'_> {
+///         Memory::Page(&self.0)
+///     }
+/// }
+/// ```
 pub trait Mapping: Send + Sync {
     /// The memory.
     fn memory(&self) -> Memory<'_>;
@@ -42,6 +68,16 @@ type RawEntry<T> = Object<raw::rdma_user_mmap_entry, <T as Driver>::Mapping>;
 /// # Invariants
 ///
 /// `context` is a context of `T` that is not freed before `entries` has been dropped.
+///
+/// # Examples
+///
+/// ```
+/// # use kernel::prelude::*;
+/// # use rdma::{mmap::Entry, Caller, Driver};
+/// fn offer<T: Driver>(caller: &Caller<'_, T>, mapping: T::Mapping) -> Result<Entry> {
+///     caller.mappings.insert(mapping)
+/// }
+/// ```
 pub struct Table<'a, T> {
     context: *mut raw::ib_ucontext,
     entries: &'a Rundown,
@@ -88,6 +124,16 @@ impl<'a, T: Driver> Table<'a, T> {
 /// # Invariants
 ///
 /// `entry` is inserted, we own its first reference, and `_context` keeps its context live.
+///
+/// # Examples
+///
+/// ```
+/// # use kernel::prelude::*;
+/// # use rdma::{mmap::Entry, Udata};
+/// fn tell_offset(udata: Udata<'_>, entry: &Entry) -> Result {
+///     udata.respond(entry.key().to_ne_bytes())
+/// }
+/// ```
 pub struct Entry {
     entry: NonNull<raw::rdma_user_mmap_entry>,
     _context: Hold,
@@ -136,15 +182,17 @@ unsafe extern "C" fn mmap<T: Driver>(
     // SAFETY: The context is live, and so is its device.
     let device = unsafe { Device::<T>::from_raw((*context).device) };
 
-    let status = from_result(|| match mapping.memory() {
-        Memory::WriteCombining(Range { start, .. }) => {
+    let memory = mapping.memory();
+    let combine = matches!(memory, Memory::WriteCombining(_));
+    let status = from_result(|| match memory {
+        Memory::WriteCombining(Range { start, .. }) | Memory::Uncached(Range { start, .. }) => {
             // SAFETY: We hold a reference, and this field no longer changes.
             let size = (unsafe { (*entry).npages } as u64) << PAGE_SHIFT;
             if start % PAGE_SIZE as u64 != 0 || !device.has_io_memory(start, size) {
                 return Err(EINVAL);
             }
             // SAFETY: The addresses are this device's I/O memory.
-            Ok(unsafe { raw::qedr_rs_mmap_io_wc(context, vma, start, entry) })
+            Ok(unsafe { raw::qedr_rs_mmap_io(context, vma, start, entry, combine) })
         }
         Memory::Page(page) => {
             // SAFETY: The area is being set up, under the mmap lock.

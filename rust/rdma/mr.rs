@@ -2,44 +2,98 @@
 
 //! Memory regions.
 
-use crate::{details, object::Object, pd, ucontext, umem::Source, Access, Details, Device, Driver};
+use crate::{
+    details, object::Object, pd, ucontext, umem::Source, Access, Caller, Details, Device, Driver,
+};
 use core::cell::UnsafeCell;
-use kernel::{dma::DmaAddress, prelude::*};
+use kernel::{dma::DmaAddress, error::VTABLE_DEFAULT_ERROR, prelude::*};
 
-/// What a region is to hold.
+/// A program's memory that is to be registered. It is not pinned yet.
+///
+/// # Examples
+///
+/// ```
+/// # use kernel::prelude::*;
+/// # use rdma::{mr::UserMemory, umem::Umem, Device};
+/// fn pin<T>(device: &Device<T>, memory: UserMemory) -> Result<Umem> {
+///     Umem::pin(device, memory.source, memory.length, memory.access)
+/// }
+/// ```
 #[derive(Clone, Copy)]
-pub enum Kind {
-    /// A program's memory, not yet pinned.
-    User {
-        /// Where it is.
-        source: Source,
-        /// Its length in bytes.
-        length: u64,
-        /// The address by which requests will name its first byte.
-        address: u64,
-        /// What may be done to it.
-        access: Access,
-    },
-    /// All that the device can reach, by DMA address.
-    Dma(Access),
-    /// Up to so many pages, which a kernel client will set and register by a work request.
-    FastRegistration(u32),
+pub struct UserMemory {
+    /// Where it is.
+    pub source: Source,
+    /// Its length in bytes.
+    pub length: u64,
+    /// The address by which requests will name its first byte.
+    pub iova: u64,
+    /// What may be done to it.
+    pub access: Access,
 }
 
 /// The driver's part of a region.
+///
+/// # Examples
+///
+/// ```
+/// # use kernel::prelude::*;
+/// # use rdma::{mr, Access, Device, Driver};
+/// struct MyMr;
+///
+/// #[vtable]
+/// impl<T: Driver> mr::Operations<T> for MyMr {
+/// #   type OwnerModule = T::OwnerModule;
+///     fn get_dma_mr(_: &Device<T>, _: &T::Pd, _: Access) -> Result<Self> {
+///         Ok(Self)
+///     }
+///
+///     fn lkey(&self) -> u32 {
+///         1
+///     }
+///
+///     fn rkey(&self) -> u32 {
+///         2
+///     }
+/// }
+/// ```
+#[vtable]
 pub trait Operations<T: Driver>: Send + Sync + Sized {
-    /// Creates one.
-    fn create(device: &Device<T>, pd: &T::Pd, kind: Kind) -> Result<Self>;
+    /// Creates one for all that the device can reach, by DMA address.
+    fn get_dma_mr(device: &Device<T>, pd: &T::Pd, access: Access) -> Result<Self>;
 
-    /// Its local and remote key.
-    fn key(&self) -> u32;
+    /// Registers a program's memory. There is no `caller` if the kernel does so on its behalf.
+    // The core gives kernel clients no device that lacks this callback.
+    fn reg_user_mr(
+        _device: &Device<T>,
+        _pd: &T::Pd,
+        _memory: UserMemory,
+        _caller: Option<Caller<'_, T>>,
+    ) -> Result<Self> {
+        Err(EOPNOTSUPP)
+    }
+
+    /// Creates one of up to so many `pages`, which a kernel client will set and register by a work
+    /// request.
+    fn alloc_mr(_device: &Device<T>, _pd: &T::Pd, _pages: u32) -> Result<Self> {
+        build_error!(VTABLE_DEFAULT_ERROR)
+    }
 
     /// Sets a page for the next fast registration. An error ends the list there. It may not sleep.
-    fn set_page(&self, index: usize, address: DmaAddress) -> Result;
+    fn set_page(&self, _index: usize, _address: DmaAddress) -> Result {
+        build_error!(VTABLE_DEFAULT_ERROR)
+    }
+
+    /// Its local key.
+    fn lkey(&self) -> u32;
+
+    /// Its remote key.
+    fn rkey(&self) -> u32;
 
     /// Runs before a program's region is dropped, and keeps it alive by failing. It is left out
     /// where nobody could try again, so dropping must work without it.
-    fn prepare_to_drop(&mut self) -> Result;
+    fn prepare_to_drop(&mut self) -> Result {
+        Ok(())
+    }
 
     /// Whether its domain has windows that may be bound to it. When a context ends, such a region
     /// may fail [`Self::prepare_to_drop`] until the windows have gone.
@@ -62,105 +116,142 @@ pub(crate) struct Region<T: Driver> {
 pub(crate) type RawMr<T> = Object<raw::ib_mr, Region<T>>;
 
 pub(crate) const fn install<T: Driver>(ops: &mut raw::ib_device_ops) {
-    ops.reg_user_mr = Some(register::<T>);
-    ops.reg_user_mr_dmabuf = Some(register_dma_buf::<T>);
-    ops.get_dma_mr = Some(for_dma::<T>);
-    ops.alloc_mr = Some(for_fast_registration::<T>);
-    ops.map_mr_sg = Some(map::<T>);
+    ops.get_dma_mr = Some(get_dma_mr::<T>);
+    ops.reg_user_mr = Some(reg_user_mr::<T>);
     ops.fill_res_mr_entry = Some(describe::<T>);
     ops.dereg_mr = Some(destroy::<T>);
+    if T::Mr::HAS_REG_USER_MR {
+        ops.reg_user_mr_dmabuf = Some(reg_user_mr_dmabuf::<T>);
+    }
+    if T::Mr::HAS_ALLOC_MR {
+        ops.alloc_mr = Some(alloc_mr::<T>);
+        ops.map_mr_sg = Some(map::<T>);
+    }
 }
 
 /// # Safety
 ///
 /// `pd` must be one that the core passed to the running callback of `T`.
-unsafe fn create<T: Driver>(pd: *mut raw::ib_pd, kind: Result<Kind>) -> *mut raw::ib_mr {
+unsafe fn create<T: Driver>(
+    pd: *mut raw::ib_pd,
+    create: impl FnOnce(&Device<T>, &T::Pd) -> Result<T::Mr>,
+) -> *mut raw::ib_mr {
     // SAFETY: By the safety requirement.
     let (device, pd) = unsafe { pd::parts::<T>(pd) };
-    let created = kind.and_then(|kind| {
-        let data = T::Mr::create(device, pd, kind)?;
-        let key = data.key();
-        let pages = UnsafeCell::new(0);
+    let created = create(device, pd).and_then(|data| {
+        let (keys, pages) = ((data.lkey(), data.rkey()), UnsafeCell::new(0));
         let mr = RawMr::<T>::allocate(Region { data, pages })?;
         // SAFETY: It is new, and ours until we return it.
-        unsafe { ((*mr).lkey, (*mr).rkey) = (key, key) };
+        unsafe { ((*mr).lkey, (*mr).rkey) = keys };
         Ok(mr)
     });
     created.unwrap_or_else(Error::to_ptr)
 }
 
-fn user(
-    source: Source,
-    length: u64,
-    address: u64,
-    access: c_int,
+/// # Safety
+///
+/// `pd` and `udata` must be what the core passed to the running callback of `T`.
+unsafe fn create_user<T: Driver>(
+    pd: *mut raw::ib_pd,
+    memory: UserMemory,
     hints: *mut raw::ib_dmah,
-) -> Result<Kind> {
+    udata: *mut raw::ib_udata,
+) -> *mut raw::ib_mr {
     if !hints.is_null() {
-        return Err(EOPNOTSUPP);
+        return EOPNOTSUPP.to_ptr();
     }
-    Ok(Kind::User {
-        source,
-        length,
-        address,
-        access: Access::from_raw(access),
-    })
+    // SAFETY: By the safety requirement.
+    unsafe {
+        create::<T>(pd, |device, pd| {
+            T::Mr::reg_user_mr(device, pd, memory, Caller::from_raw(udata))
+        })
+    }
 }
 
 /// # Safety
 ///
 /// Only the core may call this, as `T`'s `reg_user_mr`.
-unsafe extern "C" fn register<T: Driver>(
+unsafe extern "C" fn reg_user_mr<T: Driver>(
     pd: *mut raw::ib_pd,
     start: u64,
     length: u64,
-    address: u64,
+    iova: u64,
     access: c_int,
     hints: *mut raw::ib_dmah,
-    _udata: *mut raw::ib_udata,
+    udata: *mut raw::ib_udata,
 ) -> *mut raw::ib_mr {
-    let kind = user(Source::Process(start), length, address, access, hints);
-    // SAFETY: The core passed `pd`.
-    unsafe { create::<T>(pd, kind) }
+    let (source, access) = (Source::Process(start), Access::from_raw(access));
+    // SAFETY: The core passed `pd` and `udata`.
+    unsafe {
+        create_user::<T>(
+            pd,
+            UserMemory {
+                source,
+                length,
+                iova,
+                access,
+            },
+            hints,
+            udata,
+        )
+    }
 }
 
 /// # Safety
 ///
 /// Only the core may call this, as `T`'s `reg_user_mr_dmabuf`.
-unsafe extern "C" fn register_dma_buf<T: Driver>(
+unsafe extern "C" fn reg_user_mr_dmabuf<T: Driver>(
     pd: *mut raw::ib_pd,
     offset: u64,
     length: u64,
-    address: u64,
+    iova: u64,
     fd: c_int,
     access: c_int,
     hints: *mut raw::ib_dmah,
-    _attributes: *mut raw::uverbs_attr_bundle,
+    command: *mut raw::uverbs_attr_bundle,
 ) -> *mut raw::ib_mr {
-    let source = Source::DmaBuf { fd, offset };
-    // SAFETY: The core passed `pd`.
-    unsafe { create::<T>(pd, user(source, length, address, access, hints)) }
+    let (source, access) = (Source::DmaBuf { fd, offset }, Access::from_raw(access));
+    // SAFETY: The core passed `pd` and the running command.
+    unsafe {
+        create_user::<T>(
+            pd,
+            UserMemory {
+                source,
+                length,
+                iova,
+                access,
+            },
+            hints,
+            raw::qedr_rs_bundle_udata(command),
+        )
+    }
 }
 
 /// # Safety
 ///
 /// Only the core may call this, as `T`'s `get_dma_mr`.
-unsafe extern "C" fn for_dma<T: Driver>(pd: *mut raw::ib_pd, access: c_int) -> *mut raw::ib_mr {
+unsafe extern "C" fn get_dma_mr<T: Driver>(pd: *mut raw::ib_pd, access: c_int) -> *mut raw::ib_mr {
     // SAFETY: The core passed `pd`.
-    unsafe { create::<T>(pd, Ok(Kind::Dma(Access::from_raw(access)))) }
+    unsafe {
+        create::<T>(pd, |device, pd| {
+            T::Mr::get_dma_mr(device, pd, Access::from_raw(access))
+        })
+    }
 }
 
 /// # Safety
 ///
 /// Only the core may call this, as `T`'s `alloc_mr`.
-unsafe extern "C" fn for_fast_registration<T: Driver>(
+unsafe extern "C" fn alloc_mr<T: Driver>(
     pd: *mut raw::ib_pd,
     kind: raw::ib_mr_type,
     pages: u32,
 ) -> *mut raw::ib_mr {
-    let kind = (kind == raw::IB_MR_TYPE_MEM_REG).then_some(Kind::FastRegistration(pages));
+    if kind != raw::IB_MR_TYPE_MEM_REG {
+        return EINVAL.to_ptr();
+    }
     // SAFETY: The core passed `pd`.
-    unsafe { create::<T>(pd, kind.ok_or(EINVAL)) }
+    unsafe { create::<T>(pd, |device, pd| T::Mr::alloc_mr(device, pd, pages)) }
 }
 
 /// # Safety
@@ -216,8 +307,11 @@ unsafe extern "C" fn destroy<T: Driver>(mr: *mut raw::ib_mr, udata: *mut raw::ib
 ///
 /// Only the core may call this, as `T`'s `fill_res_mr_entry`.
 unsafe extern "C" fn describe<T: Driver>(message: *mut raw::sk_buff, mr: *mut raw::ib_mr) -> c_int {
-    // SAFETY: The core lists an object after its creation, and waits for us before it destroys it.
-    let data = &unsafe { RawMr::<T>::data(mr) }.data;
-    // SAFETY: This is that callback.
-    unsafe { details::fill(message, |details| data.describe(details)) }
+    // SAFETY: This is that callback, and `destroy` frees the region.
+    unsafe {
+        let object = (Device::<T>::from_raw((*mr).device), mr);
+        details::fill(message, object, |it: &Region<T>, details| {
+            it.data.describe(details)
+        })
+    }
 }

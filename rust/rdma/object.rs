@@ -3,7 +3,14 @@
 //! The layout that all verbs objects share.
 
 use core::ptr;
-use kernel::{prelude::*, types::Opaque};
+use kernel::{
+    prelude::*,
+    sync::{
+        atomic::{Acquire, AtomicFlag, Release},
+        Mutex,
+    },
+    types::Opaque,
+};
 
 /// The core's header `H`, and then the driver's data `D`.
 ///
@@ -11,10 +18,11 @@ use kernel::{prelude::*, types::Opaque};
 ///
 /// The core has allocated `Object::SIZE` bytes with `kzalloc`. `data` is initialised from the
 /// success of the object's create callback to the start of its destroy callback, and the core calls
-/// nothing else on the object outside that time.
+/// no verb on the object outside that time. `data` is also initialised while `listed` is set.
 #[repr(C)]
 pub(crate) struct Object<H, D> {
     header: Opaque<H>,
+    listed: AtomicFlag,
     data: D,
 }
 
@@ -28,6 +36,48 @@ impl<H, D> Object<H, D> {
             .cast()
     }
 
+    /// # Safety
+    ///
+    /// `header` must be that of an `Object<H, D>` that is not freed during `'a`.
+    unsafe fn listed<'a>(header: *mut H) -> &'a AtomicFlag {
+        // SAFETY: By the safety requirement, and the flag is valid from the allocation on.
+        unsafe { &(*header.cast::<Self>()).listed }
+    }
+
+    /// Runs `describe` on the driver's data, unless the object has been unlisted. Kernels differ in
+    /// whether resource tracking lets go of an object before its destroy callback, or after it.
+    ///
+    /// # Safety
+    ///
+    /// `header` must be that of an `Object<H, D>` that is not freed meanwhile. Its data must not be
+    /// dropped meanwhile without a call of [`Self::unlist`] with the same `lock`.
+    pub(crate) unsafe fn if_listed(
+        header: *mut H,
+        lock: &Mutex<()>,
+        describe: impl FnOnce(&D) -> c_int,
+    ) -> c_int {
+        let _guard = lock.lock();
+        // SAFETY: The object is not freed. If it is listed its data is initialised by the type
+        // invariant, and the lock keeps it so.
+        unsafe {
+            match Self::listed(header).load(Acquire) {
+                true => describe(Self::data(header)),
+                false => 0,
+            }
+        }
+    }
+
+    /// Waits for [`Self::if_listed`], and lets it find the object no more.
+    ///
+    /// # Safety
+    ///
+    /// `header` must be that of an `Object<H, D>` that is not freed meanwhile.
+    pub(crate) unsafe fn unlist(header: *mut H, lock: &Mutex<()>) {
+        let _guard = lock.lock();
+        // SAFETY: By the safety requirement.
+        unsafe { Self::listed(header) }.store(false, Release);
+    }
+
     /// Stores the outcome of a create callback, and gives its status.
     ///
     /// # Safety
@@ -37,7 +87,10 @@ impl<H, D> Object<H, D> {
         match data {
             Ok(data) => {
                 // SAFETY: The place is allocated by the type invariant, and nobody uses it yet.
-                unsafe { Self::data_of(header).write(data) };
+                unsafe {
+                    Self::data_of(header).write(data);
+                    Self::listed(header).store(true, Release);
+                }
                 0
             }
             Err(error) => error.to_errno(),
@@ -91,8 +144,16 @@ impl<H, D> Object<H, D> {
 impl<H: Default, D> Object<H, D> {
     /// Allocates an object of a kind that the core leaves to the driver, with a zeroed header.
     pub(crate) fn allocate(data: D) -> Result<*mut H> {
-        let header = Opaque::zeroed();
-        Ok(KBox::into_raw(KBox::new(Self { header, data }, GFP_KERNEL)?).cast())
+        let (header, listed) = (Opaque::zeroed(), AtomicFlag::new(true));
+        Ok(KBox::into_raw(KBox::new(
+            Self {
+                header,
+                listed,
+                data,
+            },
+            GFP_KERNEL,
+        )?)
+        .cast())
     }
 
     /// # Safety

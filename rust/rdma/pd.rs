@@ -6,6 +6,20 @@ use crate::{object::Object, Caller, Device, Driver};
 use kernel::prelude::*;
 
 /// The driver's part of a protection domain.
+///
+/// # Examples
+///
+/// ```
+/// # use kernel::prelude::*;
+/// # use rdma::{pd, Caller, Device, Driver};
+/// struct MyPd;
+///
+/// impl<T: Driver> pd::Operations<T> for MyPd {
+///     fn create(_: &Device<T>, caller: Option<Caller<'_, T>>) -> Result<Self> {
+///         caller.map_or(Ok(()), |caller| caller.udata.respond([0; 4])).and(Ok(Self))
+///     }
+/// }
+/// ```
 pub trait Operations<T: Driver>: Send + Sync + Sized {
     /// Creates one, for a program or for the kernel.
     fn create(device: &Device<T>, caller: Option<Caller<'_, T>>) -> Result<Self>;

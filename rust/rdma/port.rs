@@ -1,14 +1,114 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The port of a RoCE device. The core keeps its GID table from the interface's addresses.
+//! Ports, which are numbered from 1. The core keeps each one's GID table from the addresses of its
+//! network interface.
 
-use crate::{Device, Driver};
-use kernel::{error::from_result, prelude::*};
+use crate::{ah::Network, Device, Driver};
+use kernel::{
+    error::{from_result, to_result},
+    prelude::*,
+};
 
 /// The only partition key: full membership of the default partition.
-pub const PARTITION_KEY: u16 = 0xffff;
+pub const DEFAULT_PKEY: u16 = 0xffff;
+
+/// What a device's ports speak. It decides the node type, and which callbacks the core gets.
+///
+/// # Examples
+///
+/// ```
+/// # use rdma::{device::Attributes, port::Protocol};
+/// let attributes = Attributes { protocol: Protocol::RoceV2, ..Default::default() };
+/// ```
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Protocol {
+    /// RoCE v1 and v2.
+    #[default]
+    Roce,
+    /// RoCE v2 alone.
+    RoceV2,
+}
+
+impl Protocol {
+    pub(crate) fn node_type(self) -> u8 {
+        match self {
+            Self::Roce | Self::RoceV2 => raw::RDMA_NODE_IB_CA as u8,
+        }
+    }
+
+    fn core_cap_flags(self) -> u32 {
+        match self {
+            Self::Roce => raw::QEDR_RS_PORT_ROCE_V1 | raw::QEDR_RS_PORT_ROCE_V2,
+            Self::RoceV2 => raw::QEDR_RS_PORT_ROCE_V2,
+        }
+    }
+}
+
+/// An entry of a port's GID table.
+///
+/// # Examples
+///
+/// ```
+/// # use kernel::prelude::*;
+/// # use rdma::port::Gid;
+/// fn add_gid(table: &mut [[u8; 16]], entry: &Gid) -> Result {
+///     *table.get_mut(usize::from(entry.index)).ok_or(EINVAL)? = entry.gid;
+///     Ok(())
+/// }
+/// ```
+pub struct Gid {
+    /// The port.
+    pub port_num: u32,
+    /// Its place in the table.
+    pub index: u16,
+    /// In wire order, an IPv4 address mapped into IPv6.
+    pub gid: [u8; 16],
+    /// What carries its packets.
+    pub network: Network,
+    /// The id of its VLAN, if it has one.
+    pub vlan_id: Option<u16>,
+}
+
+impl Gid {
+    /// # Safety
+    ///
+    /// `entry` must be a RoCE GID entry that the caller holds.
+    pub(crate) unsafe fn from_raw(entry: *const raw::ib_gid_attr) -> Result<Self> {
+        const NO_VLAN: u16 = 0xffff;
+
+        let mut vlan_id = NO_VLAN;
+        // SAFETY: The entry is held, the address is optional, and any GID is valid as bytes.
+        unsafe {
+            to_result(raw::rdma_read_gid_l2_fields(
+                entry,
+                &mut vlan_id,
+                core::ptr::null_mut(),
+            ))?;
+            Ok(Self {
+                port_num: (*entry).port_num,
+                index: (*entry).index,
+                gid: *(*entry).gid.raw,
+                network: match raw::qedr_rs_gid_network_type(entry) {
+                    raw::RDMA_NETWORK_ROCE_V1 => Network::Ethernet,
+                    raw::RDMA_NETWORK_IPV4 => Network::Ipv4,
+                    raw::RDMA_NETWORK_IPV6 => Network::Ipv6,
+                    _ => return Err(EINVAL),
+                },
+                vlan_id: (vlan_id != NO_VLAN).then_some(vlan_id),
+            })
+        }
+    }
+}
 
 /// The most payload in a packet.
+///
+/// # Examples
+///
+/// ```
+/// # use rdma::port::Mtu;
+/// let payload = Mtu::within(1500).map(Mtu::bytes);
+/// ```
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Mtu(raw::ib_mtu);
 
@@ -36,6 +136,14 @@ impl Mtu {
 }
 
 /// The state of a port.
+///
+/// # Examples
+///
+/// ```
+/// # use rdma::port::{Attributes, Mtu};
+/// let mtu = Mtu::within(9000);
+/// let port = Attributes { up: true, speed: 25_000, mtu, max_message: 1 << 30, gids: 16, virtual_lanes: 1 };
+/// ```
 pub struct Attributes {
     /// Whether it can carry traffic.
     pub up: bool,
@@ -86,7 +194,39 @@ pub(crate) const fn install<T: Driver>(ops: &mut raw::ib_device_ops) {
     ops.query_port = Some(query::<T>);
     ops.get_port_immutable = Some(immutable::<T>);
     ops.get_link_layer = Some(link_layer);
-    ops.query_pkey = Some(partition_key);
+}
+
+/// The callbacks that only RoCE has.
+pub(crate) const fn install_roce<T: Driver>(ops: &mut raw::ib_device_ops) {
+    ops.query_pkey = Some(query_pkey);
+    if T::HAS_ADD_GID {
+        ops.add_gid = Some(add_gid::<T>);
+        ops.del_gid = Some(del_gid::<T>);
+    }
+}
+
+/// # Safety
+///
+/// Only the core may call this, as `T`'s `add_gid`.
+unsafe extern "C" fn add_gid<T: Driver>(
+    entry: *const raw::ib_gid_attr,
+    _: *mut *mut c_void,
+) -> c_int {
+    // SAFETY: The core holds the entry, which is one of its device.
+    let (device, gid) = unsafe { (Device::<T>::from_raw((*entry).device), Gid::from_raw(entry)) };
+    from_result(|| device.add_gid(&gid?).and(Ok(0)))
+}
+
+/// # Safety
+///
+/// Only the core may call this, as `T`'s `del_gid`.
+unsafe extern "C" fn del_gid<T: Driver>(
+    entry: *const raw::ib_gid_attr,
+    _: *mut *mut c_void,
+) -> c_int {
+    // SAFETY: The core holds the entry, which is one of its device.
+    unsafe { Device::<T>::from_raw((*entry).device).del_gid((*entry).port_num, (*entry).index) };
+    0
 }
 
 /// # Safety
@@ -94,12 +234,17 @@ pub(crate) const fn install<T: Driver>(ops: &mut raw::ib_device_ops) {
 /// Only the core may call this, as `T`'s `query_port`.
 unsafe extern "C" fn query<T: Driver>(
     device: *mut raw::ib_device,
-    _port: u32,
+    port: u32,
     attributes: *mut raw::ib_port_attr,
 ) -> c_int {
     // SAFETY: The core passes its device, and zeroed attributes of its own.
     let (device, attributes) = unsafe { (Device::<T>::from_raw(device), &mut *attributes) };
-    from_result(|| device.port().map(|port| port.fill(attributes)).and(Ok(0)))
+    from_result(|| {
+        device
+            .port(port)
+            .map(|port| port.fill(attributes))
+            .and(Ok(0))
+    })
 }
 
 /// # Safety
@@ -107,16 +252,16 @@ unsafe extern "C" fn query<T: Driver>(
 /// Only the core may call this, as `T`'s `get_port_immutable`.
 unsafe extern "C" fn immutable<T: Driver>(
     device: *mut raw::ib_device,
-    _port: u32,
+    port: u32,
     immutable: *mut raw::ib_port_immutable,
 ) -> c_int {
     // SAFETY: The core passes its device, and a structure that nobody reads yet.
     let (device, immutable) = unsafe { (Device::<T>::from_raw(device), &mut *immutable) };
     from_result(|| {
         *immutable = raw::ib_port_immutable {
-            gid_tbl_len: device.port()?.gids.into(),
+            gid_tbl_len: device.port(port)?.gids.into(),
             pkey_tbl_len: 1,
-            core_cap_flags: raw::QEDR_RS_ROCE_PORT_CAPS,
+            core_cap_flags: device.attributes().protocol.core_cap_flags(),
             max_mad_size: raw::QEDR_RS_MAD_SIZE,
         };
         Ok(0)
@@ -130,7 +275,7 @@ extern "C" fn link_layer(_device: *mut raw::ib_device, _port: u32) -> raw::rdma_
 /// # Safety
 ///
 /// `key` must be valid for a write.
-unsafe extern "C" fn partition_key(
+unsafe extern "C" fn query_pkey(
     _device: *mut raw::ib_device,
     _port: u32,
     index: u16,
@@ -140,6 +285,6 @@ unsafe extern "C" fn partition_key(
         return EINVAL.to_errno();
     }
     // SAFETY: By the safety requirement.
-    unsafe { key.write(PARTITION_KEY) };
+    unsafe { key.write(DEFAULT_PKEY) };
     0
 }

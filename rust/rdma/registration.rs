@@ -4,44 +4,68 @@
 
 use crate::{
     ah, counter, cq,
-    device::{self, RawDevice},
-    mmap, mr, mw, pd, port, qp, srq, sysfs, ucontext, xrcd, Driver,
+    device::{self, Attributes, Private, RawDevice},
+    mr, mw, pd,
+    port::{self, Protocol},
+    qp, srq, sysfs, ucontext, xrcd, Driver,
 };
 use core::{marker::PhantomData, mem, ptr, ptr::NonNull};
 use kernel::{
     device::{Bound, Device},
+    devres::Devres,
     error::to_result,
     prelude::*,
     str::CString,
-    sync::{aref::ARef, Arc},
+    sync::{new_mutex, Arc},
 };
 use kernel_ext::net;
 
-/// The one port of a device.
-pub(crate) const PORT: u32 = 1;
-
-struct Vtable<T>(PhantomData<T>);
-
-impl<T: Driver> Vtable<T> {
-    const OPS: &'static raw::ib_device_ops = &{
-        // SAFETY: Zeros are null pointers, absent callbacks and zero sizes.
-        let mut ops: raw::ib_device_ops = unsafe { mem::zeroed() };
-        device::install::<T>(&mut ops);
-        sysfs::install::<T>(&mut ops);
-        port::install::<T>(&mut ops);
-        counter::install::<T>(&mut ops);
-        ucontext::install::<T>(&mut ops);
-        mmap::install::<T>(&mut ops);
-        pd::install::<T>(&mut ops);
-        xrcd::install::<T>(&mut ops);
-        mr::install::<T>(&mut ops);
-        mw::install::<T>(&mut ops);
-        cq::install::<T>(&mut ops);
-        srq::install::<T>(&mut ops);
-        qp::install::<T>(&mut ops);
-        ah::install::<T>(&mut ops);
-        ops
+/// The callbacks that the given `install` functions set.
+macro_rules! ops {
+    ($($install:expr),*) => {
+        &{
+            // SAFETY: Zeros are null pointers, absent callbacks and zero sizes.
+            let mut ops: raw::ib_device_ops = unsafe { mem::zeroed() };
+            $($install(&mut ops);)*
+            ops
+        }
     };
+}
+
+struct Vtables<T>(PhantomData<T>);
+
+impl<T: Driver> Vtables<T> {
+    const COMMON: &'static raw::ib_device_ops = ops!(
+        device::install::<T>,
+        sysfs::install::<T>,
+        port::install::<T>,
+        counter::install::<T>,
+        ucontext::install::<T>,
+        pd::install::<T>,
+        mr::install::<T>,
+        cq::install::<T>,
+        qp::install::<T>
+    );
+    const ROCE: &'static raw::ib_device_ops = ops!(port::install_roce::<T>, ah::install::<T>);
+    const SRQ: &'static raw::ib_device_ops = ops!(srq::install::<T>);
+    const XRC: &'static raw::ib_device_ops = ops!(xrcd::install::<T>);
+    const MW: &'static raw::ib_device_ops = ops!(mw::install::<T>);
+
+    /// Those of one device.
+    fn select(attributes: &Attributes) -> impl Iterator<Item = &'static raw::ib_device_ops> {
+        let protocol = match attributes.protocol {
+            Protocol::Roce | Protocol::RoceV2 => Self::ROCE,
+        };
+        let optional = [
+            (attributes.max_srq != 0).then_some(Self::SRQ),
+            attributes.xrc.then_some(Self::XRC),
+            (attributes.max_mw != 0).then_some(Self::MW),
+        ];
+        Iterator::chain(
+            [Self::COMMON, protocol].into_iter(),
+            optional.into_iter().flatten(),
+        )
+    }
 }
 
 /// # Invariants
@@ -56,46 +80,76 @@ impl Drop for Allocation {
     }
 }
 
-/// A device that clients and programs can use.
-///
-/// Dropping it sleeps until all of the device's objects have been destroyed. It takes no RTNL lock
-/// itself, and does not wait for programs. Drop it before its parent is unbound: like a DMA
-/// allocation, it keeps the parent in memory but cannot keep it working.
-///
 /// # Invariants
 ///
-/// `device` is a registered [`RawDevice<T>`] that points to `data`.
-pub struct Registration<T: Driver> {
+/// `device` is a registered [`RawDevice<T>`] that points to `_private`.
+struct Registered<T> {
     // Dropped in this order.
     device: Allocation,
-    data: Arc<T>,
-    _parent: ARef<Device>,
+    _private: Arc<Private<T>>,
 }
 
+impl<T> Drop for Registered<T> {
+    fn drop(&mut self) {
+        // SAFETY: The device is registered by the type invariant.
+        unsafe { raw::ib_unregister_device(self.device.0.as_ptr()) };
+    }
+}
+
+// SAFETY: Any thread may unregister a device, and `T` is `Send` and `Sync`.
+unsafe impl<T: Driver> Send for Registered<T> {}
+
+// SAFETY: The core locks what `Registration::link_changed` touches, and `T` is `Sync`.
+unsafe impl<T: Driver> Sync for Registered<T> {}
+
+/// A device that clients and programs can use, until this is dropped or the device's parent is
+/// unbound, whichever comes first.
+///
+/// Either sleeps until all of the device's objects have been destroyed. It takes no RTNL lock itself,
+/// and does not wait for programs.
+///
+/// # Examples
+///
+/// ```
+/// # use kernel::prelude::*;
+/// # use kernel::{device::{Bound, Device}, sync::Arc};
+/// # use kernel_ext::net;
+/// # use rdma::{Driver, Registration};
+/// fn probe<T: Driver>(parent: &Device<Bound>, netdev: &net::Device, data: T) -> Result<Registration<T>> {
+///     Registration::new(parent, &[netdev], Arc::new(data, GFP_KERNEL)?)
+/// }
+/// ```
+pub struct Registration<T: Driver>(Devres<Registered<T>>);
+
 impl<T: Driver> Registration<T> {
-    /// Registers a device that does its DMA as `parent` and whose port is `netdev`.
+    /// Registers a device that does its DMA as `parent`, with a port for each of the interfaces.
     ///
     /// Clients start using it before this returns.
-    pub fn new(parent: &Device<Bound>, netdev: &net::Device, data: Arc<T>) -> Result<Self> {
-        Self::register(parent, true, netdev, data)
+    pub fn new(parent: &Device<Bound>, ports: &[&net::Device], data: Arc<T>) -> Result<Self> {
+        Self::register(parent, true, ports, data)
     }
 
     /// As [`Self::new`], for a device that does no DMA. Clients give it virtual addresses.
-    pub fn in_software(parent: &Device<Bound>, netdev: &net::Device, data: Arc<T>) -> Result<Self> {
+    pub fn in_software(
+        parent: &Device<Bound>,
+        ports: &[&net::Device],
+        data: Arc<T>,
+    ) -> Result<Self> {
         if !cfg!(CONFIG_INFINIBAND_VIRT_DMA) {
             return Err(EOPNOTSUPP);
         }
-        Self::register(parent, false, netdev, data)
+        Self::register(parent, false, ports, data)
     }
 
     fn register(
         parent: &Device<Bound>,
         does_dma: bool,
-        netdev: &net::Device,
+        ports: &[&net::Device],
         data: Arc<T>,
     ) -> Result<Self> {
         let attributes = data.attributes();
-        if T::NAME.contains('%') || attributes.completion_vectors == 0 {
+        let port_count = u8::try_from(ports.len())?;
+        if T::NAME.contains('%') || attributes.num_comp_vectors == 0 || port_count == 0 {
             return Err(EINVAL);
         }
         let name = CString::try_from_fmt(fmt!("{}%d", T::NAME))?;
@@ -104,26 +158,35 @@ impl<T: Driver> Registration<T> {
             *to = from;
         }
         let raw_parent = ptr::from_ref(parent).cast::<raw::device>().cast_mut();
+        let private = pin_init!(Private {
+            driver: data,
+            details_lock <- new_mutex!(()),
+        });
+        let private = Arc::pin_init(private, GFP_KERNEL)?;
 
         // SAFETY: The size is at least that of an `ib_device`.
         let device = unsafe { raw::qedr_rs_ib_alloc_device(RawDevice::<T>::SIZE) };
         // INVARIANT: It is new.
         let allocation = Allocation(NonNull::new(device).ok_or(ENOMEM)?);
-        // SAFETY: Nobody else has the device yet. `Device` is a transparent wrapper, and `Self`
-        // keeps the parent and the data until the device is unregistered. The core takes its own
-        // reference to `netdev`, and `name` is a format with one `%d`.
+        // SAFETY: Nobody else has the device yet. `Device` is a transparent wrapper. Devres unregisters
+        // the device before the parent is unbound, and `private` is dropped after that. The core takes
+        // its own references to the interfaces, and `name` is a format with one `%d`.
         unsafe {
-            RawDevice::<T>::init(device, Ok(Arc::as_ptr(&data)));
-            (*device).node_type = raw::RDMA_NODE_IB_CA as u8;
+            RawDevice::<T>::init(device, Ok(Arc::as_ptr(&private)));
+            (*device).node_type = attributes.protocol.node_type();
             (*device).node_guid = u64::from_ne_bytes(attributes.guid);
-            (*device).uverbs_cmd_mask |= 1 << raw::IB_USER_VERBS_CMD_REQ_NOTIFY_CQ;
+            if <T::Cq as cq::Operations<T>>::HAS_ARM_FOR_PROGRAM {
+                (*device).uverbs_cmd_mask |= 1 << raw::IB_USER_VERBS_CMD_REQ_NOTIFY_CQ;
+            }
             (*device).node_desc = description;
-            (*device).phys_port_cnt = PORT;
-            (*device).num_comp_vectors = attributes.completion_vectors.into();
+            (*device).phys_port_cnt = port_count.into();
+            (*device).num_comp_vectors = attributes.num_comp_vectors.into();
             (*device).local_dma_lkey = attributes.local_dma_lkey.unwrap_or(0);
             (*raw::qedr_rs_ib_device_dev(device)).parent = raw_parent;
-            raw::ib_set_device_ops(device, Vtable::<T>::OPS);
-            to_result(raw::ib_device_set_netdev(device, netdev.as_raw(), PORT))?;
+            Vtables::<T>::select(&attributes).for_each(|ops| raw::ib_set_device_ops(device, ops));
+            for (port_num, netdev) in (1..=port_count.into()).zip(ports) {
+                to_result(raw::ib_device_set_netdev(device, netdev.as_raw(), port_num))?;
+            }
             let mut dma = ptr::null_mut();
             if does_dma {
                 raw::dma_set_max_seg_size(raw_parent, u32::MAX);
@@ -132,35 +195,19 @@ impl<T: Driver> Registration<T> {
             to_result(raw::ib_register_device(device, name.as_char_ptr(), dma))?;
         }
         // INVARIANT: Registered just now.
-        Ok(Self {
+        let registered = Registered {
             device: allocation,
-            data,
-            _parent: ARef::from(&**parent),
-        })
+            _private: private,
+        };
+        Devres::new(parent, registered).map(Self)
     }
 
-    /// The driver's data.
-    pub fn data(&self) -> &T {
-        &self.data
-    }
-
-    /// Tells clients that the port has gone up or down, unless they know. It sleeps.
-    pub fn link_changed(&self, netdev: &net::Device) {
-        // SAFETY: The device is registered by the type invariant. The core ignores an interface
-        // that is not the device's.
-        unsafe { raw::ib_dispatch_port_state_event(self.device.0.as_ptr(), netdev.as_raw()) };
+    /// Tells clients that the port of `netdev` has gone up or down, unless they know. It sleeps.
+    pub fn link_changed(&self, parent: &Device<Bound>, netdev: &net::Device) {
+        if let Ok(Registered { device, .. }) = self.0.access(parent) {
+            // SAFETY: The device is registered by the type invariant. The core ignores an interface
+            // that is not the device's.
+            unsafe { raw::ib_dispatch_port_state_event(device.0.as_ptr(), netdev.as_raw()) };
+        }
     }
 }
-
-impl<T: Driver> Drop for Registration<T> {
-    fn drop(&mut self) {
-        // SAFETY: The device is registered by the type invariant.
-        unsafe { raw::ib_unregister_device(self.device.0.as_ptr()) };
-    }
-}
-
-// SAFETY: Any thread may unregister a device, and `T` is `Send` and `Sync`.
-unsafe impl<T: Driver> Send for Registration<T> {}
-
-// SAFETY: The core locks what `link_changed` touches, and `T` is `Sync`.
-unsafe impl<T: Driver> Sync for Registration<T> {}

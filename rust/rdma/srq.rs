@@ -4,17 +4,29 @@
 
 use crate::{
     cq, details,
-    handle::{self, Anchor, Anchored},
+    handle::{self, HandleOwner, WithHandle},
     object::Object,
     pd,
-    wr::ReceiveList,
+    wr::{list::QueueId, RecvList},
     xrcd::RawXrcd,
-    Caller, Details, Device, Driver,
+    Caller, Details, Device, Driver, Udata,
 };
 use core::mem::ManuallyDrop;
-use kernel::{error::from_result, prelude::*};
+use kernel::{
+    error::{from_result, VTABLE_DEFAULT_ERROR},
+    prelude::*,
+};
 
 /// What can happen to an SRQ.
+///
+/// # Examples
+///
+/// ```
+/// # use rdma::srq::Event;
+/// fn event(remaining: u32, limit: u32) -> Option<Event> {
+///     (remaining < limit).then_some(Event::LimitReached)
+/// }
+/// ```
 #[derive(Clone, Copy)]
 #[repr(u32)]
 pub enum Event {
@@ -25,6 +37,15 @@ pub enum Event {
 }
 
 /// The way to an SRQ's client.
+///
+/// # Examples
+///
+/// ```
+/// # use rdma::srq;
+/// fn interrupt(client: &srq::Handle) {
+///     client.raise(srq::Event::LimitReached);
+/// }
+/// ```
 pub type Handle = crate::Handle<raw::ib_srq>;
 
 impl Handle {
@@ -42,15 +63,34 @@ impl Handle {
 }
 
 /// The size of an SRQ.
+///
+/// # Examples
+///
+/// ```
+/// # use rdma::srq::Capacity;
+/// fn ring_bytes(capacity: Capacity) -> Option<u32> {
+///     capacity.max_wr.checked_mul(capacity.max_sge)?.checked_mul(16)
+/// }
+/// ```
 #[derive(Clone, Copy)]
 pub struct Capacity {
     /// How many requests it holds.
-    pub requests: u32,
+    pub max_wr: u32,
     /// How many buffers each can have.
-    pub sges: u32,
+    pub max_sge: u32,
 }
 
 /// How to create an SRQ.
+///
+/// # Examples
+///
+/// ```
+/// # use kernel::prelude::*;
+/// # use rdma::{srq::Init, wr::Pool, Driver};
+/// fn pool<T: Driver>(init: &Init<'_, T>) -> Result<Pool<()>> {
+///     Pool::new(init.handle.clone(), init.capacity.max_wr)
+/// }
+/// ```
 pub struct Init<'a, T: Driver> {
     /// The domain of its buffers.
     pub pd: &'a T::Pd,
@@ -63,25 +103,59 @@ pub struct Init<'a, T: Driver> {
 }
 
 /// The driver's part of an SRQ. It cannot be resized.
+///
+/// # Examples
+///
+/// ```
+/// # use kernel::prelude::*;
+/// # use rdma::{srq, Caller, Device, Driver};
+/// struct MySrq(srq::Capacity);
+///
+/// #[vtable]
+/// impl<T: Driver> srq::Operations<T> for MySrq {
+/// #   type OwnerModule = T::OwnerModule;
+///     fn create(_: &Device<T>, init: srq::Init<'_, T>, _: Option<Caller<'_, T>>) -> Result<Self> {
+///         Ok(Self(init.capacity))
+///     }
+///
+///     fn capacity(&self) -> srq::Capacity {
+///         self.0
+///     }
+/// }
+/// ```
+#[vtable]
 pub trait Operations<T: Driver>: Send + Sync + Sized {
     /// Creates one, for a program or for the kernel.
-    fn create(device: &Device<T>, init: Init<'_, T>, caller: Option<Caller<'_, T>>)
-        -> Result<Self>;
+    fn create(
+        _device: &Device<T>,
+        _init: Init<'_, T>,
+        _caller: Option<Caller<'_, T>>,
+    ) -> Result<Self> {
+        build_error!(VTABLE_DEFAULT_ERROR)
+    }
 
     /// Its size.
     fn capacity(&self) -> Capacity;
 
     /// The number by which XRC senders name it.
-    fn number(&self) -> u32;
+    fn number(&self) -> u32 {
+        0
+    }
 
     /// Asks for [`Event::LimitReached`] when fewer than `limit` requests remain.
-    fn arm(&self, limit: u32) -> Result;
+    fn arm(&self, _limit: u32, _udata: Option<Udata<'_>>) -> Result {
+        build_error!(VTABLE_DEFAULT_ERROR)
+    }
 
     /// The armed limit, or 0.
-    fn limit(&self) -> u32;
+    fn limit(&self) -> u32 {
+        0
+    }
 
     /// Posts a kernel client's requests.
-    fn post(&self, requests: &mut ReceiveList<'_>) -> Result;
+    fn post(&self, _requests: &mut RecvList<'_>) -> Result {
+        Err(EOPNOTSUPP)
+    }
 
     /// Gives what only the driver knows of it.
     fn describe(&self, _details: &mut Details) -> Result {
@@ -89,7 +163,7 @@ pub trait Operations<T: Driver>: Send + Sync + Sized {
     }
 }
 
-type RawSrq<T> = Object<raw::ib_srq, Anchored<raw::ib_srq, <T as Driver>::Srq>>;
+type RawSrq<T> = Object<raw::ib_srq, WithHandle<raw::ib_srq, <T as Driver>::Srq>>;
 
 /// # Safety
 ///
@@ -100,13 +174,30 @@ pub(crate) unsafe fn data<'a, T: Driver>(srq: *mut raw::ib_srq) -> Option<&'a T:
 }
 
 pub(crate) const fn install<T: Driver>(ops: &mut raw::ib_device_ops) {
+    if !T::Srq::HAS_CREATE {
+        return;
+    }
     ops.size_ib_srq = RawSrq::<T>::SIZE;
     ops.fill_res_srq_entry = Some(describe::<T>);
     ops.create_srq = Some(create::<T>);
-    ops.destroy_srq = Some(RawSrq::<T>::destroy_callback);
-    ops.modify_srq = Some(modify::<T>);
+    ops.destroy_srq = Some(destroy::<T>);
     ops.query_srq = Some(query::<T>);
     ops.post_srq_recv = Some(post::<T>);
+    if T::Srq::HAS_ARM {
+        ops.modify_srq = Some(modify::<T>);
+    }
+}
+
+/// # Safety
+///
+/// Only the core may call this, as `T`'s `destroy_srq`.
+unsafe extern "C" fn destroy<T: Driver>(srq: *mut raw::ib_srq, _: *mut raw::ib_udata) -> c_int {
+    // SAFETY: The SRQ is being destroyed.
+    unsafe {
+        RawSrq::<T>::unlist(srq, Device::<T>::from_raw((*srq).device).details_lock());
+        RawSrq::<T>::destroy(srq);
+    }
+    0
 }
 
 /// # Safety
@@ -135,27 +226,28 @@ unsafe extern "C" fn create<T: Driver>(
             }),
             _ => return Err(EOPNOTSUPP),
         };
-        // SAFETY: The anchor is dropped here or with the SRQ's data, so before the SRQ is freed.
-        let anchor = unsafe { Anchor::new(srq) }?;
+        // SAFETY: The owner is dropped here or with the SRQ's data, so before the SRQ is freed.
+        let owner = unsafe { HandleOwner::new(srq) }?;
         let asked = Init {
             pd,
             capacity: Capacity {
-                requests: init.attr.max_wr,
-                sges: init.attr.max_sge,
+                max_wr: init.attr.max_wr,
+                max_sge: init.attr.max_sge,
             },
             xrc,
-            handle: anchor.handle(),
+            handle: owner.handle(),
         };
         let data = T::Srq::create(device, asked, caller)?;
         Capacity {
-            requests: init.attr.max_wr,
-            sges: init.attr.max_sge,
+            max_wr: init.attr.max_wr,
+            max_sge: init.attr.max_sge,
         } = data.capacity();
         if xrc.is_some() {
             // SAFETY: For this type the union is `xrc`, and nobody reads it before we return.
             unsafe { (*(*srq).ext.__bindgen_anon_1.xrc).srq_num = data.number() };
         }
-        Ok(Anchored { anchor, data })
+        owner.mark_created();
+        Ok(WithHandle { owner, data })
     };
     // SAFETY: The SRQ is being created.
     unsafe { RawSrq::<T>::init(srq, created()) }
@@ -168,14 +260,21 @@ unsafe extern "C" fn modify<T: Driver>(
     srq: *mut raw::ib_srq,
     attributes: *mut raw::ib_srq_attr,
     mask: raw::ib_srq_attr_mask,
-    _udata: *mut raw::ib_udata,
+    udata: *mut raw::ib_udata,
 ) -> c_int {
     from_result(|| match mask {
         0 => Ok(0),
         raw::IB_SRQ_LIMIT => {
-            // SAFETY: The core passes a live SRQ, and attributes with the limit set.
-            let (srq, limit) = unsafe { (RawSrq::<T>::data(srq), (*attributes).srq_limit) };
-            srq.data.arm(limit).and(Ok(0))
+            // SAFETY: The core passes a live SRQ, attributes with the limit set, and null or
+            // the command's `udata`.
+            let (srq, limit, udata) = unsafe {
+                (
+                    RawSrq::<T>::data(srq),
+                    (*attributes).srq_limit,
+                    Udata::from_raw(udata),
+                )
+            };
+            srq.data.arm(limit, udata).and(Ok(0))
         }
         _ => Err(EINVAL),
     })
@@ -190,10 +289,10 @@ unsafe extern "C" fn query<T: Driver>(
 ) -> c_int {
     // SAFETY: The core passes a live SRQ.
     let srq = &unsafe { RawSrq::<T>::data(srq) }.data;
-    let Capacity { requests, sges } = srq.capacity();
+    let Capacity { max_wr, max_sge } = srq.capacity();
     let answer = raw::ib_srq_attr {
-        max_wr: requests,
-        max_sge: sges,
+        max_wr,
+        max_sge,
         srq_limit: srq.limit(),
     };
     // SAFETY: The core passes room for the answer.
@@ -207,13 +306,13 @@ unsafe extern "C" fn query<T: Driver>(
 unsafe extern "C" fn post<T: Driver>(
     srq: *mut raw::ib_srq,
     first: *const raw::ib_recv_wr,
-    refused: *mut *const raw::ib_recv_wr,
+    bad_wr: *mut *const raw::ib_recv_wr,
 ) -> c_int {
     // SAFETY: The client passes its live SRQ, a valid list, and room for a pointer.
     unsafe {
-        let mut requests = ReceiveList::new(srq.addr(), first);
+        let mut requests = RecvList::new(QueueId::srq(srq), first);
         let result = RawSrq::<T>::data(srq).data.post(&mut requests);
-        requests.finish(result, refused)
+        requests.finish(result, bad_wr)
     }
 }
 
@@ -224,8 +323,13 @@ unsafe extern "C" fn describe<T: Driver>(
     message: *mut raw::sk_buff,
     srq: *mut raw::ib_srq,
 ) -> c_int {
-    // SAFETY: The core lists an object after its creation, and waits for us before it destroys it.
-    let data = &unsafe { RawSrq::<T>::data(srq) }.data;
-    // SAFETY: This is that callback.
-    unsafe { details::fill(message, |details| data.describe(details)) }
+    // SAFETY: This is that callback, and `destroy` unlists the object.
+    unsafe {
+        let object = (Device::<T>::from_raw((*srq).device), srq);
+        details::fill(
+            message,
+            object,
+            |it: &WithHandle<raw::ib_srq, T::Srq>, details| it.data.describe(details),
+        )
+    }
 }

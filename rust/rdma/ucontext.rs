@@ -4,6 +4,7 @@
 
 use crate::{mmap, object::Object, Device, Driver, Udata};
 use kernel::{
+    error::VTABLE_DEFAULT_ERROR,
     prelude::*,
     sync::atomic::{AtomicFlag, Relaxed},
 };
@@ -13,9 +14,32 @@ use kernel_ext::rundown::Rundown;
 ///
 /// When the device is removed, the core destroys each context's objects, replaces its mappings of
 /// I/O memory and drops it, without waiting for the program.
+///
+/// # Examples
+///
+/// ```
+/// # use kernel::prelude::*;
+/// # use rdma::{mmap, ucontext, Device, Driver, Udata};
+/// struct MyContext;
+///
+/// #[vtable]
+/// impl<T: Driver> ucontext::Operations<T> for MyContext {
+/// #   type OwnerModule = T::OwnerModule;
+///     fn create(_: &Device<T>, _: mmap::Table<'_, T>, udata: Udata<'_>) -> Result<Self> {
+///         udata.respond(1u32.to_ne_bytes()).and(Ok(Self))
+///     }
+/// }
+/// ```
+#[vtable]
 pub trait Operations<T: Driver>: Send + Sync + Sized {
     /// Opens the device.
-    fn create(device: &Device<T>, mappings: mmap::Table<'_, T>, udata: Udata<'_>) -> Result<Self>;
+    fn create(
+        _device: &Device<T>,
+        _mappings: mmap::Table<'_, T>,
+        _udata: Udata<'_>,
+    ) -> Result<Self> {
+        build_error!(VTABLE_DEFAULT_ERROR)
+    }
 }
 
 struct Context<T: Driver> {
@@ -53,6 +77,10 @@ pub(crate) unsafe fn is_closing<T: Driver>(uobject: *mut raw::ib_uobject) -> boo
 }
 
 pub(crate) const fn install<T: Driver>(ops: &mut raw::ib_device_ops) {
+    if !T::Context::HAS_CREATE {
+        return;
+    }
+    mmap::install::<T>(ops);
     ops.size_ib_ucontext = Ucontext::<T>::SIZE;
     ops.alloc_ucontext = Some(create::<T>);
     ops.dealloc_ucontext = Some(destroy::<T>);

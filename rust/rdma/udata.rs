@@ -11,6 +11,17 @@ use kernel::{error::to_result, prelude::*};
 /// # Invariants
 ///
 /// The pointer is the `udata` of a command that the current task is running during `'a`.
+///
+/// # Examples
+///
+/// ```
+/// # use kernel::prelude::*;
+/// # use rdma::Udata;
+/// fn echo(udata: Udata<'_>) -> Result {
+///     let request: [u8; 8] = udata.request::<_, 8>(4)?;
+///     udata.respond(request)
+/// }
+/// ```
 pub struct Udata<'a>(NonNull<raw::ib_udata>, PhantomData<&'a ()>);
 
 impl Udata<'_> {
@@ -48,6 +59,16 @@ impl Udata<'_> {
 }
 
 /// The program that is creating an object. Kernel clients have none.
+///
+/// # Examples
+///
+/// ```
+/// # use kernel::prelude::*;
+/// # use rdma::{Caller, Driver};
+/// fn tell_number<T: Driver>(caller: Option<Caller<'_, T>>, number: u32) -> Result {
+///     caller.map_or(Ok(()), |caller| caller.udata.respond(number.to_ne_bytes()))
+/// }
+/// ```
 pub struct Caller<'a, T: Driver> {
     /// Its context.
     pub context: &'a T::Context,

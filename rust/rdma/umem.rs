@@ -16,6 +16,15 @@ use kernel::{
 };
 
 /// Where memory to register is.
+///
+/// # Examples
+///
+/// ```
+/// # use rdma::umem::Source;
+/// fn is_dma_buf(source: Source) -> bool {
+///     matches!(source, Source::DmaBuf { .. })
+/// }
+/// ```
 #[derive(Clone, Copy)]
 pub enum Source {
     /// At this address of the calling process.
@@ -35,6 +44,16 @@ pub enum Source {
 ///
 /// `umem` is ours and mapped, and `_device` keeps its `ib_device` and so that one's parent in
 /// memory.
+///
+/// # Examples
+///
+/// ```
+/// # use kernel::prelude::*;
+/// # use rdma::{umem::{Source, Umem}, Device, Permission};
+/// fn pin_ring<T>(device: &Device<T>, address: u64) -> Result<Umem> {
+///     Umem::pin(device, Source::Process(address), 4096, Permission::LocalWrite.into())
+/// }
+/// ```
 pub struct Umem {
     umem: NonNull<raw::ib_umem>,
     _device: (ARef<device::Device>, Option<ARef<device::Device>>),
@@ -149,6 +168,15 @@ unsafe impl Sync for Umem {}
 /// # Invariants
 ///
 /// `segment` is the first of `segments` mapped segments of a [`Umem`] that lives during `'a`.
+///
+/// # Examples
+///
+/// ```
+/// # use rdma::umem::Umem;
+/// fn fill(page_list: &mut [u64], umem: &Umem) {
+///     page_list.iter_mut().zip(umem.pages(12)).for_each(|(entry, address)| *entry = address);
+/// }
+/// ```
 pub struct Pages<'a> {
     next: DmaAddress,
     /// Where the current segment ends.

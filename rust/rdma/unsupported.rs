@@ -2,16 +2,23 @@
 
 //! Leaving out a kind of object.
 
-use crate::{mmap, mr, mw, srq, ucontext, wr::ReceiveList, xrcd, Caller, Device, Driver, Udata};
-use kernel::{dma::DmaAddress, prelude::*};
+use crate::{ah, mmap, mw, srq, ucontext, xrcd, Driver};
+use kernel::prelude::*;
 
-/// Stands for an object that a [`Driver`] does not have. Creating one fails with `EOPNOTSUPP`.
+/// Stands for an object that a [`Driver`] does not have. The core gets no callbacks for it.
+///
+/// # Examples
+///
+/// ```
+/// # use rdma::{Driver, Unsupported};
+/// // Such a driver says `type Srq = Unsupported;`.
+/// fn without_srqs<T: Driver<Srq = Unsupported>>() {}
+/// ```
 pub enum Unsupported {}
 
+#[vtable]
 impl<T: Driver> ucontext::Operations<T> for Unsupported {
-    fn create(_: &Device<T>, _: mmap::Table<'_, T>, _: Udata<'_>) -> Result<Self> {
-        Err(EOPNOTSUPP)
-    }
+    type OwnerModule = T::OwnerModule;
 }
 
 impl mmap::Mapping for Unsupported {
@@ -20,66 +27,30 @@ impl mmap::Mapping for Unsupported {
     }
 }
 
+#[vtable]
 impl<T: Driver> xrcd::Operations<T> for Unsupported {
-    fn create(_: &Device<T>) -> Result<Self> {
-        Err(EOPNOTSUPP)
-    }
+    type OwnerModule = T::OwnerModule;
 }
 
-impl<T: Driver> mr::Operations<T> for Unsupported {
-    fn create(_: &Device<T>, _: &T::Pd, _: mr::Kind) -> Result<Self> {
-        Err(EOPNOTSUPP)
-    }
-
-    fn key(&self) -> u32 {
-        match *self {}
-    }
-
-    fn set_page(&self, _: usize, _: DmaAddress) -> Result {
-        match *self {}
-    }
-
-    fn prepare_to_drop(&mut self) -> Result {
-        match *self {}
-    }
+#[vtable]
+impl<T: Driver> ah::Operations<T> for Unsupported {
+    type OwnerModule = T::OwnerModule;
 }
 
+#[vtable]
 impl<T: Driver> mw::Operations<T> for Unsupported {
-    fn create(_: &Device<T>, _: &T::Pd) -> Result<Self> {
-        Err(EOPNOTSUPP)
-    }
+    type OwnerModule = T::OwnerModule;
 
-    fn key(&self) -> u32 {
-        match *self {}
-    }
-
-    fn prepare_to_drop(&mut self) -> Result {
+    fn rkey(&self) -> u32 {
         match *self {}
     }
 }
 
+#[vtable]
 impl<T: Driver> srq::Operations<T> for Unsupported {
-    fn create(_: &Device<T>, _: srq::Init<'_, T>, _: Option<Caller<'_, T>>) -> Result<Self> {
-        Err(EOPNOTSUPP)
-    }
+    type OwnerModule = T::OwnerModule;
 
     fn capacity(&self) -> srq::Capacity {
-        match *self {}
-    }
-
-    fn number(&self) -> u32 {
-        match *self {}
-    }
-
-    fn arm(&self, _: u32) -> Result {
-        match *self {}
-    }
-
-    fn limit(&self) -> u32 {
-        match *self {}
-    }
-
-    fn post(&self, _: &mut ReceiveList<'_>) -> Result {
         match *self {}
     }
 }

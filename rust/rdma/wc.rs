@@ -2,15 +2,21 @@
 
 //! The completions of kernel clients.
 
-use crate::{
-    registration::PORT,
-    wr::{Pending, Pool, Receiver, Ticket},
-};
+use crate::wr::{Consumer, Pool, SrqQp};
 use core::{marker::PhantomData, mem::ManuallyDrop};
 use kernel_ext::net::MacAddress;
 
 /// How a request ended. Clients index tables with it, so it is always a value of
 /// `enum ib_wc_status`.
+///
+/// # Examples
+///
+/// ```
+/// # use rdma::wc::Status;
+/// fn status(fits: bool) -> Status {
+///     if fits { Status::SUCCESS } else { Status::LOC_LEN_ERR }
+/// }
+/// ```
 #[derive(Clone, Copy)]
 pub struct Status(raw::ib_wc_status);
 
@@ -18,9 +24,9 @@ impl Status {
     /// It was carried out.
     pub const SUCCESS: Self = Self(raw::IB_WC_SUCCESS);
     /// The message did not fit.
-    pub const TOO_LONG: Self = Self(raw::IB_WC_LOC_LEN_ERR);
+    pub const LOC_LEN_ERR: Self = Self(raw::IB_WC_LOC_LEN_ERR);
     /// The QP was in the error state.
-    pub const FLUSHED: Self = Self(raw::IB_WC_WR_FLUSH_ERR);
+    pub const WR_FLUSH_ERR: Self = Self(raw::IB_WC_WR_FLUSH_ERR);
 
     /// The status with that number, or the general error.
     #[inline]
@@ -32,29 +38,47 @@ impl Status {
 /// The `opcode` of a send's completion.
 pub const SEND: u32 = raw::IB_WC_SEND;
 /// The `opcode` of a receive's completion.
-pub const RECEIVE: u32 = raw::IB_WC_RECV;
+pub const RECV: u32 = raw::IB_WC_RECV;
 
 /// What a message carried besides its data.
+///
+/// # Examples
+///
+/// ```
+/// # use rdma::wc::Extra;
+/// fn extra(imm_data: Option<u32>) -> Extra {
+///     imm_data.map_or(Extra::None, Extra::Imm)
+/// }
+/// ```
 #[derive(Clone, Copy)]
 pub enum Extra {
     /// Nothing.
     None,
     /// An immediate, in network byte order.
-    Immediate(u32),
+    Imm(u32),
     /// A key that has been invalidated.
     Invalidated(u32),
     /// It is a datagram, with a GRH at the start of its buffer.
     Datagram {
         /// The sender's address.
-        mac: MacAddress,
+        smac: MacAddress,
         /// The sender's QP.
-        qp: u32,
+        src_qp: u32,
+        /// The port that it came to.
+        port_num: u32,
         /// The frame's VLAN tag, or 0.
         vlan_tag: u16,
     },
 }
 
 /// The outcome of a request.
+///
+/// # Examples
+///
+/// ```
+/// # use rdma::wc::{self, Completion, Status};
+/// let received = Completion { byte_len: 64, ..Completion::new(Status::SUCCESS, wc::RECV) };
+/// ```
 #[derive(Clone, Copy)]
 pub struct Completion {
     /// How it ended.
@@ -62,9 +86,9 @@ pub struct Completion {
     /// What it was, as `enum ib_wc_opcode`.
     pub opcode: u32,
     /// The bytes that it moved.
-    pub length: u32,
+    pub byte_len: u32,
     /// The adapter's own code for an error.
-    pub vendor_error: u32,
+    pub vendor_err: u32,
     /// What else it brought.
     pub extra: Extra,
 }
@@ -72,31 +96,36 @@ pub struct Completion {
 impl Completion {
     /// A completion that has nothing else to say.
     #[inline]
-    pub fn bare(status: Status, opcode: u32) -> Self {
+    pub fn new(status: Status, opcode: u32) -> Self {
         Self {
             status,
             opcode,
-            length: 0,
-            vendor_error: 0,
+            byte_len: 0,
+            vendor_err: 0,
             extra: Extra::None,
         }
     }
 
     #[inline(always)]
-    fn fill(self, wc: &mut raw::ib_wc, id: u64, qp: *mut raw::ib_qp) {
+    fn fill(self, wc: &mut raw::ib_wc, wr_id: u64, qp: *mut raw::ib_qp) {
         const VLAN_ID: u16 = 0xfff;
         const PRIORITY_SHIFT: u16 = 13;
 
-        (wc.qp, wc.port_num) = (qp, PORT);
+        wc.qp = qp;
         (wc.status, wc.opcode) = (self.status.0, self.opcode);
-        (wc.byte_len, wc.vendor_err) = (self.length, self.vendor_error);
-        wc.__bindgen_anon_1.wr_id = ManuallyDrop::new(id);
+        (wc.byte_len, wc.vendor_err) = (self.byte_len, self.vendor_err);
+        wc.__bindgen_anon_1.wr_id = ManuallyDrop::new(wr_id);
         let (flags, argument) = match self.extra {
             Extra::None => (0, 0),
-            Extra::Immediate(immediate) => (raw::IB_WC_WITH_IMM, immediate),
+            Extra::Imm(imm_data) => (raw::IB_WC_WITH_IMM, imm_data),
             Extra::Invalidated(key) => (raw::IB_WC_WITH_INVALIDATE, key),
-            Extra::Datagram { mac, qp, vlan_tag } => {
-                (wc.smac, wc.src_qp) = (mac, qp);
+            Extra::Datagram {
+                smac,
+                src_qp,
+                port_num,
+                vlan_tag,
+            } => {
+                (wc.smac, wc.src_qp, wc.port_num) = (smac, src_qp, port_num);
                 (wc.vlan_id, wc.sl) = (vlan_tag & VLAN_ID, (vlan_tag >> PRIORITY_SHIFT) as u8);
                 let tagged = if wc.vlan_id != 0 {
                     raw::IB_WC_WITH_VLAN
@@ -117,6 +146,15 @@ impl Completion {
 ///
 /// `entries` is valid for writes of `room` entries during `'a`, and `count <= room`. `cq` is the
 /// live CQ that is being polled.
+///
+/// # Examples
+///
+/// ```
+/// # use rdma::{wc::{self, Completion, Completions, Status}, wr::Consumer};
+/// fn flush(completions: &mut Completions<'_>, sends: &mut Consumer<()>) {
+///     while completions.complete(sends, 0, Completion::new(Status::WR_FLUSH_ERR, wc::SEND)) {}
+/// }
+/// ```
 pub struct Completions<'a> {
     entries: *mut raw::ib_wc,
     room: usize,
@@ -148,10 +186,10 @@ impl Completions<'_> {
         self.count
     }
 
-    /// How many more can be added.
+    /// Whether another can be added.
     #[inline]
-    pub fn room(&self) -> usize {
-        self.room.wrapping_sub(self.count)
+    pub fn has_room(&self) -> bool {
+        self.count < self.room
     }
 
     #[inline(always)]
@@ -160,7 +198,7 @@ impl Completions<'_> {
         completion: Completion,
         retire: impl FnOnce(*mut raw::ib_cq) -> Option<(u64, *mut raw::ib_qp)>,
     ) -> bool {
-        let Some(Some((id, qp))) = (self.count < self.room).then(|| retire(self.cq)) else {
+        let Some(Some((wr_id, qp))) = self.has_room().then(|| retire(self.cq)) else {
             return false;
         };
         if qp.is_null() {
@@ -173,32 +211,38 @@ impl Completions<'_> {
             entry.write_bytes(0, 1);
             &mut *entry
         };
-        completion.fill(entry, id, qp);
+        completion.fill(entry, wr_id, qp);
         // INVARIANT: It was below `room`.
         self.count = self.count.wrapping_add(1);
         true
     }
 
-    /// Completes the request `ticket`, and retires those before it without a completion. If its
+    /// Completes the request at `offset`, and retires those before it without a completion. If its
     /// QP is being destroyed, it gets none either.
     ///
-    /// Returns `false` if there is no room, or if that is no pending request of this CQ.
+    /// Returns `false` if there is no room, or if that is no outstanding request of this CQ.
     #[inline(always)]
-    pub fn complete(&mut self, pending: &Pending, ticket: Ticket, completion: Completion) -> bool {
-        self.add(completion, |cq| pending.retire(ticket, cq))
-    }
-
-    /// Completes the request `ticket` of an SRQ, for a message that `receiver` took.
-    ///
-    /// Returns `false` as [`Self::complete`] does.
-    #[inline]
-    pub fn complete_shared(
+    pub fn complete<D: Copy>(
         &mut self,
-        pool: &Pool,
-        receiver: &Receiver,
-        ticket: Ticket,
+        shadow: &mut Consumer<D>,
+        offset: u32,
         completion: Completion,
     ) -> bool {
-        self.add(completion, |cq| pool.retire(ticket, receiver, cq))
+        self.add(completion, |cq| shadow.retire(offset, cq))
+    }
+
+    /// Completes the request of an SRQ that has `tag`, for a message that `qp` took.
+    ///
+    /// Returns `false` as [`Self::complete`] does, and also if the QP is being destroyed. The request
+    /// then stays outstanding, and the driver should give it to the adapter again.
+    #[inline]
+    pub fn complete_srq<D>(
+        &mut self,
+        pool: &mut Pool<D>,
+        tag: u64,
+        qp: &SrqQp,
+        completion: Completion,
+    ) -> bool {
+        self.add(completion, |cq| pool.retire(tag, qp, cq))
     }
 }

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Completion queues. One has no ring: polling makes completions from its work queues' journals.
+//! Completion queues. One has no ring: polling makes completions from its work queues' shadow rings.
 
 use crate::Null;
 use kernel::{
@@ -13,45 +13,46 @@ use kernel_ext::workqueue::OwnedQueue;
 use rdma::{
     cq::{Arm, Handle, Init},
     wc::{Completion, Completions, Status},
-    wr::Pending,
+    wr::Consumer,
     Caller, Device,
 };
 
 struct WorkQueue {
-    journal: Pending,
+    shadow: Consumer<()>,
     opcode: u32,
     /// How its requests end, or `None` while they wait.
     status: Option<Status>,
 }
 
 #[derive(Default)]
-struct State {
+struct Queues {
     queues: RBTree<u64, WorkQueue>,
     last_key: u64,
     armed: bool,
 }
 
-impl State {
-    fn has_completions(&self) -> bool {
-        let is_due = |queue: &WorkQueue| queue.status.is_some() && queue.journal.oldest().is_some();
-        self.queues.values().any(is_due)
+impl Queues {
+    fn has_completions(&mut self) -> bool {
+        self.queues
+            .values_mut()
+            .any(|queue| queue.status.is_some() && queue.shadow.peek(0).is_some())
     }
 }
 
 #[pin_data]
-struct Shared {
+struct Inner {
     #[pin]
-    state: SpinLockIrq<State>,
+    state: SpinLockIrq<Queues>,
     #[pin]
     notify: Work<Self>,
     client: Handle,
 }
 
 impl_has_work! {
-    impl HasWork<Self> for Shared { self.notify }
+    impl HasWork<Self> for Inner { self.notify }
 }
 
-impl WorkItem for Shared {
+impl WorkItem for Inner {
     type Pointer = Arc<Self>;
 
     fn run(this: Arc<Self>) {
@@ -61,21 +62,22 @@ impl WorkItem for Shared {
 
 #[derive(Clone)]
 pub(crate) struct Cq {
-    shared: Arc<Shared>,
+    inner: Arc<Inner>,
     work: Arc<OwnedQueue>,
     capacity: u32,
 }
 
+#[vtable]
 impl rdma::cq::Operations<Null> for Cq {
     fn create(device: &Device<Null>, init: Init, _: Option<Caller<'_, Null>>) -> Result<Self> {
-        let capacity = init.entries;
-        let shared = pin_init!(Shared {
-            state <- new_spinlock_irq!(State::default()),
+        let capacity = init.cqe;
+        let inner = pin_init!(Inner {
+            state <- new_spinlock_irq!(Queues::default()),
             notify <- new_work!(),
             client: init.handle,
         });
         Ok(Self {
-            shared: Arc::pin_init(shared, GFP_KERNEL)?,
+            inner: Arc::pin_init(inner, GFP_KERNEL)?,
             work: device.work.clone(),
             capacity,
         })
@@ -86,63 +88,64 @@ impl rdma::cq::Operations<Null> for Cq {
     }
 
     fn poll(&self, completions: &mut Completions<'_>) -> Result {
-        for queue in self.shared.state.lock().queues.values() {
-            while let Some((ticket, status)) = queue.journal.oldest().zip(queue.status) {
-                let completion = Completion::bare(status, queue.opcode);
-                if !completions.complete(&queue.journal, ticket, completion) {
-                    return Ok(());
-                }
+        for queue in self.inner.state.lock().queues.values_mut() {
+            if let Some(status) = queue.status {
+                while completions.complete(
+                    &mut queue.shadow,
+                    0,
+                    Completion::new(status, queue.opcode),
+                ) {}
             }
         }
         Ok(())
     }
 
     fn arm(&self, _: Arm) -> Result<bool> {
-        let mut state = self.shared.state.lock();
+        let mut state = self.inner.state.lock();
         state.armed = true;
         Ok(state.has_completions())
     }
 }
 
 /// A work queue's place on a CQ.
-pub(crate) struct Seat {
+pub(crate) struct Attachment {
     cq: Cq,
     key: u64,
 }
 
-impl Seat {
-    pub(crate) fn new(cq: &Cq, journal: Pending, opcode: u32) -> Result<Self> {
-        let mut state = cq.shared.state.lock();
+impl Attachment {
+    pub(crate) fn new(cq: &Cq, shadow: Consumer<()>, opcode: u32) -> Result<Self> {
+        let mut state = cq.inner.state.lock();
         state.last_key = state.last_key.wrapping_add(1);
         let key = state.last_key;
         drop(state);
 
         let queue = WorkQueue {
-            journal,
+            shadow,
             opcode,
             status: None,
         };
         let node = RBTreeNode::new(key, queue, GFP_KERNEL)?;
-        cq.shared.state.lock().queues.insert(node);
+        cq.inner.state.lock().queues.insert(node);
         let cq = cq.clone();
         Ok(Self { cq, key })
     }
 
     /// Has all that was posted to the queue, or will be, end with `status`.
     pub(crate) fn finish(&self, status: Status) {
-        let mut state = self.cq.shared.state.lock();
+        let mut state = self.cq.inner.state.lock();
         if let Some(queue) = state.queues.get_mut(&self.key) {
             queue.status = Some(status);
         }
         if state.armed && state.has_completions() {
             state.armed = false;
-            self.cq.work.enqueue(self.cq.shared.clone());
+            self.cq.work.enqueue(self.cq.inner.clone());
         }
     }
 }
 
-impl Drop for Seat {
+impl Drop for Attachment {
     fn drop(&mut self) {
-        let _dropped_after_the_lock = self.cq.shared.state.lock().queues.remove_node(&self.key);
+        let _dropped_after_the_lock = self.cq.inner.state.lock().queues.remove_node(&self.key);
     }
 }

@@ -1,8 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! A RoCE device for kernel clients whose wire leads nowhere, on the [`rdma`] abstraction.
+//! A RoCE device with two ports whose wires lead nowhere, on the [`rdma`] abstraction.
 //!
-//! Datagrams are sent and lost. Nothing arrives, and a send on a connection fails its QP.
+//! Datagrams are sent and lost. Nothing arrives, and a send on a connection fails its QP. Programs
+//! can create objects, address handles among them, but have no rings to post to.
 
 #![forbid(unsafe_code)]
 
@@ -10,7 +11,6 @@ mod cq;
 mod qp;
 
 use kernel::{
-    dma::DmaAddress,
     faux, fmt,
     prelude::*,
     sync::{
@@ -20,9 +20,8 @@ use kernel::{
 };
 use kernel_ext::{net, workqueue::OwnedQueue};
 use rdma::{
-    ah,
-    device::{Attributes, DriverId},
-    mr, pd, port, Caller, Counter, Device, Unsupported,
+    ah, device::Attributes, mmap, mr, pd, port, ucontext, Access, Caller, Counter, Device, Udata,
+    Unsupported,
 };
 
 module! {
@@ -46,12 +45,13 @@ impl kernel::Module for NullModule {
         let null = Null {
             work: Arc::new(OwnedQueue::new(c"rust_rdma_null")?, GFP_KERNEL)?,
             qps_created: Atomic::new(0),
+            gids: [Atomic::new(0), Atomic::new(0)],
         };
         let (bound, netdev) = (parent.as_ref().as_ref(), net::Device::loopback());
         Ok(Self {
             _registration: rdma::Registration::in_software(
                 bound,
-                netdev,
+                &[netdev, netdev],
                 Arc::new(null, GFP_KERNEL)?,
             )?,
             _parent: parent,
@@ -63,25 +63,39 @@ struct Null {
     /// Runs the clients' completion handlers, which a verb may not call itself.
     work: Arc<OwnedQueue>,
     qps_created: Atomic<u32>,
+    /// How many GIDs each port has.
+    gids: [Atomic<u32>; 2],
 }
 
+impl Null {
+    fn gids(&self, port_num: u32) -> &Atomic<u32> {
+        &self.gids[usize::from(port_num == 2)]
+    }
+}
+
+#[vtable]
 impl rdma::Driver for Null {
-    type Module = NullModule;
-    const ID: DriverId = DriverId::Unknown;
+    const ID: u32 = 0;
     const ABI_VERSION: u32 = 1;
     const NAME: &'static str = "null";
     const DESCRIPTION: &'static str = "RoCE device without a wire";
-    const COUNTERS: &'static [Counter<Self>] = &[Counter {
-        name: c"qps_created",
-        read: |null| null.qps_created.load(Relaxed).into(),
-    }];
+    const COUNTERS: &'static [Counter<Self>] = &[
+        Counter {
+            name: c"qps_created",
+            read: |null, _| null.qps_created.load(Relaxed).into(),
+        },
+        Counter {
+            name: c"gids",
+            read: |null, port_num| null.gids(port_num).load(Relaxed).into(),
+        },
+    ];
 
     type Pd = Empty;
     type Ah = Empty;
     type Mr = Empty;
     type Cq = cq::Cq;
     type Qp = qp::Qp;
-    type Context = Unsupported;
+    type Context = Empty;
     type Mapping = Unsupported;
     type Xrcd = Unsupported;
     type Mw = Unsupported;
@@ -89,8 +103,9 @@ impl rdma::Driver for Null {
 
     fn attributes(&self) -> Attributes {
         Attributes {
+            protocol: port::Protocol::RoceV2,
             guid: *b"\x02null\0\0\x01",
-            completion_vectors: 1,
+            num_comp_vectors: 1,
             max_qp: 1 << 16,
             max_qp_wr: MAX_DEPTH,
             max_sge: 4,
@@ -103,7 +118,7 @@ impl rdma::Driver for Null {
         }
     }
 
-    fn port(&self) -> Result<port::Attributes> {
+    fn port(&self, _: u32) -> Result<port::Attributes> {
         let netdev = net::Device::loopback();
         Ok(port::Attributes {
             up: netdev.is_up(),
@@ -113,6 +128,15 @@ impl rdma::Driver for Null {
             gids: 16,
             virtual_lanes: 1,
         })
+    }
+
+    fn add_gid(&self, gid: &port::Gid) -> Result {
+        self.gids(gid.port_num).add(1, Relaxed);
+        Ok(())
+    }
+
+    fn del_gid(&self, port_num: u32, _: u16) {
+        self.gids(port_num).fetch_sub(1, Relaxed);
     }
 
     fn firmware_version(&self) -> impl fmt::Display {
@@ -133,28 +157,45 @@ impl pd::Operations<Null> for Empty {
     }
 }
 
-impl ah::Operations<Null> for Empty {
-    fn create(_: &Device<Null>, _: ah::Address) -> Result<Self> {
+#[vtable]
+impl ucontext::Operations<Null> for Empty {
+    fn create(_: &Device<Null>, _: mmap::Table<'_, Null>, _: Udata<'_>) -> Result<Self> {
         Ok(Self)
     }
 }
 
-impl mr::Operations<Null> for Empty {
-    fn create(_: &Device<Null>, _: &Self, kind: mr::Kind) -> Result<Self> {
-        matches!(kind, mr::Kind::Dma(_))
-            .then_some(Self)
-            .ok_or(EOPNOTSUPP)
+#[vtable]
+impl ah::Operations<Null> for Empty {
+    fn create(_: &Device<Null>, _: &Self, _: ah::Address) -> Result<Self> {
+        Ok(Self)
     }
 
-    fn key(&self) -> u32 {
+    /// A provider that builds its own packets needs the peer's MAC address, and the port.
+    fn create_user(
+        _: &Device<Null>,
+        _: &Self,
+        address: ah::Address,
+        caller: Caller<'_, Null>,
+    ) -> Result<Self> {
+        let [a, b, c, d, e, f] = address.destination_mac;
+        caller
+            .udata
+            .respond([a, b, c, d, e, f, address.port_num as u8, 0])?;
+        Ok(Self)
+    }
+}
+
+#[vtable]
+impl mr::Operations<Null> for Empty {
+    fn get_dma_mr(_: &Device<Null>, _: &Self, _: Access) -> Result<Self> {
+        Ok(Self)
+    }
+
+    fn lkey(&self) -> u32 {
         0
     }
 
-    fn set_page(&self, _: usize, _: DmaAddress) -> Result {
-        Err(EINVAL)
-    }
-
-    fn prepare_to_drop(&mut self) -> Result {
-        Ok(())
+    fn rkey(&self) -> u32 {
+        1
     }
 }

@@ -13,7 +13,15 @@ serves_the_core() {
 	await find_port
 	is "$netdev $address" 'lo 127.0.0.1'
 	has "$(rdma -dd resource show qp link null0/1 | xargs)" 'lqpn 1 type GSI state RTS.*receive_depth [1-9]'
-	has "$(rdma statistic show link null0/1)" 'qps_created 1\b'
+	has "$(rdma resource show qp link null0/2 | xargs)" 'lqpn 1 type GSI state RTS'
+	has "$(rdma statistic show link null0/2)" 'qps_created 2 gids [1-9]'
+	rmmod rust_rdma_null
+}
+
+serves_a_program() {
+	insmod "$sample"
+	await find_port
+	"$build/tests/stack/null_client" "/dev/infiniband/$(ls "$port/../../device/infiniband_verbs")" "$gid_index"
 	rmmod rust_rdma_null
 }
 
@@ -25,5 +33,6 @@ serves_a_kernel_client() {
 
 add_case needs_only_the_core
 add_case serves_the_core
+add_case serves_a_program
 add_case serves_a_kernel_client
 run_cases "$@"

@@ -151,3 +151,20 @@ TEST(each_arming_gets_one_event)
 	expect_notifications(1);
 	expect_flush(a, 3);
 }
+
+TEST(fetching_an_older_event_does_not_disarm)
+{
+	struct end *a;
+
+	channel = MUST(ibv_create_comp_channel(dev.context));
+	a = end_in(IBV_QPS_INIT);
+	OK(set_state(a->qp, IBV_QPS_ERR));
+	OK(ibv_req_notify_cq(a->send_cq, 0));
+	post(a, .id = 1);
+	expect_flush(a, 1);
+
+	OK(ibv_req_notify_cq(a->send_cq, 0));
+	expect_notifications(1);
+	post(a, .id = 2);
+	expect_notifications(1);
+}

@@ -2,7 +2,8 @@
 
 //! What polling must give, worked out the slow way from the bytes of `union rdma_cqe`.
 
-use hsi::{Completion, Handle, Opcode, Status, WC_WITH_IMMEDIATE, WC_WITH_INVALIDATE};
+use crate::common::Polled;
+use hsi::{Completion, Handle, Key, Opcode, Status, WC_WITH_IMM, WC_WITH_INV};
 use std::collections::VecDeque;
 
 /// The first QP's SRQ is also the XRC SRQ with this id.
@@ -40,7 +41,8 @@ impl Queue {
 
 #[derive(Default)]
 pub struct Qp {
-    pub handle: Handle,
+    /// The keys of its queues, by the kind in their CQEs.
+    pub keys: [Key; 4],
     pub send: Queue,
     pub receive: Queue,
     pub shared: usize,
@@ -53,50 +55,42 @@ pub struct Model {
     /// The entries that made no sense.
     pub faults: usize,
     /// What is left of the entry being reported, with the index of its QP.
-    pending: VecDeque<(usize, Completion)>,
+    pending: VecDeque<(usize, Polled)>,
 }
 
 fn kind(entry: [u64; 4]) -> u64 {
     (entry[3] >> 49) & 3
 }
 
-fn outcome(id: u64, opcode: Opcode, length: u32, statuses: &[Status], code: u8) -> Completion {
+fn outcome(opcode: Opcode, length: u32, statuses: &[Status], code: u8) -> Completion {
     Completion {
-        id,
         status: *statuses.get(usize::from(code)).unwrap_or(&Status::General),
         opcode,
-        syndrome: code.into(),
-        length: if code == 0 { length } else { 0 },
-        flags: 0,
-        data: 0,
-        xrc_qp: None,
+        vendor_err: code.into(),
+        byte_len: if code == 0 { length } else { 0 },
+        wc_flags: 0,
+        imm_data: 0,
     }
 }
 
-fn received(id: u64, [_, _, data, tail]: [u64; 4]) -> Completion {
+fn received([_, _, data, tail]: [u64; 4]) -> Completion {
     let code = (tail >> 56) as u8;
-    let mut it = outcome(
-        id,
-        Opcode::RECEIVE,
-        (data >> 32) as u32,
-        RECEIVE_STATUSES,
-        code,
-    );
+    let mut it = outcome(Opcode::RECV, (data >> 32) as u32, RECEIVE_STATUSES, code);
     let [invalidate, immediate, write] = [51, 52, 53].map(|bit| (tail >> bit) & 1 != 0);
     if code != 0 || !(invalidate || immediate || write) {
         return it;
     }
     if immediate && !invalidate {
-        (it.flags, it.data) = (WC_WITH_IMMEDIATE, (data as u32).to_be());
+        (it.wc_flags, it.imm_data) = (WC_WITH_IMM, (data as u32).to_be());
         it.opcode = if write {
-            Opcode::RECEIVE_WRITE
+            Opcode::RECV_RDMA_WITH_IMM
         } else {
             it.opcode
         };
     } else if !immediate && !write {
-        (it.flags, it.data) = (WC_WITH_INVALIDATE, data as u32);
+        (it.wc_flags, it.imm_data) = (WC_WITH_INV, data as u32);
     } else {
-        (it.status, it.length) = (Status::General, 0);
+        (it.status, it.byte_len) = (Status::General, 0);
     }
     it
 }
@@ -105,14 +99,22 @@ impl Model {
     fn owner(&self, entry: [u64; 4]) -> Option<usize> {
         let (handle, mut qps) = (Handle::from(entry[1]), self.qps.iter());
         match kind(entry) {
-            0 => qps.position(|qp| qp.handle.send == handle.send),
+            0 => qps.position(|qp| qp.keys[0] == handle.send),
             3 => ((entry[3] >> 32) as u16 == XRC_SRQ).then_some(0),
-            _ => qps.position(|qp| qp.handle.receive == handle.receive),
+            kind => qps.position(|qp| qp.keys[kind as usize] == handle.receive),
         }
     }
 
     /// All that an entry stands for, or `None` if it makes no sense.
-    fn expand(qp: &mut Qp, entry: [u64; 4]) -> Option<Vec<Completion>> {
+    fn expand(qp: &mut Qp, entry: [u64; 4]) -> Option<Vec<Polled>> {
+        let key = qp.keys[kind(entry) as usize];
+        let xrc_qp = (kind(entry) == 3).then_some(entry[1] as u32);
+        let polled = |id, wc| Polled {
+            id,
+            key,
+            xrc_qp,
+            wc,
+        };
         let code = (entry[3] >> 56) as u8;
         match kind(entry) {
             0 => {
@@ -123,7 +125,7 @@ impl Model {
                     let code = if flush || number == count { code } else { 0 };
                     let length = crate::common::BUFFER.length;
                     (signaled || code != 0)
-                        .then(|| outcome(id, Opcode::SEND, length, SEND_STATUSES, code))
+                        .then(|| polled(id, outcome(Opcode::SEND, length, SEND_STATUSES, code)))
                 };
                 Some((1..).zip(covered).filter_map(report).collect())
             }
@@ -135,20 +137,21 @@ impl Model {
                     _ => 1,
                 };
                 let covered = qp.receive.retire(count)?;
-                Some(covered.iter().map(|it| received(it.0, entry)).collect())
+                Some(
+                    covered
+                        .iter()
+                        .map(|it| polled(it.0, received(entry)))
+                        .collect(),
+                )
             }
-            kind => {
+            _ => {
                 qp.shared = qp.shared.checked_sub(1)?;
-                let xrc_qp = (kind == 3).then_some(entry[1] as u32);
-                Some(vec![Completion {
-                    xrc_qp,
-                    ..received(entry[0], entry)
-                }])
+                Some(vec![polled(entry[0], received(entry))])
             }
         }
     }
 
-    pub fn next(&mut self) -> Option<(usize, Completion)> {
+    pub fn next(&mut self) -> Option<Polled> {
         while self.pending.is_empty() {
             let entry = self.entries.pop_front()?;
             let owner = self.owner(entry);
@@ -157,11 +160,11 @@ impl Model {
                 None => self.faults += 1,
             }
         }
-        self.pending.pop_front()
+        self.pending.pop_front().map(|it| it.1)
     }
 
     /// Forgets a QP's entries, and puts a new QP in its place.
-    pub fn replace(&mut self, index: usize, handle: Handle) {
+    pub fn replace(&mut self, index: usize, keys: [Key; 4]) {
         let mut entries = std::mem::take(&mut self.entries);
         // Those of no QP are found on the way.
         self.faults += entries
@@ -172,7 +175,7 @@ impl Model {
         self.entries = entries;
         self.pending.retain(|it| it.0 != index);
         self.qps[index] = Qp {
-            handle,
+            keys,
             ..Qp::default()
         };
     }

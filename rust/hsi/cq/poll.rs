@@ -1,233 +1,258 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 
-//! Which requests an entry retires.
+//! The poll loop, and which requests a CQE retires.
 //!
-//! A send entry carries the count of requests completed so far, and so also covers the unsignaled
-//! ones before it. A flush of either queue covers all up to its count. An entry stays in the ring
-//! until the last request that it covers has been reported.
+//! A send CQE carries the count of requests completed so far, and so also covers the unsignaled ones
+//! before it. A flush of either queue covers all up to its count. A CQE stays in the ring until the
+//! last request that it covers has been reported.
 
-use core::sync::atomic::Ordering::Relaxed;
+use core::ops::DerefMut;
 
-use super::{CompletionQueue, Fault, Owner, Owners};
-use crate::cqe::{Kind, Tail, DATA_WORD, FIRST_WORD, HANDLE_WORD, TAIL_WORD};
-use crate::{Completion, CqRing, Handle, Status};
+use super::{Attached, CompletionQueue, CqHost, Fault, Queues, WorkQueue};
+use crate::cqe::{Tail, DATA_WORD, FIRST_WORD, HANDLE_WORD, TAIL_WORD};
+use crate::wqe::Control;
+use crate::{Completion, CqRing, Cqe, Entry, Handle, Key, QueueKind, Status, WqeInfo};
 
-/// What one look at an entry gave.
-struct Step<'a, O> {
-    completion: Option<(&'a O, Completion)>,
-    /// Whether the entry covers nothing more.
-    exhausted: bool,
+/// Where a poll puts the completions of queues `Q`.
+pub trait Completions<Q> {
+    /// Whether it takes another.
+    fn has_room(&self) -> bool;
+
+    /// Completes the request at `offset`, and retires those before it without a completion. Returns
+    /// `false` if there is no such request.
+    fn complete(&mut self, queue: &mut Q, offset: u32, completion: Completion) -> bool;
+
+    /// Completes a receive that `queue` has taken from an SRQ, unless that has no such request. For an
+    /// XRC SRQ, `xrc_qp` is the number of the target QP as the driver told it to firmware.
+    fn complete_srq(
+        &mut self,
+        queue: &mut Q,
+        wr_id: u64,
+        xrc_qp: Option<u32>,
+        completion: Completion,
+    ) -> bool;
 }
 
-impl<'a, O> Step<'a, O> {
-    const NOTHING: Self = Self {
-        completion: None,
-        exhausted: true,
-    };
+/// Whether a CQE covers more requests than have been reported.
+type More = bool;
 
+impl<R: CqRing, H: CqHost> CompletionQueue<R, H> {
+    /// Fills `completions` from the ring. Call [`report`](Self::report) after the last of a series.
     #[inline(always)]
-    fn report(owner: &'a O, completion: Completion, exhausted: bool) -> Self {
-        Self {
-            completion: Some((owner, completion)),
-            exhausted,
+    pub fn poll<Q: WorkQueue, V: DerefMut<Target = [Entry<Attached<Q>>]>>(
+        &mut self,
+        queues: &mut Queues<V>,
+        completions: &mut impl Completions<Q>,
+    ) {
+        let mut has_wrapped = false;
+        loop {
+            // What needs no call is done in this inner loop, which then keeps its state in registers.
+            let unusual = loop {
+                if !completions.has_room() {
+                    return;
+                }
+                let Some(cqe) = self.ring.get(self.index as usize) else {
+                    return;
+                };
+                let tail = Tail(cqe.read(TAIL_WORD));
+                if !tail.has_toggle(self.toggle) {
+                    return;
+                }
+                R::read_barrier();
+                if tail.status() != 0
+                    || self
+                        .complete::<false, _, _>(queues, cqe, tail, completions)
+                        .is_err()
+                {
+                    break true;
+                }
+                self.index = self.index.wrapping_add(1);
+                if self.index >= self.stop {
+                    break false;
+                }
+            };
+            if let Some(cqe) = self.ring.get(self.index as usize).filter(|_| unusual) {
+                let tail = Tail(cqe.read(TAIL_WORD));
+                match self.complete::<true, _, _>(queues, cqe, tail, completions) {
+                    Ok(true) => continue,
+                    Ok(false) if tail.status() == 0 => {}
+                    Ok(false) => self.note_failure(queues),
+                    Err(fault) => self.drop_current(queues, fault),
+                }
+                self.index = self.index.wrapping_add(1);
+            }
+            // Firmware could write CQEs that yield nothing as fast as they are dropped.
+            if self.index >= self.stop
+                && self.pass_stop()
+                && core::mem::replace(&mut has_wrapped, true)
+            {
+                return;
+            }
+        }
+    }
+
+    /// Reports the next request that a CQE covers. After an error nothing has changed.
+    ///
+    /// Without `ANY`, the CQE must be a success, and it is an error if it needs several completions.
+    #[inline(always)]
+    fn complete<const ANY: bool, Q: WorkQueue, V: DerefMut<Target = [Entry<Attached<Q>>]>>(
+        &self,
+        queues: &mut Queues<V>,
+        cqe: impl Cqe,
+        tail: Tail,
+        completions: &mut impl Completions<Q>,
+    ) -> Result<More, Fault> {
+        let has_failed = ANY && tail.status() != 0;
+        let handle = Handle::from(cqe.read(HANDLE_WORD));
+        if tail.is_requester() {
+            let queue = queues.queue(handle.send, QueueKind::Send)?;
+            return send::<ANY, _>(queue, cqe, has_failed.then_some(tail), completions);
+        }
+        let completion = match tail.received(cqe.read(DATA_WORD)).filter(|_| !has_failed) {
+            Some(completion) => completion,
+            None if ANY => tail.failed_receive(),
+            None => return Err(Fault::UnknownRequest),
+        };
+        if !tail.is_srq() {
+            let queue = queues.queue(handle.receive, QueueKind::Receive)?;
+            return receive(queue, tail, completion, completions);
+        }
+        let (queue, xrc_qp) = match tail.kind() {
+            QueueKind::XrcSrq => (
+                queues.queue(self.key_of(tail, handle), QueueKind::XrcSrq)?,
+                Some(u64::from(handle) as u32),
+            ),
+            _ => (queues.queue(handle.receive, QueueKind::Srq)?, None),
+        };
+        reported(
+            completions.complete_srq(queue, cqe.read(FIRST_WORD), xrc_qp, completion),
+            false,
+        )
+    }
+
+    /// Tells the queue of the current CQE that its QP has failed, unless that is a mere flush.
+    #[cold]
+    #[inline(never)]
+    fn note_failure<Q: WorkQueue, V: DerefMut<Target = [Entry<Attached<Q>>]>>(
+        &self,
+        queues: &mut Queues<V>,
+    ) {
+        let [_, handle, _, tail] = self.read(self.index);
+        let tail = Tail(tail);
+        if let Some(attached) = queues
+            .find(self.key_of(tail, handle.into()), tail.kind())
+            .filter(|_| !tail.is_flush())
+        {
+            attached.queue.failed();
+        }
+    }
+
+    /// The key of the queue that a CQE is for.
+    #[inline]
+    pub(super) fn key_of(&self, tail: Tail, handle: Handle) -> Key {
+        match tail.kind() {
+            QueueKind::Send => handle.send,
+            QueueKind::Receive | QueueKind::Srq => handle.receive,
+            QueueKind::XrcSrq => self.host.xrc_srq(tail.count_or_srq()).unwrap_or_default(),
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn drop_current<Q: WorkQueue, V: DerefMut<Target = [Entry<Attached<Q>>]>>(
+        &mut self,
+        queues: &mut Queues<V>,
+        fault: Fault,
+    ) {
+        let cqe @ [_, handle, _, tail] = self.read(self.index);
+        let queue = queues.find(self.key_of(Tail(tail), handle.into()), Tail(tail).kind());
+        // The host's own flush can have come first.
+        if !self.pass_discarded() && !queue.is_some_and(|it| it.flushing) {
+            self.host.fault(fault, cqe);
         }
     }
 }
 
-impl<R: CqRing> CompletionQueue<R> {
-    /// Passes up to `budget` completions to `sink`, with their ordinal, and then rings the
-    /// doorbell. Returns how many there were.
-    #[inline(always)]
-    pub fn poll<'a, O: Owners>(
-        &mut self,
-        owners: &'a O,
-        budget: usize,
-        mut sink: impl FnMut(usize, &'a O::Owner, Completion),
-    ) -> usize {
-        let (before, mut done, mut runs) = (self.doorbell(), 0, budget > 1);
-        while done < budget {
-            // Trying costs as much as an entry does, so the first failure ends it for this poll.
-            if runs {
-                let more = self
-                    .looks_like_run()
-                    .then(|| self.send_run(owners, done, budget, &mut sink));
-                let after = more.flatten().unwrap_or(done);
-                (runs, done) = (after != done, after);
-                if done >= budget {
-                    break;
-                }
-            }
-            if !self.next(
-                owners,
-                #[inline(always)]
-                |owner, completion| sink(done, owner, completion),
-            ) {
+/// The offset and the record of the last request that firmware's 16-bit `count` covers. `None` for a flush that
+/// covers nothing new.
+#[inline]
+fn last_covered(
+    queue: &mut impl WorkQueue,
+    count: u16,
+    is_flush: bool,
+) -> Result<Option<(u32, WqeInfo)>, Fault> {
+    let last = u32::from(count.wrapping_sub(queue.retired() as u16).wrapping_sub(1));
+    match queue.peek(last) {
+        Some(wqe) => Ok(Some((last, wqe))),
+        None if last == u16::MAX.into() && is_flush => Ok(None),
+        None => Err(Fault::UnknownRequest),
+    }
+}
+
+#[inline]
+fn reported(completed: bool, more: More) -> Result<More, Fault> {
+    completed.then_some(more).ok_or(Fault::UnknownRequest)
+}
+
+/// `failure` is the tail of a CQE that is no success.
+#[inline(always)]
+fn send<const ANY: bool, Q: WorkQueue>(
+    queue: &mut Q,
+    cqe: impl Cqe,
+    failure: Option<Tail>,
+    completions: &mut impl Completions<Q>,
+) -> Result<More, Fault> {
+    let is_flush = failure.is_some_and(Tail::is_flush);
+    let Some((last, mut wqe)) = last_covered(queue, cqe.read(FIRST_WORD) as u16, is_flush)? else {
+        return Ok(false);
+    };
+    // Go back to the first request that needs a completion, if any before the last does.
+    let mut offset = last;
+    if last != 0
+        && (is_flush
+            || queue
+                .peek(0)
+                .is_some_and(|first| first.signaled_before != wqe.signaled_before))
+    {
+        if !ANY {
+            return Err(Fault::UnknownRequest);
+        }
+        for earlier in 0..=last {
+            (offset, wqe) = (earlier, queue.peek(earlier).ok_or(Fault::UnknownRequest)?);
+            if is_flush || Control(wqe.control).has(Control::COMPLETION) {
                 break;
             }
-            done = done.wrapping_add(1);
         }
-        if self.doorbell() != before {
-            self.report(owners);
-        }
-        done
     }
-
-    /// Passes the next completion to `sink`, and returns whether there was one. Call
-    /// [`report`](Self::report) after the last.
-    #[inline(always)]
-    pub fn next<'a, O: Owners>(
-        &mut self,
-        owners: &'a O,
-        sink: impl FnOnce(&'a O::Owner, Completion),
-    ) -> bool {
-        let index = self.index as usize;
-        if index >= self.ring.entries() {
-            return false;
+    let (control, more) = (Control(wqe.control), offset != last);
+    let completion = match failure {
+        // An error belongs to the last request. Those before it succeeded.
+        Some(tail) if is_flush || !more => {
+            Completion::failed(control.opcode(), tail.send_status(), tail.status())
         }
-        let tail = Tail(self.ring.read(index, TAIL_WORD));
-        if tail.is_sent(self.toggle) {
-            if let Some((owner, completion)) = self.lone_send(owners, index) {
-                sink(owner, completion);
-                self.consume(owners);
-                return true;
-            }
-        } else if tail.is_received(self.toggle) {
-            if let Some((owner, completion)) = self.plain_receive(owners, index) {
-                sink(owner, completion);
-                self.consume(owners);
-                return true;
-            }
-        } else if !tail.has_toggle(self.toggle) {
-            return false;
+        _ if control.has(Control::COMPLETION) => Completion::new(control.opcode(), wqe.length),
+        _ => {
+            queue.skip(last);
+            return Ok(false);
         }
-        self.next_of_any_kind(owners)
-            .map(|(owner, completion)| sink(owner, completion))
-            .is_some()
-    }
-
-    #[inline(never)]
-    fn next_of_any_kind<'a, O: Owners>(
-        &mut self,
-        owners: &'a O,
-    ) -> Option<(&'a O::Owner, Completion)> {
-        // Firmware could write entries that yield nothing as fast as they are dropped.
-        for _ in 0..self.ring.entries() {
-            let tail = self.valid(self.index as usize, self.toggle)?;
-            self.ring.read_barrier();
-            let step = match tail.kind() {
-                Kind::Send => self.send(owners, tail),
-                Kind::Receive => self.receive(owners, tail),
-                Kind::Shared | Kind::Xrc => self.shared(owners, tail),
-            };
-            let step = step.unwrap_or_else(|fault| {
-                if !self.pass_discarded() {
-                    owners.fault(fault, self.entry(self.index as usize));
-                }
-                Step::NOTHING
-            });
-            if step.exhausted {
-                self.consume(owners);
-            }
-            if let Some((owner, completion)) = &step.completion {
-                if !matches!(completion.status, Status::Success | Status::Flushed) {
-                    owners.failed(owner);
-                }
-                return step.completion;
-            }
-        }
-        None
-    }
-
-    #[inline(always)]
-    fn send<'a, O: Owners>(&self, owners: &'a O, tail: Tail) -> Result<Step<'a, O::Owner>, Fault> {
-        let owner = owners
-            .find(Handle::from(self.word(HANDLE_WORD)).send)
-            .ok_or(Fault::UnknownQueue)?;
-        let ledger = owner.send().ok_or(Fault::UnknownQueue)?;
-        let covered = ledger
-            .covered_by(self.word(FIRST_WORD) as u16)
-            .ok_or(Fault::UnknownRequest)?;
-        let status = tail.send_status();
-        if covered == 0 && status != Status::Flushed {
-            return Err(Fault::UnknownRequest);
-        }
-        let mut retired = ledger.retired();
-        for left in (0..covered).rev() {
-            let slot = ledger.slot(retired).ok_or(Fault::UnknownRequest)?;
-            retired = retired.wrapping_add(1);
-            // An error belongs to the last request. Those before it succeeded.
-            let completion =
-                if status == Status::Flushed || (status != Status::Success && left == 0) {
-                    slot.sent().failed(status, tail.syndrome())
-                } else if slot.is_signaled() {
-                    slot.sent()
-                } else {
-                    continue;
-                };
-            ledger.set_retired(retired);
-            return Ok(Step::report(owner, completion, left == 0));
-        }
-        ledger.set_retired(retired);
-        Ok(Step::NOTHING)
-    }
-
-    #[inline(always)]
-    fn receive<'a, O: Owners>(
-        &self,
-        owners: &'a O,
-        tail: Tail,
-    ) -> Result<Step<'a, O::Owner>, Fault> {
-        let owner = owners
-            .find(Handle::from(self.word(HANDLE_WORD)).receive)
-            .ok_or(Fault::UnknownQueue)?;
-        let ledger = owner.receive().ok_or(Fault::UnknownQueue)?;
-        // Only a flush is known to carry a valid count.
-        let covered = if tail.syndrome() != 0 && tail.receive_status() == Status::Flushed {
-            ledger
-                .covered_by(tail.count_or_srq())
-                .ok_or(Fault::UnknownRequest)?
-        } else {
-            1
-        };
-        if covered == 0 {
-            return Ok(Step::NOTHING);
-        }
-        let (slot, retired) = ledger.oldest().ok_or(Fault::UnknownRequest)?;
-        let completion = tail.receive(slot.id.load(Relaxed), self.word(DATA_WORD));
-        ledger.set_retired(retired);
-        Ok(Step::report(owner, completion, covered == 1))
-    }
-
-    #[inline(always)]
-    fn shared<'a, O: Owners>(
-        &self,
-        owners: &'a O,
-        tail: Tail,
-    ) -> Result<Step<'a, O::Owner>, Fault> {
-        let handle = self.word(HANDLE_WORD);
-        let owner = owner_of(owners, tail, handle.into()).ok_or(Fault::UnknownQueue)?;
-        if !owner.shared().ok_or(Fault::UnknownQueue)?.retire() {
-            return Err(Fault::UnknownRequest);
-        }
-        let xrc_qp = (tail.kind() == Kind::Xrc).then_some(handle as u32);
-        let completion = tail.receive(self.word(FIRST_WORD), self.word(DATA_WORD));
-        Ok(Step::report(
-            owner,
-            Completion {
-                xrc_qp,
-                ..completion
-            },
-            true,
-        ))
-    }
+    };
+    reported(completions.complete(queue, offset, completion), more)
 }
 
-/// The owner of the queue that an entry is for.
 #[inline(always)]
-pub(super) fn owner_of<O: Owners>(owners: &O, tail: Tail, handle: Handle) -> Option<&O::Owner> {
-    match tail.kind() {
-        Kind::Send => owners.find(handle.send),
-        Kind::Receive | Kind::Shared => owners.find(handle.receive),
-        Kind::Xrc => owners.find_xrc(tail.count_or_srq()),
+fn receive<Q: WorkQueue>(
+    queue: &mut Q,
+    tail: Tail,
+    completion: Completion,
+    completions: &mut impl Completions<Q>,
+) -> Result<More, Fault> {
+    let mut more = false;
+    // Only a flush is known to carry a valid count.
+    if completion.status == Status::Flushed {
+        let Some((last, _)) = last_covered(queue, tail.count_or_srq(), true)? else {
+            return Ok(false);
+        };
+        more = last != 0;
     }
+    reported(completions.complete(queue, 0, completion), more)
 }

@@ -2,8 +2,8 @@
 
 //! Finding the errors in a CQ that somebody else polls, or nobody.
 
-use crate::cqe::{Kind, Tail, Toggle, HANDLE_WORD, TAIL_WORD};
-use crate::Status;
+use crate::cqe::{Tail, Toggle, HANDLE_WORD, TAIL_WORD};
+use crate::{QueueKind, Status};
 
 /// A queue whose entry has an error other than a flush.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -56,12 +56,12 @@ impl ErrorScan {
                 break;
             }
             let status = match tail.kind() {
-                Kind::Send => tail.send_status(),
+                QueueKind::Send => tail.send_status(),
                 _ => tail.receive_status(),
             };
             match (status, tail.kind()) {
                 (Status::Success | Status::Flushed, _) => {}
-                (_, Kind::Xrc) => failed(FailedQueue::XrcSrq),
+                (_, QueueKind::XrcSrq) => failed(FailedQueue::XrcSrq),
                 _ => failed(FailedQueue::Qp(*entry.get(HANDLE_WORD)?)),
             }
             self.index = self.index.wrapping_add(1);

@@ -28,7 +28,7 @@ fn a_success_retires_the_unsignaled_requests_before_it() {
     let (mut cq, qp) = five_sends();
     cq.write(qp.sent(5, 0));
     assert_eq!(cq.drain(), [(1, Success), (4, Success)]);
-    assert_eq!(qp.books.send.outstanding(), 0);
+    assert_eq!(qp.shadows[0].outstanding(), 0);
 }
 
 #[test]
@@ -47,9 +47,9 @@ fn an_entry_stays_until_its_last_request_is_reported() {
     let (mut cq, qp) = five_sends();
     cq.write(qp.sent(5, SEND_FLUSHED));
     assert_eq!(cq.poll(4).len(), 4);
-    assert!(cq.queue.has_entry() && cq.around.doorbells.borrow().is_empty());
+    assert!(cq.queue.has_cqe() && cq.doorbells().is_empty());
     assert_eq!(cq.drain(), [(4, Flushed)]);
-    assert_eq!(*cq.around.doorbells.borrow(), [0x1_0100_0009]);
+    assert_eq!(cq.doorbells(), [0x1_0100_0009]);
 }
 
 #[test]
@@ -61,7 +61,7 @@ fn one_entry_flushes_many_receives() {
     cq.write(qp.received(3, RECEIVE_FLUSHED));
     cq.write(qp.received(3, RECEIVE_FLUSHED));
     assert_eq!(cq.drain(), [(0, Success), (1, Flushed), (2, Flushed)]);
-    assert!(!cq.queue.has_entry() && cq.around.faults.borrow().is_empty());
+    assert!(!cq.queue.has_cqe() && cq.faults().is_empty());
 }
 
 #[test]
@@ -76,7 +76,7 @@ fn an_unknown_status_or_set_of_flags_is_an_error() {
     let polled: Vec<_> = cq
         .poll(9)
         .iter()
-        .map(|wc| (wc.id, wc.status, wc.syndrome))
+        .map(|it| (it.id, it.wc.status, it.wc.vendor_err))
         .collect();
     assert_eq!(
         polled,
@@ -88,7 +88,7 @@ fn an_unknown_status_or_set_of_flags_is_an_error() {
 fn entries_for_nothing_are_dropped_and_reported() {
     let (mut cq, qp) = five_sends();
     let gone = cq.qp(4);
-    cq.around.table.remove(gone.handle.send);
+    cq.queues.table.remove(gone.handle.send);
     let mut heir = cq.qp(4);
     heir.post(77, SEND_SIGNALED).unwrap();
     let mut xrc = qp.received_shared(1);
@@ -105,7 +105,7 @@ fn entries_for_nothing_are_dropped_and_reported() {
         cq.write(entry);
     }
     assert_eq!(cq.drain(), [(1, Success)]);
-    let faults = cq.around.faults.borrow();
+    let faults = cq.faults();
     assert_eq!(
         (&faults[..2], &faults[2..]),
         (
@@ -118,16 +118,13 @@ fn entries_for_nothing_are_dropped_and_reported() {
 #[test]
 fn doorbells_repeat_the_arming_until_the_event() {
     let (mut cq, qp) = five_sends();
-    cq.queue.arm(&cq.around, Arm::Solicited);
+    cq.queue.arm(Arm::Solicited);
     cq.write(qp.sent(2, 0));
     cq.drain();
-    cq.queue.notified();
+    assert!(cq.queue.disarm() && !cq.queue.disarm());
     cq.write(qp.sent(5, 0));
     cq.drain();
-    assert_eq!(
-        *cq.around.doorbells.borrow(),
-        [0x0108_0009, 0x1_0108_0009, 0x2_0100_0009]
-    );
+    assert_eq!(cq.doorbells(), [0x0108_0009, 0x1_0108_0009, 0x2_0100_0009]);
 }
 
 #[test]
@@ -136,16 +133,10 @@ fn scrubbing_names_the_receives_that_an_srq_loses() {
     let mut qp = cq.qp(2);
     (0..2).for_each(|id| _ = qp.post_shared(id).unwrap());
     cq.write(qp.received_shared(1));
-    assert!(cq
-        .queue
-        .has_entries_of(&cq.around, &qp.books, Direction::Receive));
-    assert!(!cq
-        .queue
-        .has_entries_of(&cq.around, &qp.books, Direction::Send));
-    assert_eq!(cq.scrub(&qp, Direction::Receive), [1]);
-    assert!(!cq
-        .queue
-        .has_entries_of(&cq.around, &qp.books, Direction::Receive));
+    assert!(cq.queue.has_cqes_of(&mut cq.queues, qp.srq_key));
+    assert!(!cq.queue.has_cqes_of(&mut cq.queues, qp.handle.send));
+    assert_eq!(cq.scrub(qp.srq_key), [1]);
+    assert!(!cq.queue.has_cqes_of(&mut cq.queues, qp.srq_key));
     assert_eq!(cq.drain(), []);
 }
 
@@ -165,7 +156,7 @@ fn cost_of_scrubbing(count: usize, order: fn(usize, usize) -> usize) -> usize {
         cq.queue.shape().capacity() as usize - count * DEPTH,
     );
     for done in 0..count {
-        cq.scrub(&qps[order(done, count)], Direction::Receive);
+        cq.scrub(qps[order(done, count)].handle.receive);
         assert!(
             cq.room() >= spare + (done + 1) * DEPTH,
             "the promised room is back"
@@ -173,7 +164,7 @@ fn cost_of_scrubbing(count: usize, order: fn(usize, usize) -> usize) -> usize {
         cq.poll(1);
     }
     assert_eq!(cq.drain(), []);
-    assert_eq!(*cq.around.faults.borrow(), []);
+    assert_eq!(cq.faults(), []);
     CQ_READS.get() - before
 }
 
@@ -215,7 +206,7 @@ fn a_scan_finds_each_error_once_even_after_it_has_been_lapped() {
         for _ in 0..3 {
             scan.advance(
                 100,
-                |index| Some(cq.ring.at(index as usize)),
+                |index| Some(cq.ring.0[index as usize].get()),
                 |queue| found.push(queue),
             );
         }
@@ -233,6 +224,7 @@ fn scrubbing_spares_a_qp_with_an_equal_handle() {
     // One sends into this CQ and the other receives into it. Their other halves are foreign keys.
     let mut cq = Cq::small();
     let (mut sender, mut receiver) = (cq.qp(2), cq.qp(2));
+    let own_keys = sender.keys();
     let handle = Handle {
         send: sender.handle.send,
         receive: receiver.handle.receive,
@@ -244,8 +236,7 @@ fn scrubbing_spares_a_qp_with_an_equal_handle() {
         .unwrap();
     cq.write(sender.sent(1, 0));
     cq.write(receiver.received(1, 0));
-    cq.scrub(&sender, Direction::Send);
-    cq.scrub(&sender, Direction::Receive);
+    own_keys.into_iter().for_each(|key| _ = cq.scrub(key));
     assert_eq!(cq.drain(), [(2, Success)]);
 }
 
@@ -261,4 +252,72 @@ fn counts_wrap_at_16_bits() {
             [(id, Success), (id + 1, Success), (id + 2, Success)]
         );
     }
+}
+
+#[test]
+fn a_key_of_another_kind_of_queue_is_unknown() {
+    let (mut cq, mut qp) = five_sends();
+    qp.post_receive(9).unwrap();
+    (qp.handle.send, qp.handle.receive, qp.srq_key) =
+        (qp.handle.receive, qp.handle.send, qp.handle.receive);
+    for entry in [qp.sent(1, 0), qp.received(1, 0), qp.received_shared(9)] {
+        cq.write(entry);
+    }
+    assert_eq!(cq.drain(), []);
+    assert_eq!(cq.faults(), [Fault::UnknownQueue; 3]);
+}
+
+#[test]
+fn the_host_flushes_only_the_queues_that_firmware_does_not_serve() {
+    let (mut cq, served) = five_sends();
+    let mut qp = cq.qp(4);
+    assert!(!cq.queues.flush(qp.handle.receive) && !cq.queues.is_flushing());
+    qp.stage(
+        10,
+        SendOptions::default(),
+        Transfer::read(Remote::default()),
+        &[],
+    )
+    .unwrap();
+    qp.commit();
+    qp.post_receive(11).unwrap();
+    assert!(cq.queues.flush(qp.handle.receive) && cq.queues.flush(qp.handle.send));
+    cq.write(served.sent(2, 0));
+    let polled: Vec<_> = (0..4)
+        .flat_map(|_| cq.poll(1))
+        .map(|it| (it.id, it.wc.status, it.wc.opcode))
+        .collect();
+    assert_eq!(
+        polled,
+        [
+            (1, Success, Opcode::SEND),
+            (10, Flushed, Opcode::READ),
+            (11, Flushed, Opcode::RECV)
+        ]
+    );
+    assert!(!cq.queues.is_flushing());
+
+    // Firmware's own flush comes too late, which is no fault.
+    cq.write(qp.received(1, 0));
+    assert_eq!((cq.drain(), cq.faults()), (vec![], vec![]));
+
+    qp.post_receive(12).unwrap();
+    assert!(cq.queues.flush(qp.handle.receive) && cq.queues.has_flushed());
+    cq.queues.stop_flushing(qp.handle.receive).unwrap();
+    assert_eq!(cq.drain(), []);
+}
+
+#[test]
+fn a_device_that_is_gone_has_its_completions_and_then_the_flushes() {
+    let (mut cq, mut qp) = five_sends();
+    qp.post_shared(7).unwrap();
+    cq.write(qp.sent(2, 0));
+    cq.queues.flush_all();
+    assert_eq!(
+        cq.drain(),
+        [(1, Success), (2, Flushed), (3, Flushed), (4, Flushed)]
+    );
+    qp.post_receive(8).unwrap();
+    cq.queues.flush_all();
+    assert_eq!(cq.drain(), [(8, Flushed)]);
 }

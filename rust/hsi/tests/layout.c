@@ -42,7 +42,7 @@ static void print(const char *name, const void *object, size_t bytes)
 #define BUFFER .addr = PAIR(0x0102030405060708), .length = 64
 #define WQE(type, size, previous) \
 	.req_type = RDMA_SQ_REQ_TYPE_##type, .wqe_size = size, .prev_wqe_size = previous
-#define HANDLE .qp_handle = { 0x10000, 0x10000 }
+#define HANDLE(receive) .qp_handle = { 0x10000, receive }
 #define CQ_DOORBELL .icid = 9, .params = PUT(RDMA_PWM_VAL32_DATA_AGG_CMD, DB_AGG_CMD_SET), .value = 21
 #define REQ(status) RDMA_CQE_REQ_STS_##status##_ERR
 #define RESP(status) RDMA_CQE_RESP_STS_##status##_ERR
@@ -95,12 +95,12 @@ static void requests(void)
 
 static void completions(void)
 {
-	STRUCT(cqe_sent, rdma_cqe_requester, HANDLE, .sq_cons = 1,
+	STRUCT(cqe_sent, rdma_cqe_requester, HANDLE(0x10001), .sq_cons = 1,
 	       .flags = PUT(RDMA_CQE_REQUESTER_TYPE, RDMA_CQE_TYPE_REQUESTER));
-	STRUCT(cqe_immediate, rdma_cqe_responder, HANDLE, .imm_data_or_inv_r_Key = 0x99, .length = 5,
+	STRUCT(cqe_immediate, rdma_cqe_responder, HANDLE(0x10001), .imm_data_or_inv_r_Key = 0x99, .length = 5,
 	       .flags = PUT(RDMA_CQE_RESPONDER_TYPE, RDMA_CQE_TYPE_RESPONDER_RQ) |
 			PUT(RDMA_CQE_RESPONDER_IMM_FLG, 1) | PUT(RDMA_CQE_RESPONDER_RDMA_FLG, 1));
-	STRUCT(cqe_srq_invalidate, rdma_cqe_responder, HANDLE, .srq_wr_id = PAIR(ADDRESS),
+	STRUCT(cqe_srq_invalidate, rdma_cqe_responder, HANDLE(0x10002), .srq_wr_id = PAIR(ADDRESS),
 	       .imm_data_or_inv_r_Key = 0x77,
 	       .flags = PUT(RDMA_CQE_RESPONDER_TYPE, RDMA_CQE_TYPE_RESPONDER_SRQ) |
 			PUT(RDMA_CQE_RESPONDER_INV_FLG, 1));

@@ -10,15 +10,15 @@ mod common;
 use std::collections::HashMap;
 use std::fmt::Write;
 use std::sync::LazyLock;
-use std::{env, fs, path::Path, process::Command};
+use std::{env, fs, path::Path, process};
 
 use common::*;
 use hsi::doorbell::{self, Arm};
 use hsi::*;
 
 const REMOTE: Remote = Remote {
-    address: 0x1112_1314_1516_1718,
-    key: 0x2122_2324,
+    addr: 0x1112_1314_1516_1718,
+    rkey: 0x2122_2324,
 };
 
 /// What `layout.c` prints, by the name that starts each line.
@@ -38,7 +38,7 @@ static C: LazyLock<HashMap<String, Vec<u64>>> = LazyLock::new(|| {
         writeln!(sizes, "NUMBERS({name}, sizeof(struct {name}){fields});").unwrap();
     }
     fs::write(out.join("abi.inc"), sizes).unwrap();
-    let compiled = Command::new("cc")
+    let compiled = process::Command::new("cc")
         .args([
             "-Wall",
             "-Werror",
@@ -53,8 +53,13 @@ static C: LazyLock<HashMap<String, Vec<u64>>> = LazyLock::new(|| {
         ])
         .status();
     assert!(compiled.unwrap().success());
-    let printed =
-        String::from_utf8(Command::new(out.join("layout")).output().unwrap().stdout).unwrap();
+    let printed = String::from_utf8(
+        process::Command::new(out.join("layout"))
+            .output()
+            .unwrap()
+            .stdout,
+    )
+    .unwrap();
     let line = |line: &str| {
         let mut words = line.split(' ');
         (
@@ -74,7 +79,7 @@ fn check(name: &str, ours: impl IntoIterator<Item = u64>) {
 
 /// Checks consecutive WQEs from the start of a ring.
 #[track_caller]
-fn check_ring(ring: &Memory<2>, names: &[&str]) {
+fn check_ring(ring: &Snapshot, names: &[&str]) {
     let mut words = (0..).flat_map(|index| ring.at(index));
     names
         .iter()
@@ -158,7 +163,7 @@ fn constants() {
         [
             ELEMENT_BYTES,
             CQE_BYTES,
-            TOGGLE_BYTE,
+            TAIL_WORD * 8 + TOGGLE_BIT as usize / 8,
             limits::RING_PAGE_BYTES,
             doorbell::PUSH_BYTES,
         ]
@@ -178,68 +183,48 @@ fn constants() {
 #[test]
 fn send_wqes() -> Result<(), PostError> {
     let mut qp = Cq::small().qp(16);
-    let (send, ledger) = (&mut qp.send, &qp.books.send);
-    let request = |flags| Request {
-        id: 0,
+    let options = |flags| SendOptions {
         flags,
         xrc_srq: 0x55,
     };
-    let one = || [BUFFER].into_iter();
-    send.transfer(
-        ledger,
-        request(SEND_SOLICITED),
-        Operation::send_invalidate(0x77),
-        one(),
-    )?;
-    send.transfer(
-        ledger,
-        request(SEND_SIGNALED),
-        Operation::write_immediate(REMOTE, 0x99u32.to_be()),
-        one(),
-    )?;
-    send.transfer(
-        ledger,
-        request(SEND_FENCE),
-        Operation::read_invalidate(REMOTE),
-        one(),
-    )?;
-    send.atomic(
-        ledger,
-        request(0),
-        Atomic::CompareSwap {
+    for (flags, transfer) in [
+        (SEND_SOLICITED, Transfer::send_with_inv(0x77)),
+        (
+            SEND_SIGNALED,
+            Transfer::write_with_imm(REMOTE, 0x99u32.to_be()),
+        ),
+        (SEND_FENCE, Transfer::read_with_inv(REMOTE)),
+    ] {
+        qp.stage(0, options(flags), transfer, &[BUFFER])?;
+    }
+    let range = |access| KeyRange {
+        key: REMOTE.rkey,
+        access,
+        addr: REMOTE.addr,
+        length: 0x12_3456_789a,
+    };
+    for command in [
+        Command::CompareSwap {
+            target: REMOTE,
             compare: 3,
             swap: 4,
+            result: BUFFER,
         },
-        REMOTE,
-        one(),
-    )?;
-    send.invalidate(ledger, request(0), 0x77)?;
-    let (key, address, length) = (REMOTE.key, REMOTE.address, 0x12_3456_789a);
-    send.register(
-        ledger,
-        request(0),
-        Registration {
-            key,
-            access: Access(0x23),
-            address,
-            length,
+        Command::LocalInv(0x77),
+        Command::RegMr {
+            range: range(0x23),
             page_shift: 16,
             page_list: 0x8000,
         },
-    )?;
-    send.bind(
-        ledger,
-        request(0),
-        Binding {
-            key,
-            access: Access(0x2c),
-            address,
-            length,
-            region: 0x77,
+        Command::BindMw {
+            range: range(0x2c),
+            lkey: 0x77,
         },
-    )?;
+    ] {
+        qp.stage_command(options(0), command)?;
+    }
     check_ring(
-        &qp.rings[0],
+        &qp.ring(0),
         &[
             "send",
             "send_sge",
@@ -254,7 +239,7 @@ fn send_wqes() -> Result<(), PostError> {
             "bind",
         ],
     );
-    check("send_doorbell", send.commit(ledger).map(u64::from));
+    check("send_doorbell", [qp.commit().into()]);
     Ok(())
 }
 
@@ -262,16 +247,17 @@ fn send_wqes() -> Result<(), PostError> {
 fn receive_wqes() {
     let mut qp = Cq::small().qp(4);
     qp.post_receive(0).unwrap();
-    check_ring(&qp.rings[1], &["receive"]);
+    check_ring(&qp.ring(1), &["receive"]);
     check("srq_producers", qp.post_shared(0x77));
-    check_ring(&qp.rings[2], &["srq_header", "srq_sge"]);
+    check_ring(&qp.ring(2), &["srq_header", "srq_sge"]);
 }
 
 #[test]
 fn completions() {
     let mut cq = Cq::small();
     let mut qp = cq.qp(32);
-    assert_eq!(u64::from(qp.handle), 0x1_0000_0001_0000);
+    assert_eq!(u64::from(qp.handle), 0x1_0001_0001_0000);
+    assert_eq!(u32::from(qp.srq_key), 0x1_0002);
     for id in 0..20 {
         qp.post(id, SEND_SIGNALED)
             .and(qp.post_receive(id))
@@ -283,23 +269,28 @@ fn completions() {
         cq.poll(1)[0]
     };
     let entry = |name: &str| C[name].clone().try_into().unwrap();
-    assert_eq!(poll(entry("cqe_sent")).status, Status::Success);
+    assert_eq!(poll(entry("cqe_sent")).wc.status, Status::Success);
     let polled = poll(entry("cqe_immediate"));
     assert_eq!(
-        (polled.opcode, polled.length, polled.flags, polled.data),
-        (Opcode::RECEIVE_WRITE, 5, WC_WITH_IMMEDIATE, 0x99u32.to_be())
+        (
+            polled.wc.opcode,
+            polled.wc.byte_len,
+            polled.wc.wc_flags,
+            polled.wc.imm_data
+        ),
+        (Opcode::RECV_RDMA_WITH_IMM, 5, WC_WITH_IMM, 0x99u32.to_be())
     );
     let polled = poll(entry("cqe_srq_invalidate"));
     assert_eq!(
-        (polled.id, polled.flags, polled.data),
-        (REMOTE.address, WC_WITH_INVALIDATE, 0x77)
+        (polled.id, polled.wc.wc_flags, polled.wc.imm_data),
+        (REMOTE.addr, WC_WITH_INV, 0x77)
     );
 
     use Status::*;
     let sent = C["send_statuses"]
         .iter()
         .zip(2..)
-        .map(|(&status, count)| poll(qp.sent(count, status as u8)).status);
+        .map(|(&status, count)| poll(qp.sent(count, status as u8)).wc.status);
     assert!(sent.eq([
         BadResponse,
         LocalLength,
@@ -316,7 +307,7 @@ fn completions() {
     let received = C["receive_statuses"]
         .iter()
         .zip(2..)
-        .map(|(&status, count)| poll(qp.received(count, status as u8)).status);
+        .map(|(&status, count)| poll(qp.received(count, status as u8)).wc.status);
     assert!(received.eq([
         LocalAccess,
         LocalLength,
@@ -327,7 +318,7 @@ fn completions() {
         Flushed
     ]));
     for (name, arm) in [("cq_solicited", Arm::Solicited), ("cq_next", Arm::Next)] {
-        cq.queue.arm(&cq.around, arm);
-        check(name, [cq.queue.doorbell()]);
+        cq.queue.arm(arm);
+        check(name, cq.doorbells().pop());
     }
 }

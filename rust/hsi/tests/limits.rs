@@ -13,8 +13,8 @@ fn work_queues_take_their_limits_and_no_more() {
     assert_eq!(
         Shape::send(MAX_DEPTH, MAX_SGES, MAX_INLINE)
             .unwrap()
-            .inline_bytes(),
-        MAX_INLINE
+            .ring_bytes(1),
+        MAX_DEPTH as usize * (2 * ELEMENT_BYTES + MAX_INLINE as usize)
     );
     assert_eq!(Shape::send(MAX_DEPTH + 1, 1, 0), None);
     assert_eq!(Shape::send(1, MAX_SGES + 1, 0), None);
@@ -45,100 +45,101 @@ fn a_cq_ring_has_one_entry_more_in_whole_pages() {
 
 #[test]
 fn a_refused_request_leaves_nothing_staged() {
-    let mut qp = Cq::small().qp(4);
-    let (send, ledger, invalid) = (&mut qp.send, &qp.books.send, Err(PostError::Invalid));
-    let huge = Sge {
-        length: MAX_MESSAGE,
-        ..BUFFER
-    };
-    let read = Operation::read(Remote::default());
-    assert_eq!(
-        send.transfer(ledger, SIGNALED, read, [BUFFER; 5].into_iter()),
-        invalid
-    );
-    assert_eq!(
-        send.transfer(ledger, SIGNALED, read, [huge, huge].into_iter()),
-        invalid
-    );
-    assert_eq!(
-        send.transfer(
-            ledger,
-            SIGNALED,
-            read,
-            [Sge {
-                length: u32::MAX,
-                ..BUFFER
-            }]
-            .into_iter()
-        ),
-        invalid
-    );
-    assert_eq!(send.inline(ledger, SIGNALED, read, &[0]), invalid);
-    assert_eq!(
-        send.inline(ledger, SIGNALED, Operation::send(), &[0; 257]),
-        invalid
-    );
-    assert_eq!(
-        send.inline_list(
-            ledger,
-            SIGNALED,
-            Operation::send(),
-            [&[0; 129][..]; 2].into_iter()
-        ),
-        invalid
-    );
-    assert_eq!(
-        send.atomic(
-            ledger,
-            SIGNALED,
-            Atomic::FetchAdd(1),
-            Remote::default(),
-            [BUFFER; 2].into_iter()
-        ),
-        invalid
-    );
-    let window = Binding {
+    let (mut qp, invalid) = (Cq::small().qp(4), Err(PostError::Invalid));
+    let sized = |length| Sge { length, ..BUFFER };
+    let (huge, read) = (sized(MAX_MESSAGE), Transfer::read(Remote::default()));
+    assert_eq!(qp.stage(0, SIGNALED, read, &[BUFFER; 5]), invalid);
+    assert_eq!(qp.stage(0, SIGNALED, read, &[huge, huge]), invalid);
+    assert_eq!(qp.stage(0, SIGNALED, read, &[sized(u32::MAX)]), invalid);
+    assert_eq!(qp.stage_inline(read, &[0]), invalid);
+    assert_eq!(qp.stage_inline(Transfer::send(), &[0; 257]), invalid);
+    let range = |length| KeyRange {
         key: 1,
-        access: Access(0),
-        address: 0,
-        length: 1 << 40,
-        region: 2,
+        access: 0,
+        addr: 0,
+        length,
     };
-    assert_eq!(send.bind(ledger, SIGNALED, window), invalid);
-    assert_eq!(send.commit(ledger), None);
+    let register = |length, page_shift| Command::RegMr {
+        range: range(length),
+        page_shift,
+        page_list: 0,
+    };
+    for command in [
+        Command::BindMw {
+            range: range(1 << 40),
+            lkey: 2,
+        },
+        register(1 << 40, 12),
+        register(1, 11),
+        register(1, 44),
+    ] {
+        assert_eq!(qp.stage_command(SIGNALED, command), invalid);
+    }
+    assert_eq!(qp.commit(), 7);
+    assert_eq!(qp.stage(0, SIGNALED, read, &[huge]), Ok(()));
+    assert_eq!(qp.commit(), 0x1_0007);
+    // It is at the ring's start, and has no WQE before it.
     assert_eq!(
-        send.transfer(ledger, SIGNALED, read, [huge].into_iter()),
-        Ok(())
+        qp.ring(0).at(0),
+        [u64::from(MAX_MESSAGE) << 32, 0x0003_0105 << 32]
     );
-    assert_eq!(send.commit(ledger), Some(0x1_0007));
+}
+
+#[test]
+fn a_receive_has_from_no_buffer_to_four() {
+    let (mut qp, invalid) = (Cq::small().qp(4), PostError::Invalid);
+    assert_eq!(qp.post_buffers(0, &[BUFFER; 5]), Err(invalid));
+    assert_eq!(qp.shared.post(0, [BUFFER; 5].into_iter()), Err(invalid));
+    assert_eq!(qp.shared.producers(), 0);
+    assert_eq!(qp.post_buffers(0, &[]), Ok(0x1_0006));
+    assert_eq!(qp.post_buffers(0, &[BUFFER; 4]), Ok(0x2_0006));
+    assert_eq!(qp.ring(1).at(0), [0, 1 << 58]);
+    assert_eq!(
+        [1, 2, 3, 4].map(|index| qp.ring(1).at(index)[1] >> 58),
+        [4, 0, 0, 0]
+    );
 }
 
 #[test]
 fn a_receive_key_that_does_not_fit_cannot_become_a_valid_one() {
     let mut qp = Cq::small().qp(4);
     let sge = Sge {
-        key: (1 << 26) | BUFFER.key,
+        lkey: (1 << 26) | BUFFER.lkey,
         ..BUFFER
     };
-    qp.receive
-        .post(&qp.books.receive, 0, [sge].into_iter())
-        .unwrap();
-    assert_eq!(qp.rings[1].at(0)[1] >> 32, 0x07ff_ffff);
+    qp.post_buffers(0, &[sge, sge]).unwrap();
+    assert_eq!(
+        [0, 1].map(|index| qp.ring(1).at(index)[1] >> 32),
+        [0x0bff_ffff, 0x03ff_ffff]
+    );
 }
 
 #[test]
-fn a_reset_queue_takes_nothing_the_short_way() {
-    let mut qp = Cq::small().qp(4);
-    qp.post(0, 0).unwrap();
-    qp.post_receive(0).unwrap();
-    let transfer = || (SIGNALED, Operation::send(), BUFFER);
-    assert!(qp.send.transfer_one(&qp.books.send, transfer));
-    qp.send.reset(&qp.books.send);
-    qp.receive.reset(&qp.books.receive);
-    assert!(!qp.send.transfer_one(&qp.books.send, transfer));
+fn a_reset_queue_starts_as_a_new_one() {
+    let mut cq = Cq::small();
+    let (mut qp, mut new) = (cq.qp(4), cq.qp(4));
+    qp.stage_inline(Transfer::send(), &[1; 100]).unwrap();
+    qp.commit();
+    qp.post_buffers(0, &[]).unwrap();
+    qp.shadows.iter().for_each(Shadow::reset);
+    assert_eq!((qp.send.reset(), qp.receive.reset()), (7, 6));
+    let [ours, theirs] = [&mut qp, &mut new].map(|qp| {
+        qp.post(0, 0).and(qp.post_receive(0)).unwrap();
+        (
+            [0, 1, 2].map(|index| qp.ring(0).at(index)),
+            qp.ring(1).at(0),
+        )
+    });
+    assert_eq!(ours, theirs);
+}
+
+#[test]
+fn an_srq_is_reserved_once() {
+    let demand = |srq| Demand { depth: 5, srq };
+    let others = || [demand(None), demand(Some(1))].into_iter();
     assert_eq!(
-        qp.receive.post_one(&qp.books.receive, || 1, || BUFFER),
-        None
+        [None, Some(1), Some(2)].map(|srq| demand(srq).beside(others())),
+        [5, 0, 5]
     );
 }
 
@@ -146,11 +147,13 @@ fn a_reset_queue_takes_nothing_the_short_way() {
 fn a_key_does_not_outlive_its_value() {
     let mut table = Table::new(vec![Entry::default()]);
     let first = table.insert('a').unwrap();
+    assert!(table.is_full());
     assert_eq!(table.insert('b'), Err('b'));
     assert_eq!(
         (table.remove(first), table.remove(first)),
         (Some('a'), None)
     );
+    assert!(!table.is_full());
     let second = table.insert('b').unwrap();
     assert_eq!(
         [first, second, Key::default()].map(|key| table.get(key)),
@@ -164,17 +167,11 @@ fn one_large_request_shortens_the_queue_until_it_is_retired() {
     let mut qp = cq.qp(64);
     let fill = |qp: &mut Qp, bytes: usize, most: usize| {
         let post = |_: &usize| {
-            qp.send
-                .inline(
-                    &qp.books.send,
-                    SIGNALED,
-                    Operation::send(),
-                    &[0; 256][..bytes],
-                )
+            qp.stage_inline(Transfer::send(), &[0; 256][..bytes])
                 .is_ok()
         };
         let posted = (0..most).take_while(post).count();
-        qp.send.commit(&qp.books.send).unwrap();
+        qp.commit();
         posted
     };
     // Of the ring's 256 elements, the large request takes 18 and each of the others 4.

@@ -10,7 +10,7 @@ use common::*;
 use hsi::*;
 
 /// A QP, and what the test knows of it.
-struct Lane {
+struct Tracked {
     qp: Qp,
     /// The ids of the sends that firmware has not completed, and whether each is signaled.
     pending: VecDeque<(u64, bool)>,
@@ -21,9 +21,9 @@ struct Lane {
 /// firmware, which here never looks for room if the CQ is `reserved`, must not overflow the ring.
 fn traffic(seed: u64, mut cq: Cq, depths: [u32; 3], reserved: bool) {
     let mut random = Random(seed);
-    let mut lanes: Vec<_> = depths
+    let mut qps: Vec<_> = depths
         .into_iter()
-        .map(|depth| Lane {
+        .map(|depth| Tracked {
             qp: cq.qp(depth),
             pending: VecDeque::new(),
             completed: 0,
@@ -32,28 +32,28 @@ fn traffic(seed: u64, mut cq: Cq, depths: [u32; 3], reserved: bool) {
     let (mut expected, mut id) = (VecDeque::new(), 0);
     let always_signal = seed % 2 == 0;
     for _ in 0..1500 {
-        let number = random.below(lanes.len());
-        let (lane, depth) = (&mut lanes[number], depths[number]);
+        let number = random.below(qps.len());
+        let (it, depth) = (&mut qps[number], depths[number]);
         match random.below(40) {
             0..16 => {
                 for _ in 0..random.below(2 * depth as usize) {
-                    let outstanding = lane.qp.books.send.outstanding();
+                    let outstanding = it.qp.shadows[0].outstanding();
                     let signaled =
                         always_signal || outstanding + 1 == depth || random.below(3) == 0;
-                    let posted = lane.qp.post(id, if signaled { SEND_SIGNALED } else { 0 });
+                    let posted = it.qp.post(id, if signaled { SEND_SIGNALED } else { 0 });
                     assert_eq!(posted.is_ok(), outstanding < depth, "seed {seed}");
-                    lane.pending.extend(posted.map(|()| (id, signaled)));
+                    it.pending.extend(posted.map(|()| (id, signaled)));
                     id += 1;
                 }
             }
             16..30 => {
                 while let Some((id, signaled)) = (reserved || cq.room() > 0)
-                    .then(|| lane.pending.pop_front())
+                    .then(|| it.pending.pop_front())
                     .flatten()
                 {
-                    lane.completed += 1;
+                    it.completed += 1;
                     if signaled {
-                        cq.write(lane.qp.sent(lane.completed, 0));
+                        cq.write(it.qp.sent(it.completed, 0));
                         expected.push_back((number, id));
                     }
                 }
@@ -73,18 +73,15 @@ fn traffic(seed: u64, mut cq: Cq, depths: [u32; 3], reserved: bool) {
             }
             // Extended polling frees requests and reports only at its end, which may be far off.
             36..39 if reserved => {
-                let mut check = |_: &Books, polled: Completion| {
-                    assert_eq!(polled.id, expected.pop_front().unwrap().1)
-                };
-                while cq.queue.next_sent(&cq.around, &mut check)
-                    || cq.queue.next_received(&cq.around, &mut check)
-                    || cq.queue.next(&cq.around, &mut check)
-                {}
+                while let Some(polled) = cq.poll_unreported(1).pop() {
+                    assert_eq!(polled.id, expected.pop_front().unwrap().1);
+                }
             }
             _ => {
-                cq.scrub(&lane.qp, Direction::Send);
-                lane.qp.send.reset(&lane.qp.books.send);
-                (lane.pending, lane.completed) = (VecDeque::new(), 0);
+                cq.scrub(it.qp.handle.send);
+                it.qp.shadows[0].reset();
+                assert_eq!(it.qp.send.reset(), 7);
+                (it.pending, it.completed) = (VecDeque::new(), 0);
                 expected.retain(|&(owner, _)| owner != number);
             }
         }
@@ -96,7 +93,7 @@ fn traffic(seed: u64, mut cq: Cq, depths: [u32; 3], reserved: bool) {
             .eq(expected.iter().map(|(_, id)| id)),
         "seed {seed}"
     );
-    assert_eq!(*cq.around.faults.borrow(), [], "seed {seed}");
+    assert_eq!(cq.faults(), [], "seed {seed}");
 }
 
 #[test]
@@ -150,7 +147,7 @@ fn random_entries_retire_only_outstanding_requests_and_each_once() {
                 cq.drain().iter().all(|(id, _)| outstanding.remove(id)),
                 "seed {seed}"
             );
-            assert!(!cq.queue.has_entry(), "seed {seed}");
+            assert!(!cq.queue.has_cqe(), "seed {seed}");
         }
     }
 }
@@ -164,10 +161,11 @@ fn a_send_ring_is_never_overwritten() {
         let depth = [1, 7, 64, 100][seed as usize % 4];
         let mut qp = cq.qp(depth);
         let (mut committed, mut fetch, mut previous, mut completed) = (VecDeque::new(), 0, 0, 0);
+        let ring_elements = qp.ring(0).elements();
         for round in 0..1000 {
             let mut staged = Vec::new();
             for _ in 0..random.below(12) {
-                // Large requests come in spells, so that the queue goes back to counting too.
+                // Large requests come in spells, so that both the ring and the depth are what fills.
                 let length = random.below(if round / 100 % 2 == 0 { 257 } else { 33 });
                 let data: Vec<_> = (0..length).map(|_| random.next() as u8).collect();
                 let used: usize = committed
@@ -176,14 +174,8 @@ fn a_send_ring_is_never_overwritten() {
                     .map(|data: &Vec<u8>| 2 + data.len().div_ceil(16))
                     .sum();
                 let fits = committed.len() + staged.len() < depth as usize
-                    && used + 2 + length.div_ceil(16) <= qp.rings[0].0.len();
-                let (front, back) = data.split_at(random.below(length + 1));
-                let posted = qp.send.inline_list(
-                    &qp.books.send,
-                    SIGNALED,
-                    Operation::send(),
-                    [front, back].into_iter(),
-                );
+                    && used + 2 + length.div_ceil(16) <= ring_elements;
+                let posted = qp.stage_inline(Transfer::send(), &data);
                 assert_eq!(
                     posted,
                     if fits { Ok(()) } else { Err(PostError::Full) },
@@ -192,15 +184,16 @@ fn a_send_ring_is_never_overwritten() {
                 staged.extend(posted.map(|()| data));
             }
             if random.below(4) == 0 {
-                qp.send.abort(&qp.books.send);
-            } else if qp.send.commit(&qp.books.send).is_some() {
+                qp.send.abort();
+                qp.shadows[0].abort();
+            } else {
                 committed.extend(staged);
+                assert_eq!(qp.commit() >> 16, (completed + committed.len()) as u32);
             }
+            let ring = qp.ring(0);
             for data in committed.drain(..random.below(9).min(committed.len())) {
-                let [_, _, elements, before] =
-                    ((qp.rings[0].at(fetch)[1] >> 32) as u32).to_le_bytes();
-                let words =
-                    (2..elements.into()).flat_map(|offset: usize| qp.rings[0].at(fetch + offset));
+                let [_, _, elements, before] = ((ring.at(fetch)[1] >> 32) as u32).to_le_bytes();
+                let words = (2..elements.into()).flat_map(|offset: usize| ring.at(fetch + offset));
                 let bytes: Vec<_> = words.flat_map(u64::to_be_bytes).collect();
                 assert_eq!(
                     (before, &bytes[..data.len()]),
@@ -228,36 +221,57 @@ fn a_receive_ring_is_never_overwritten() {
             } else {
                 1
             };
-            let sge = Sge {
-                address: id,
-                ..BUFFER
-            };
+            let sge = Sge { addr: id, ..BUFFER };
             let fits = committed.len() < 200
                 && committed.iter().map(|(_, count)| count).sum::<usize>() + count <= 256;
-            let posted = count == 1
-                && qp
-                    .receive
-                    .post_one(&qp.books.receive, || id, || sge)
-                    .is_some()
-                || qp
-                    .receive
-                    .post(&qp.books.receive, id, vec![sge; count].into_iter())
-                    .is_ok()
-                    && qp.receive.commit(&qp.books.receive).is_some();
+            let posted = qp.post_buffers(id, &vec![sge; count]).is_ok();
             assert_eq!(posted, fits, "seed {seed}");
             committed.extend(posted.then_some((id, count)));
             if let Some((id, count)) = (random.below(3) != 0)
                 .then(|| committed.pop_front())
                 .flatten()
             {
-                assert_eq!(qp.rings[1].at(fetch)[1] >> 58, count as u64, "seed {seed}");
+                let ring = qp.ring(1);
+                assert_eq!(ring.at(fetch)[1] >> 58, count as u64, "seed {seed}");
                 assert!(
-                    (0..count).all(|offset| qp.rings[1].at(fetch + offset)[0] == id),
+                    (0..count).all(|offset| ring.at(fetch + offset)[0] == id),
                     "seed {seed}"
                 );
                 (fetch, completed) = (fetch + count, completed + 1);
                 cq.write(qp.received(completed, 0));
                 assert_eq!(cq.drain(), [(id, Status::Success)], "seed {seed}");
+            }
+        }
+    }
+}
+
+/// Firmware takes an SRQ's WQEs in order, and the ring has room for them whatever their sizes.
+#[test]
+fn an_srq_ring_is_never_overwritten() {
+    const DEPTH: usize = 102;
+    for seed in SEEDS.take(8) {
+        let (mut random, mut qp) = (Random(seed), Cq::small().qp(DEPTH as u32));
+        let (mut waiting, mut fetch, mut elements) = (VecDeque::new(), 0, 0);
+        for id in 0..2000 {
+            let count = if id / 250 % 2 == 0 {
+                random.below(5)
+            } else {
+                4
+            };
+            qp.shared
+                .post(id, vec![Sge { addr: id, ..BUFFER }; count].into_iter())
+                .unwrap();
+            waiting.push_back((id, count));
+            elements += 1 + count as u64;
+            assert_eq!(qp.shared.producers(), ((id + 1) << 32) | elements);
+            if waiting.len() == DEPTH {
+                let (id, count) = waiting.pop_front().unwrap();
+                assert_eq!(qp.ring(2).at(fetch), [id, count as u64], "seed {seed}");
+                assert!(
+                    (1..=count).all(|offset| qp.ring(2).at(fetch + offset)[0] == id),
+                    "seed {seed}"
+                );
+                fetch += 1 + count;
             }
         }
     }

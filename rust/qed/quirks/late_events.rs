@@ -6,7 +6,7 @@
 //! the contexts that still exist.
 
 use crate::{
-    event::{self, Event, Listener},
+    event::{self, Callbacks, Event},
     trace,
 };
 use kernel::{
@@ -29,7 +29,7 @@ pub(crate) unsafe fn init() {
 }
 
 struct Entry {
-    listener: Arc<dyn Listener>,
+    listener: Arc<dyn Callbacks>,
     device: ARef<Device>,
 }
 
@@ -41,7 +41,7 @@ fn context_of(entry: &Arc<Entry>) -> *mut c_void {
 pub(crate) struct EventContext(Arc<Entry>);
 
 impl EventContext {
-    pub(crate) fn new(device: &Device, listener: Arc<dyn Listener>) -> Result<Self> {
+    pub(crate) fn new(device: &Device, listener: Arc<dyn Callbacks>) -> Result<Self> {
         let device = device.into();
         let entry = Arc::new(Entry { listener, device }, GFP_KERNEL)?;
         LISTENERS.lock().push(entry.clone(), GFP_ATOMIC)?;

@@ -5,13 +5,13 @@
 //! So the `struct qedr_dev *` that it gets from `add` is no pointer, but a cookie that is never
 //! reused. It is looked up in a list of the adapters that still exist.
 
-use crate::event::Change;
+use crate::event::NetdevEvent;
 use core::ptr;
 use kernel::prelude::*;
 
 /// What a cookie stands for.
 pub(crate) trait Notify: Send {
-    fn notify(&self, change: Change);
+    fn notify(&self, change: NetdevEvent);
 }
 
 struct Instances {
@@ -59,7 +59,7 @@ pub(crate) fn remove(cookie: *mut raw::qedr_dev) {
 }
 
 /// Passes `change` to the instance of `cookie`, if that still exists.
-pub(crate) fn notify(cookie: *mut raw::qedr_dev, change: Change) {
+pub(crate) fn notify(cookie: *mut raw::qedr_dev, change: NetdevEvent) {
     let instances = INSTANCES.lock();
     if let Some((_, instance)) = instances.list.iter().find(|it| it.0 == cookie.addr()) {
         instance.notify(change);

@@ -7,7 +7,7 @@
 
 use crate::{
     ops::Qed,
-    qp_attr::{Settings, State},
+    qp_attr::{QpAttr, State},
     quirks,
 };
 use core::ptr::NonNull;
@@ -49,7 +49,7 @@ impl QedQp {
         })
     }
 
-    pub(super) fn modify(&mut self, state: State, changes: &Settings) -> Result {
+    pub(super) fn modify(&mut self, state: State, changes: &QpAttr) -> Result {
         let (Qed { rdma, context, .. }, qp) = (self.qed, self.qp.as_ptr());
         let mut params = changes.to_params(state);
         self.state = state;
@@ -77,15 +77,15 @@ impl QedQp {
         let to_error = match self.state {
             State::Reset => return Ok(()),
             State::Error => Ok(()),
-            _ => self.modify(State::Error, &Settings::default()),
+            _ => self.modify(State::Error, &QpAttr::default()),
         };
-        to_error.and(self.modify(State::Reset, &Settings::default()))
+        to_error.and(self.modify(State::Reset, &QpAttr::default()))
     }
 
     /// Has qed free the icids of an RC QP that is not offloaded, whoever has allocated them.
     pub(super) fn free_icids(&mut self) {
         // It sends no ramrod, and so cannot fail.
-        self.modify(State::Reset, &Settings::default()).ok();
+        self.modify(State::Reset, &QpAttr::default()).ok();
     }
 }
 

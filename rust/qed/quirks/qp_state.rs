@@ -12,7 +12,7 @@
 
 use crate::{
     fw_memory::FwMemory,
-    qp_attr::{Progress, Settings, State},
+    qp_attr::{QpAttr, QpStatus, State},
     quirks::qp_destroy::QedQp,
     trace,
 };
@@ -29,7 +29,7 @@ pub(crate) struct FwQp<M> {
     state: State,
     is_xrc_ini: bool,
     /// Everything that was set since the last reset.
-    settings: Settings,
+    settings: QpAttr,
     offloaded: bool,
     /// Whether the last reset failed, perhaps after the responder had gone.
     reset_failed: bool,
@@ -48,7 +48,7 @@ impl<M> FwQp<M> {
             qp,
             state: State::Reset,
             is_xrc_ini: params.qp_type == raw::QED_RDMA_QP_TYPE_XRC_INI,
-            settings: Settings::default(),
+            settings: QpAttr::default(),
             offloaded: false,
             reset_failed: false,
             rings,
@@ -68,11 +68,11 @@ impl<M> FwQp<M> {
         self.state
     }
 
-    pub(crate) fn modify(&mut self, state: State, changes: &Settings) -> Result {
+    pub(crate) fn modify(&mut self, state: State, changes: &QpAttr) -> Result {
         let settings = self.settings.merged(changes);
         let first_offloaded = match self.is_xrc_ini {
-            true => State::ReadyToSend,
-            false => State::ReadyToReceive,
+            true => State::Rts,
+            false => State::Rtr,
         };
         if self.offloaded {
             self.modify_or_fail(state, changes)?;
@@ -83,7 +83,7 @@ impl<M> FwQp<M> {
         self.set_state(state);
         self.settings = settings;
         if state == State::Reset {
-            self.settings = Settings::default();
+            self.settings = QpAttr::default();
             if core::mem::take(&mut self.offloaded) {
                 self.rings.function().icids().trim();
             }
@@ -107,22 +107,22 @@ impl<M> FwQp<M> {
             .and(result)
     }
 
-    fn offload(&mut self, state: State, settings: &Settings) -> Result {
+    fn offload(&mut self, state: State, settings: &QpAttr) -> Result {
         let icids = self.rings.function().icids();
         icids.before_offload(self.qp.icid)?;
         self.offloaded = true;
-        if state == State::ReadyToReceive {
+        if state == State::Rtr {
             return self.modify_or_fail(state, settings);
         }
         let result = self
-            .modify_or_fail(State::ReadyToReceive, settings)
+            .modify_or_fail(State::Rtr, settings)
             .and_then(|()| self.modify_or_fail(state, settings));
         // qed frees the icids of an XRC INI QP only if its requester was created.
         self.offloaded = result.is_ok() || self.rings.will_leak();
         result
     }
 
-    fn modify_or_fail(&mut self, state: State, changes: &Settings) -> Result {
+    fn modify_or_fail(&mut self, state: State, changes: &QpAttr) -> Result {
         let result = self.send_modify(state, changes);
         if state == State::Reset {
             self.reset_failed = result.is_err();
@@ -130,12 +130,12 @@ impl<M> FwQp<M> {
         if result.is_err() {
             // qed has recorded the new state, and firmware may have made half of the transition.
             self.set_state(State::Error);
-            self.send_modify(State::Error, &Settings::default()).ok();
+            self.send_modify(State::Error, &QpAttr::default()).ok();
         }
         result
     }
 
-    fn send_modify(&mut self, state: State, changes: &Settings) -> Result {
+    fn send_modify(&mut self, state: State, changes: &QpAttr) -> Result {
         if state == State::Reset {
             let icids = self.rings.function().icids();
             icids.before_destroy(self.qp.icid);
@@ -145,11 +145,11 @@ impl<M> FwQp<M> {
             .leak_on_timeout(self.ramrod_result(c"modify_qp", result))
     }
 
-    pub(crate) fn query(&mut self) -> Result<Progress> {
+    pub(crate) fn query(&mut self) -> Result<QpStatus> {
         if !self.offloaded || self.is_xrc_ini || self.reset_failed {
-            return Ok(Progress {
-                receive_psn: self.settings.receive_psn.unwrap_or(0),
-                send_psn: self.settings.send_psn.unwrap_or(0),
+            return Ok(QpStatus {
+                rq_psn: self.settings.rq_psn.unwrap_or(0),
+                sq_psn: self.settings.sq_psn.unwrap_or(0),
                 draining: false,
             });
         }
@@ -158,9 +158,9 @@ impl<M> FwQp<M> {
         if answer.state == raw::QED_ROCE_QP_STATE_ERR {
             self.set_state(State::Error);
         }
-        Ok(Progress {
-            receive_psn: answer.rq_psn,
-            send_psn: answer.sq_psn,
+        Ok(QpStatus {
+            rq_psn: answer.rq_psn,
+            sq_psn: answer.sq_psn,
             draining: answer.draining,
         })
     }

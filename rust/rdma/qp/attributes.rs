@@ -2,19 +2,29 @@
 
 //! The state and the attributes of a QP.
 
-use crate::{ah::Address, port::Mtu, registration::PORT, Access};
+use crate::{ah::Address, port::Mtu, Access};
 use kernel::prelude::*;
 
-/// The state of a QP. The send queue error state is for unreliable transports, and is left out.
+/// The state of a QP.
+///
+/// # Examples
+///
+/// ```
+/// # use rdma::qp::State;
+/// fn takes_receives(state: State) -> bool {
+///     state != State::Reset
+/// }
+/// ```
 #[derive(Clone, Copy, PartialEq, Eq)]
 #[repr(u32)]
 #[allow(missing_docs)]
 pub enum State {
     Reset = raw::IB_QPS_RESET,
     Init = raw::IB_QPS_INIT,
-    ReadyToReceive = raw::IB_QPS_RTR,
-    ReadyToSend = raw::IB_QPS_RTS,
-    Draining = raw::IB_QPS_SQD,
+    Rtr = raw::IB_QPS_RTR,
+    Rts = raw::IB_QPS_RTS,
+    Sqd = raw::IB_QPS_SQD,
+    Sqe = raw::IB_QPS_SQE,
     Error = raw::IB_QPS_ERR,
 }
 
@@ -23,21 +33,30 @@ impl State {
         Ok(match state {
             raw::IB_QPS_RESET => Self::Reset,
             raw::IB_QPS_INIT => Self::Init,
-            raw::IB_QPS_RTR => Self::ReadyToReceive,
-            raw::IB_QPS_RTS => Self::ReadyToSend,
-            raw::IB_QPS_SQD => Self::Draining,
+            raw::IB_QPS_RTR => Self::Rtr,
+            raw::IB_QPS_RTS => Self::Rts,
+            raw::IB_QPS_SQD => Self::Sqd,
+            raw::IB_QPS_SQE => Self::Sqe,
             raw::IB_QPS_ERR => Self::Error,
             _ => return Err(EINVAL),
         })
     }
 }
 
-/// Declares [`Attributes`]. Each plain one has its C field, its bit of the mask and its greatest
-/// value.
+/// Declares [`Attributes`]. Each plain one has its name in `struct ib_qp_attr`, its bit of the mask
+/// and its greatest value.
 macro_rules! attributes {
-    ($($(#[$doc:meta])* $name:ident: $type:ty = $field:ident, $bit:ident, $max:expr;)*) => {
+    ($($(#[$doc:meta])* $name:ident: $type:ty = $bit:ident, $max:expr;)*) => {
         /// The attributes of a QP, each `None` if it is not set. All are within their fields'
         /// widths on the wire.
+        ///
+        /// # Examples
+        ///
+        /// ```
+        /// # use rdma::qp::Attributes;
+        /// let mut attributes = Attributes::default();
+        /// attributes.update(&Attributes { sq_psn: Some(7), ..Default::default() });
+        /// ```
         #[derive(Clone, Copy, Default)]
         pub struct Attributes {
             /// What the peer may do.
@@ -65,7 +84,7 @@ macro_rules! attributes {
                 let mut attributes = Self::default();
                 $(if mask & raw::$bit != 0 {
                     // SAFETY: The mask names it.
-                    let value = unsafe { (*from).$field };
+                    let value = unsafe { (*from).$name };
                     attributes.$name = Some((0..=$max).contains(&value).then_some(value).ok_or(EINVAL)?);
                 })*
                 Ok(attributes)
@@ -77,7 +96,7 @@ macro_rules! attributes {
                 if let Some(address) = self.address {
                     address.fill(&mut to.ah_attr);
                 }
-                $(to.$field = self.$name.unwrap_or(0);)*
+                $(to.$name = self.$name.unwrap_or(0);)*
             }
         }
     };
@@ -85,32 +104,46 @@ macro_rules! attributes {
 
 attributes! {
     /// The index of the partition key, of which there is one.
-    partition: u16 = pkey_index, IB_QP_PKEY_INDEX, 0;
+    pkey_index: u16 = IB_QP_PKEY_INDEX, 0;
+    /// The port that it uses.
+    port_num: u32 = IB_QP_PORT, u32::MAX;
     /// The key of datagrams.
-    queue_key: u32 = qkey, IB_QP_QKEY, u32::MAX;
+    qkey: u32 = IB_QP_QKEY, u32::MAX;
     /// The peer's QP.
-    destination_qp: u32 = dest_qp_num, IB_QP_DEST_QPN, 0xff_ffff;
+    dest_qp_num: u32 = IB_QP_DEST_QPN, 0xff_ffff;
     /// The next sequence number to receive.
-    receive_psn: u32 = rq_psn, IB_QP_RQ_PSN, 0xff_ffff;
+    rq_psn: u32 = IB_QP_RQ_PSN, 0xff_ffff;
     /// The next sequence number to send.
-    send_psn: u32 = sq_psn, IB_QP_SQ_PSN, 0xff_ffff;
+    sq_psn: u32 = IB_QP_SQ_PSN, 0xff_ffff;
     /// Reads and atomic operations that it can have outstanding.
-    max_reads_out: u8 = max_rd_atomic, IB_QP_MAX_QP_RD_ATOMIC, u8::MAX;
+    max_rd_atomic: u8 = IB_QP_MAX_QP_RD_ATOMIC, u8::MAX;
     /// Reads and atomic operations that it serves at once.
-    max_reads_in: u8 = max_dest_rd_atomic, IB_QP_MAX_DEST_RD_ATOMIC, u8::MAX;
+    max_dest_rd_atomic: u8 = IB_QP_MAX_DEST_RD_ATOMIC, u8::MAX;
     /// It waits 4.096 µs times two to this power for an acknowledge, or for ever if this is 0.
-    ack_timeout: u8 = timeout, IB_QP_TIMEOUT, 31;
+    timeout: u8 = IB_QP_TIMEOUT, 31;
     /// How often it sends a request again.
-    retries: u8 = retry_cnt, IB_QP_RETRY_CNT, 7;
+    retry_cnt: u8 = IB_QP_RETRY_CNT, 7;
     /// How often it tries again when the peer has no receive posted. 7 is without end.
-    rnr_retries: u8 = rnr_retry, IB_QP_RNR_RETRY, 7;
+    rnr_retry: u8 = IB_QP_RNR_RETRY, 7;
     /// How long it asks the peer to wait then, in the code of the RNR NAK.
-    rnr_delay: u8 = min_rnr_timer, IB_QP_MIN_RNR_TIMER, 31;
+    min_rnr_timer: u8 = IB_QP_MIN_RNR_TIMER, 31;
     /// Not 0 if the client wants an event when the send queue has drained.
-    report_drained: u8 = en_sqd_async_notify, IB_QP_EN_SQD_ASYNC_NOTIFY, u8::MAX;
+    en_sqd_async_notify: u8 = IB_QP_EN_SQD_ASYNC_NOTIFY, u8::MAX;
 }
 
 /// A request to change a QP.
+///
+/// # Examples
+///
+/// ```
+/// # use kernel::prelude::*;
+/// # use rdma::qp::{Attributes, Modify, State};
+/// fn apply(modify: &Modify, state: &mut State, attributes: &mut Attributes) -> Result {
+///     *state = modify.next_state(*state)?;
+///     attributes.update(&modify.changes);
+///     Ok(())
+/// }
+/// ```
 pub struct Modify {
     /// The attributes to set.
     pub changes: Attributes,
@@ -159,7 +192,10 @@ impl Modify {
     /// The state that a QP in `current` is to take, or `EINVAL` if verbs forbid this change there.
     pub fn next_state(&self, current: State) -> Result<State> {
         let next = self.state.unwrap_or(current);
-        // SAFETY: The states and the transport are valid, as they must be to index the core's table.
+        if self.transport >= raw::IB_QPT_MAX {
+            return Err(EINVAL);
+        }
+        // SAFETY: The states and the transport are in range, as they must be to index the core's table.
         let allowed = unsafe {
             raw::ib_modify_qp_is_ok(current as u32, next as u32, self.transport, self.mask)
         };
@@ -168,6 +204,14 @@ impl Modify {
 }
 
 /// The answer to a query.
+///
+/// # Examples
+///
+/// ```
+/// # use rdma::qp::{Attributes, Report, State};
+/// let attributes = Attributes::default();
+/// let report = Report { state: State::Reset, draining: false, signal_all: true, attributes };
+/// ```
 pub struct Report {
     /// The state.
     pub state: State,
@@ -185,8 +229,8 @@ impl Report {
         to.qp_state = self.state as u32;
         to.cur_qp_state = self.state as u32;
         to.sq_draining = self.draining.into();
-        to.port_num = PORT;
-        init.port_num = PORT;
+        to.port_num = self.attributes.port_num.unwrap_or(1);
+        init.port_num = to.port_num;
         init.sq_sig_type = match self.signal_all {
             true => raw::IB_SIGNAL_ALL_WR,
             false => raw::IB_SIGNAL_REQ_WR,

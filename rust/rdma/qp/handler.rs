@@ -2,13 +2,39 @@
 
 //! Calling a QP's event handler, which unlike those of CQs and SRQs may sleep.
 
-use super::{Event, Handle};
-use crate::handle;
+use crate::handle::{self, Handle};
 use core::mem::ManuallyDrop;
 use kernel::{
     prelude::*,
     sync::{new_condvar, new_mutex, Arc, CondVar, Mutex},
 };
+
+/// What can happen to a QP.
+///
+/// # Examples
+///
+/// ```
+/// # use rdma::qp::Event;
+/// fn is_failure(event: Event) -> bool {
+///     matches!(event, Event::Fatal | Event::ReqErr | Event::AccessErr)
+/// }
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u32)]
+pub enum Event {
+    /// It has failed, for a reason that no completion tells.
+    Fatal = raw::IB_EVENT_QP_FATAL,
+    /// It has failed on a malformed request.
+    ReqErr = raw::IB_EVENT_QP_REQ_ERR,
+    /// It has failed on a request that it may not serve.
+    AccessErr = raw::IB_EVENT_QP_ACCESS_ERR,
+    /// Its first packet has arrived.
+    CommEst = raw::IB_EVENT_COMM_EST,
+    /// Its send queue has drained.
+    SqDrained = raw::IB_EVENT_SQ_DRAINED,
+    /// It has failed, and takes nothing more from its SRQ.
+    LastWqeReached = raw::IB_EVENT_QP_LAST_WQE_REACHED,
+}
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Phase {
@@ -29,8 +55,8 @@ struct Calls {
 /// While the phase is `Live` or a call is running, `qp` leads to a QP whose driver's data is
 /// initialised.
 #[pin_data]
-struct Shared {
-    qp: Handle,
+struct Inner {
+    qp: Handle<raw::ib_qp>,
     #[pin]
     calls: Mutex<Calls>,
     #[pin]
@@ -38,8 +64,17 @@ struct Shared {
 }
 
 /// The way to a QP's event handler. Once the QP's destruction has begun, it does nothing.
+///
+/// # Examples
+///
+/// ```
+/// # use rdma::qp::{Event, EventHandler};
+/// fn in_a_work_item(client: &EventHandler) {
+///     client.raise(Event::CommEst);
+/// }
+/// ```
 #[derive(Clone)]
-pub struct EventHandler(Arc<Shared>);
+pub struct EventHandler(Arc<Inner>);
 
 impl EventHandler {
     /// Tells the client of `event`, as soon as the QP has been created.
@@ -80,12 +115,12 @@ impl EventHandler {
 }
 
 /// The QP's end of its [`EventHandler`]. Dropping it closes it.
-pub(super) struct Gate(EventHandler);
+pub(super) struct EventHandlerOwner(EventHandler);
 
-impl Gate {
-    pub(super) fn new(qp: Handle) -> Result<Self> {
+impl EventHandlerOwner {
+    pub(super) fn new(qp: Handle<raw::ib_qp>) -> Result<Self> {
         // INVARIANT: It is not live, and no call is running.
-        let shared = pin_init!(Shared {
+        let inner = pin_init!(Inner {
             qp,
             calls <- new_mutex!(Calls {
                 phase: Phase::Creating,
@@ -93,7 +128,7 @@ impl Gate {
             }),
             changed <- new_condvar!(),
         });
-        Ok(Self(EventHandler(Arc::pin_init(shared, GFP_KERNEL)?)))
+        Ok(Self(EventHandler(Arc::pin_init(inner, GFP_KERNEL)?)))
     }
 
     pub(super) fn handler(&self) -> EventHandler {
@@ -124,7 +159,7 @@ impl Gate {
     }
 }
 
-impl Drop for Gate {
+impl Drop for EventHandlerOwner {
     fn drop(&mut self) {
         self.close();
     }

@@ -2,164 +2,195 @@
 
 //! What a QP is created from.
 
-use super::{EventHandler, Handle};
+use super::handler::EventHandler;
 use crate::{
     cq,
+    handle::Handle,
     pd::RawPd,
     srq,
-    wr::{self, Pending, Posting, Receiver},
+    wr::{list::QueueId, shadow, Consumer, Producer, SrqQp},
     xrcd::RawXrcd,
     Driver,
 };
 use kernel::prelude::*;
 
 /// The size of a QP.
+///
+/// # Examples
+///
+/// ```
+/// # use rdma::qp::Capacity;
+/// fn round_up(asked: Capacity) -> Capacity {
+///     Capacity { max_send_wr: asked.max_send_wr.max(16), ..asked }
+/// }
+/// ```
 #[derive(Clone, Copy, Default)]
+#[allow(missing_docs)] // The fields are those of `struct ib_qp_cap`.
 pub struct Capacity {
-    /// How many sends can be outstanding.
-    pub sends: u32,
-    /// How many buffers each can have.
-    pub send_sges: u32,
-    /// How many bytes each can have inline.
-    pub inline_bytes: u32,
-    /// How many receives can be outstanding.
-    pub receives: u32,
-    /// How many buffers each can have.
-    pub receive_sges: u32,
+    pub max_send_wr: u32,
+    pub max_send_sge: u32,
+    pub max_inline_data: u32,
+    pub max_recv_wr: u32,
+    pub max_recv_sge: u32,
 }
 
 impl Capacity {
     pub(super) fn fill(self, to: &mut raw::ib_qp_cap) {
-        to.max_send_wr = self.sends;
-        to.max_send_sge = self.send_sges;
-        to.max_inline_data = self.inline_bytes;
-        to.max_recv_wr = self.receives;
-        to.max_recv_sge = self.receive_sges;
+        to.max_send_wr = self.max_send_wr;
+        to.max_send_sge = self.max_send_sge;
+        to.max_inline_data = self.max_inline_data;
+        to.max_recv_wr = self.max_recv_wr;
+        to.max_recv_sge = self.max_recv_sge;
     }
 }
 
-/// The transport of a QP, with the objects that it needs.
-#[allow(missing_docs)]
-pub enum Kind<'a, T: Driver> {
-    /// Reliable connection.
-    Rc {
-        pd: &'a T::Pd,
-        send_cq: &'a T::Cq,
-        receive_cq: &'a T::Cq,
-        srq: Option<&'a T::Srq>,
-    },
-    /// The sending end of an XRC connection.
-    XrcSender { pd: &'a T::Pd, send_cq: &'a T::Cq },
-    /// The receiving end of an XRC connection.
-    XrcTarget(&'a T::Xrcd),
+/// The transport of a QP: any `enum ib_qp_type`. A driver refuses those that it does not know.
+///
+/// # Examples
+///
+/// ```
+/// # use kernel::prelude::*;
+/// # use rdma::qp::Type;
+/// fn check(qp_type: Type) -> Result {
+///     matches!(qp_type, Type::RC | Type::GSI).then_some(()).ok_or(EOPNOTSUPP)
+/// }
+/// ```
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Type(raw::ib_qp_type);
+
+impl Type {
     /// QP1, which carries the connection manager's datagrams.
-    Gsi {
-        send_cq: &'a T::Cq,
-        receive_cq: &'a T::Cq,
-    },
+    pub const GSI: Self = Self(raw::IB_QPT_GSI);
+    /// Reliable connection.
+    pub const RC: Self = Self(raw::IB_QPT_RC);
+    /// Unreliable connection.
+    pub const UC: Self = Self(raw::IB_QPT_UC);
+    /// Unreliable datagrams.
+    pub const UD: Self = Self(raw::IB_QPT_UD);
+    /// Ethernet frames.
+    pub const RAW_PACKET: Self = Self(raw::IB_QPT_RAW_PACKET);
+    /// The sending end of an XRC connection.
+    pub const XRC_INI: Self = Self(raw::IB_QPT_XRC_INI);
+    /// The receiving end of an XRC connection.
+    pub const XRC_TGT: Self = Self(raw::IB_QPT_XRC_TGT);
+    /// One that the driver's `udata` describes.
+    pub const DRIVER: Self = Self(raw::IB_QPT_DRIVER);
 }
 
-/// How to create a QP.
+/// How to create a QP. Which of the objects it has depends on its type.
+///
+/// # Invariants
+///
+/// `handle` leads to the QP that is being created, and `raw` has its send CQ, receive CQ and SRQ.
+///
+/// # Examples
+///
+/// ```
+/// # use kernel::prelude::*;
+/// # use rdma::{qp::Init, wr::{Consumer, Producer}, Driver};
+/// fn send_queue<T: Driver>(init: &Init<'_, T>) -> Result<(Producer<()>, Consumer<()>)> {
+///     init.send_shadow(init.capacity.max_send_wr)
+/// }
+/// ```
 pub struct Init<'a, T: Driver> {
     /// Its transport.
-    pub kind: Kind<'a, T>,
+    pub qp_type: Type,
+    /// The domain of its keys.
+    pub pd: Option<&'a T::Pd>,
+    /// Where its sends complete.
+    pub send_cq: Option<&'a T::Cq>,
+    /// Where its receives complete.
+    pub recv_cq: Option<&'a T::Cq>,
+    /// Where it takes its receives from, if it has no queue of its own.
+    pub srq: Option<&'a T::Srq>,
+    /// The domain of an XRC target.
+    pub xrcd: Option<&'a T::Xrcd>,
+    /// The port of QP1.
+    pub port_num: u32,
     /// Its least size.
     pub capacity: Capacity,
-    /// Whether every send completes, signalled or not.
+    /// Whether every send completes, signaled or not.
     pub signal_all: bool,
     /// The way to its client.
     pub event_handler: EventHandler,
-    handle: Handle,
-    send_cq: *mut raw::ib_cq,
-    receive_cq: *mut raw::ib_cq,
-    srq: *mut raw::ib_srq,
+    handle: Handle<raw::ib_qp>,
+    raw: (*mut raw::ib_cq, *mut raw::ib_cq, *mut raw::ib_srq),
 }
 
 impl<T: Driver> Init<'_, T> {
     /// # Safety
     ///
-    /// `qp` must be a QP of `T` that is being created from `init`, and the result must not outlive
-    /// that callback.
+    /// `qp` must be a QP of `T` that is being created from `init`, and `handle` must lead to it. The
+    /// result must not outlive that callback.
     pub(super) unsafe fn from_raw(
         qp: *mut raw::ib_qp,
         init: &raw::ib_qp_init_attr,
-        handle: Handle,
+        handle: Handle<raw::ib_qp>,
         event_handler: EventHandler,
     ) -> Result<Self> {
         if init.create_flags != 0 || !init.rwq_ind_tbl.is_null() {
             return Err(EOPNOTSUPP);
         }
         // SAFETY: Each object is null or one of this device, which the core holds during the call.
-        let (pd, send_cq, receive_cq, srq) = unsafe {
+        let (pd, send_cq, recv_cq, srq, xrcd) = unsafe {
             (
-                RawPd::<T>::optional((*qp).pd).ok_or(EINVAL),
-                cq::data::<T>(init.send_cq),
-                cq::data::<T>(init.recv_cq),
+                RawPd::<T>::optional((*qp).pd),
+                cq::data::<T>(init.send_cq).ok(),
+                cq::data::<T>(init.recv_cq).ok(),
                 srq::data::<T>(init.srq),
+                (init.qp_type == raw::IB_QPT_XRC_TGT).then(|| RawXrcd::<T>::optional(init.xrcd)),
             )
         };
-        let kind = match init.qp_type {
-            raw::IB_QPT_RC => Kind::Rc {
-                pd: pd?,
-                send_cq: send_cq?,
-                receive_cq: receive_cq?,
-                srq,
-            },
-            raw::IB_QPT_XRC_INI => Kind::XrcSender {
-                pd: pd?,
-                send_cq: send_cq?,
-            },
-            raw::IB_QPT_XRC_TGT => {
-                // SAFETY: As above.
-                Kind::XrcTarget(unsafe { RawXrcd::<T>::optional(init.xrcd) }.ok_or(EINVAL)?)
-            }
-            raw::IB_QPT_GSI if srq.is_none() => Kind::Gsi {
-                send_cq: send_cq?,
-                receive_cq: receive_cq?,
-            },
-            _ => return Err(EOPNOTSUPP),
-        };
+        // INVARIANT: By the safety requirement.
         Ok(Self {
-            kind,
+            qp_type: Type(init.qp_type),
+            pd,
+            send_cq,
+            recv_cq,
+            srq,
+            xrcd: xrcd.flatten(),
+            port_num: init.port_num,
             capacity: Capacity {
-                sends: init.cap.max_send_wr,
-                send_sges: init.cap.max_send_sge,
-                inline_bytes: init.cap.max_inline_data,
-                receives: init.cap.max_recv_wr,
-                receive_sges: init.cap.max_recv_sge,
+                max_send_wr: init.cap.max_send_wr,
+                max_send_sge: init.cap.max_send_sge,
+                max_inline_data: init.cap.max_inline_data,
+                max_recv_wr: init.cap.max_recv_wr,
+                max_recv_sge: init.cap.max_recv_sge,
             },
             signal_all: init.sq_sig_type == raw::IB_SIGNAL_ALL_WR,
             event_handler,
             handle,
-            send_cq: init.send_cq,
-            receive_cq: init.recv_cq,
-            srq: init.srq,
+            raw: (init.send_cq, init.recv_cq, init.srq),
         })
     }
 
-    fn handle(&self) -> Handle {
-        self.handle.clone()
+    /// The two ends of a shadow ring for up to `depth` of a kernel client's sends.
+    pub fn send_shadow<D: Copy + Default>(&self, depth: u32) -> Result<(Producer<D>, Consumer<D>)> {
+        shadow::new(
+            QueueId::sq(self.handle.peek()),
+            self.handle.clone(),
+            self.raw.0,
+            depth,
+        )
     }
 
-    /// The two ends of a record of up to `depth` of a kernel client's sends.
-    pub fn send_journal(&self, depth: u32) -> Result<(Posting, Pending)> {
-        let queue = wr::send_queue(self.handle.peek());
-        wr::journal(queue, self.handle(), self.send_cq, depth)
-    }
-
-    /// The two ends of a record of up to `depth` of a kernel client's receives.
-    pub fn receive_journal(&self, depth: u32) -> Result<(Posting, Pending)> {
-        let queue = wr::receive_queue(self.handle.peek());
-        wr::journal(queue, self.handle(), self.receive_cq, depth)
+    /// The two ends of a shadow ring for up to `depth` of a kernel client's receives.
+    pub fn recv_shadow<D: Copy + Default>(&self, depth: u32) -> Result<(Producer<D>, Consumer<D>)> {
+        shadow::new(
+            QueueId::rq(self.handle.peek()),
+            self.handle.clone(),
+            self.raw.1,
+            depth,
+        )
     }
 
     /// What completes the receives of a kernel client's QP that has an SRQ.
-    pub fn receiver(&self) -> Receiver {
-        // INVARIANT: All three are from this QP's creation.
-        Receiver {
-            qp: self.handle(),
-            srq: self.srq.addr(),
-            cq: self.receive_cq.addr(),
+    pub fn srq_qp(&self) -> SrqQp {
+        // INVARIANT: By our own.
+        SrqQp {
+            qp: self.handle.clone(),
+            cq: self.raw.1.addr(),
+            srq: self.raw.2.addr(),
         }
     }
 }

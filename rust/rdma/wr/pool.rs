@@ -1,139 +1,121 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The ids of the requests on an SRQ, which complete in any order and into any of several CQs.
+//! The requests on an SRQ, which complete in any order and into any of several CQs.
 
-use super::Ticket;
-use crate::{qp, srq};
-use core::sync::atomic::{
-    AtomicU64,
-    Ordering::{Acquire, Relaxed, Release},
-};
+use super::list::QueueId;
+use crate::handle::Handle;
 use kernel::prelude::*;
 
-const FREE: Ticket = 0;
-/// Somebody is filling or emptying the slot.
-const BUSY: Ticket = 1;
+/// A tag has its slot in the lower half, and in the upper one how often that has been used.
+const NEXT_USE: u64 = 1 << u32::BITS;
 
-#[derive(Default)]
-struct Slot {
-    ticket: AtomicU64,
-    id: AtomicU64,
+struct Slot<D> {
+    tag: u64,
+    request: Option<(u64, D)>,
 }
 
-/// The journal of an SRQ.
+/// The outstanding requests of an SRQ, each with the driver's data `D`.
+///
+/// Each has a *tag*: a plain number that the driver may keep anywhere, even in the adapter. A wrong
+/// or repeated tag makes no completion.
 ///
 /// # Invariants
 ///
-/// A slot whose ticket is above [`BUSY`] holds the id of a request that was posted to `srq` and has
-/// not completed. Only the thread that made a slot [`BUSY`] touches it.
-pub struct Pool {
-    slots: KVVec<Slot>,
-    /// The next ticket to try. A ticket's low bits are its slot.
-    next: AtomicU64,
-    srq: srq::Handle,
+/// Each request in `slots` was posted to `srq`, and has not completed.
+///
+/// # Examples
+///
+/// ```
+/// # use kernel::prelude::*;
+/// # use rdma::wr::{Pool, RecvList};
+/// fn post(pool: &mut Pool<()>, requests: &mut RecvList<'_>, to_adapter: fn(u64)) -> Result {
+///     requests.post_srq(pool, |tag, _sges| Ok(to_adapter(tag)))
+/// }
+/// ```
+pub struct Pool<D> {
+    slots: KVVec<Slot<D>>,
+    free: KVVec<u32>,
+    srq: Handle<raw::ib_srq>,
 }
 
-impl Pool {
-    /// A journal of up to `depth` requests of the kernel client's SRQ that `srq` leads to.
-    pub fn new(srq: srq::Handle, depth: u32) -> Result<Self> {
-        // Half stay free, so that the search for a slot is short.
-        let count = (depth as usize).saturating_mul(2);
-        let count = count.checked_next_power_of_two().ok_or(EINVAL)?;
-        let mut slots = KVVec::with_capacity(count, GFP_KERNEL)?;
-        for _ in 0..count {
-            slots.push(Slot::default(), GFP_KERNEL)?;
+impl<D> Pool<D> {
+    /// A pool for up to `depth` requests of the kernel client's SRQ that `srq` leads to.
+    pub fn new(srq: Handle<raw::ib_srq>, depth: u32) -> Result<Self> {
+        let mut slots = KVVec::with_capacity(depth as usize, GFP_KERNEL)?;
+        let mut free = KVVec::with_capacity(depth as usize, GFP_KERNEL)?;
+        for index in 0..depth {
+            let (tag, request) = (index.into(), None);
+            slots.push(Slot { tag, request }, GFP_KERNEL)?;
+            free.push(index, GFP_KERNEL)?;
         }
-        // INVARIANT: All slots are free.
-        Ok(Self {
-            slots,
-            next: AtomicU64::new(BUSY + 1),
-            srq,
-        })
+        // INVARIANT: It is empty.
+        Ok(Self { slots, free, srq })
     }
 
     #[inline]
-    fn claim(&self, ticket: Ticket, expected: Ticket) -> Option<&Slot> {
+    pub(super) fn queue(&self) -> QueueId {
+        QueueId::srq(self.srq.peek())
+    }
+
+    /// Adds a request if there is room and `post` accepts it.
+    #[inline]
+    pub(super) fn add(&mut self, wr_id: u64, post: impl FnOnce(u64) -> Result<D>) -> Result {
+        let index = *self.free.last().ok_or(ENOMEM)?;
+        let slot = self.slots.get_mut(index as usize).ok_or(ENOMEM)?;
+        slot.tag = slot.tag.wrapping_add(NEXT_USE);
+        slot.request = Some((wr_id, post(slot.tag)?));
+        self.free.pop();
+        Ok(())
+    }
+
+    /// The data of the outstanding request with that tag.
+    pub fn get(&self, tag: u64) -> Option<&D> {
         let slot = self
             .slots
-            .get(ticket as usize & self.slots.len().wrapping_sub(1))?;
-        let claimed = slot
-            .ticket
-            .compare_exchange(expected, BUSY, Acquire, Relaxed);
-        claimed.is_ok().then_some(slot)
+            .get(tag as u32 as usize)
+            .filter(|slot| slot.tag == tag)?;
+        slot.request.as_ref().map(|(_, data)| data)
     }
 
-    /// Enters `id` if there is room and `post` accepts its ticket.
-    #[inline]
-    pub(super) fn enter(
-        &self,
-        queue: usize,
-        id: u64,
-        post: impl FnOnce(Ticket) -> Result,
-    ) -> Result {
-        if self.srq.peek().addr() != queue {
-            return Err(EINVAL);
-        }
-        let (ticket, slot) = (self.next.load(Relaxed)..Ticket::MAX)
-            .take(self.slots.len())
-            .find_map(|ticket| Some((ticket, self.claim(ticket, FREE)?)))
-            .ok_or(ENOMEM)?;
-        self.next.store(ticket.saturating_add(1), Relaxed);
-        slot.id.store(id, Relaxed);
-        let result = post(ticket);
-        // INVARIANT: The slot is ours, and the request was posted if it gets its ticket.
-        slot.ticket.store(result.map_or(FREE, |()| ticket), Release);
-        result
-    }
-
-    /// How many slots it has. No two pending tickets are equal modulo this.
-    pub fn slots(&self) -> usize {
-        self.slots.len()
-    }
-
-    /// Whether that request has been posted and has not completed.
-    pub fn is_pending(&self, ticket: Ticket) -> bool {
-        let slot = self
-            .slots
-            .get(ticket as usize & self.slots.len().wrapping_sub(1));
-        ticket > BUSY && slot.is_some_and(|slot| slot.ticket.load(Acquire) == ticket)
-    }
-
-    #[inline]
-    fn take(&self, ticket: Ticket) -> Option<u64> {
-        if ticket <= BUSY {
-            return None;
-        }
-        let slot = self.claim(ticket, ticket)?;
-        let id = slot.id.load(Relaxed);
-        // INVARIANT: The slot is ours.
-        slot.ticket.store(FREE, Release);
-        Some(id)
-    }
-
-    /// Retires `ticket`. Gives its id and the QP, if that uses this SRQ and completes into `cq`.
-    /// The QP is null if it is being destroyed.
+    /// Retires a request. Gives its `wr_id` and the QP, if that is live, uses this SRQ and completes
+    /// into `cq`.
     #[inline]
     pub(crate) fn retire(
-        &self,
-        ticket: Ticket,
-        receiver: &Receiver,
+        &mut self,
+        tag: u64,
+        qp: &SrqQp,
         cq: *mut raw::ib_cq,
     ) -> Option<(u64, *mut raw::ib_qp)> {
-        let (qp, srq) = (receiver.qp.peek(), self.srq.peek());
-        if srq.is_null() || (receiver.srq, receiver.cq) != (srq.addr(), cq.addr()) {
+        let (srq, live_qp) = (self.srq.peek(), qp.qp.peek());
+        if srq.is_null() || live_qp.is_null() || (qp.srq, qp.cq) != (srq.addr(), cq.addr()) {
             return None;
         }
-        Some((self.take(ticket)?, qp))
+        let slot = self
+            .slots
+            .get_mut(tag as u32 as usize)
+            .filter(|slot| slot.tag == tag)?;
+        let (wr_id, _) = slot.request.take()?;
+        self.free.push_within_capacity(tag as u32).ok();
+        Some((wr_id, live_qp))
     }
 }
 
-/// A QP that takes its buffers from an SRQ.
+/// A QP that takes its receives from an SRQ, as its completions name it.
 ///
 /// # Invariants
 ///
 /// While `qp` is live, `srq` and `cq` are the addresses of its SRQ and of its receive CQ.
-pub struct Receiver {
-    pub(crate) qp: qp::Handle,
+///
+/// # Examples
+///
+/// ```
+/// # use rdma::{wc::{self, Completion, Completions, Status}, wr::{Pool, SrqQp}};
+/// fn received(completions: &mut Completions<'_>, pool: &mut Pool<()>, tag: u64, qp: &SrqQp) -> bool {
+///     completions.complete_srq(pool, tag, qp, Completion::new(Status::SUCCESS, wc::RECV))
+/// }
+/// ```
+pub struct SrqQp {
+    pub(crate) qp: Handle<raw::ib_qp>,
     pub(crate) srq: usize,
     pub(crate) cq: usize,
 }

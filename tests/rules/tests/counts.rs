@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 
-//! The testing page gives the true number of `unsafe` blocks in each crate.
+//! The safety page gives the true number of `unsafe` blocks in each crate.
 
 use qedr_test_rules::{sources, Source};
 use std::collections::BTreeMap;
@@ -25,9 +25,9 @@ fn the_unsafe_blocks_are_counted() {
         .map(|(name, [blocks, impls])| format!("| `{name}` | {blocks} | {impls} |\n"))
         .collect::<Vec<_>>()
         .concat();
-    let page = include_str!("../../../docs/testing.md");
+    let page = include_str!("../../../docs/safety.md");
     assert!(
         page.contains(&format!("|\n{rows}\n")),
-        "docs/testing.md should have these rows:\n{rows}"
+        "docs/safety.md should have these rows:\n{rows}"
     );
 }

@@ -116,3 +116,41 @@ fn kernel_code_makes_no_lock_of_its_own() {
         mentions_any(&["irqsave", "impl backend"]),
     );
 }
+
+#[test]
+fn kernel_code_uses_the_kernels_atomics_and_barriers() {
+    forbid(
+        |source| {
+            rust_in(&["drivers/", "rust/", "samples/"])(source)
+                && !source.is_in(&["rust/hsi/tests/"])
+        },
+        |source| {
+            uses_any(&["asm", "compiler_fence", "Ordering"])(source)
+                || source.text.contains("core::sync")
+        },
+    );
+}
+
+#[test]
+fn the_provider_abstraction_knows_nothing_of_qedr() {
+    forbid(
+        rust_in(&["userspace/ibverbs/"]),
+        mentions_any(&["qed", "hsi", "fastlinq"]),
+    );
+}
+
+#[test]
+fn each_public_type_of_the_rdma_abstraction_has_an_example() {
+    forbid(rust_in(&["rust/rdma/"]), |source| {
+        let mut has_example = false;
+        source.text.lines().map(str::trim).any(|line| {
+            let is_type = ["struct", "enum", "trait", "type"]
+                .iter()
+                .any(|kind| line.starts_with(&format!("pub {kind} ")));
+            let lacks_one = is_type && !has_example;
+            has_example = line == "/// ```"
+                || (has_example && (line.starts_with("///") || line.starts_with('#')));
+            lacks_one
+        })
+    });
+}

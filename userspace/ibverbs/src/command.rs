@@ -8,7 +8,7 @@ use crate::error::{check, require};
 use crate::{Errno, Result};
 
 #[repr(C)]
-struct Joined<Core, const N: usize> {
+struct Message<Core, const N: usize> {
     core: Core,
     driver: [u8; N],
 }
@@ -19,11 +19,11 @@ pub(crate) fn exchange<Request: Default, Response: Default, const N: usize, cons
     driver: [u8; N],
     issue: impl FnOnce(*mut Request, usize, *mut Response, usize) -> c_int,
 ) -> Result<[u8; M]> {
-    let mut request = Joined {
+    let mut request = Message {
         core: Request::default(),
         driver,
     };
-    let mut response = Joined {
+    let mut response = Message {
         core: Response::default(),
         driver: [0; M],
     };
@@ -70,7 +70,7 @@ impl Creation {
     }
 
     /// Passes on the provider's result. If that is a failure, `undo` destroys the kernel's object.
-    pub(crate) fn settle<T>(&self, result: Result<T>, undo: impl FnOnce() -> c_int) -> Result<T> {
+    pub(crate) fn complete<T>(&self, result: Result<T>, undo: impl FnOnce() -> c_int) -> Result<T> {
         if self.done && result.is_err() {
             // If this fails too, the kernel destroys the object with the context.
             undo();

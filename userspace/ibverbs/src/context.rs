@@ -5,14 +5,39 @@
 use core::ffi::{c_int, c_void};
 use core::mem::offset_of;
 use core::ptr::NonNull;
+use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Mutex, PoisonError};
 
 use crate::command::Creation;
 use crate::error::{self, check};
-use crate::fatal::Health;
-use crate::{cq, domain, mr, poll, post, qp, srq, DeviceFile, Errno, Provider, Result};
+use crate::{cq, domain, fatal, mr, poll, post, qp, srq, DeviceFile, Errno, Provider, Result};
 
 /// What `ibv_query_device` returns.
 pub type DeviceAttributes = sys::ibv_device_attr;
+
+/// The addresses of the open contexts. A provider can keep a handle of an object for longer.
+static OPEN: Mutex<Vec<usize>> = Mutex::new(Vec::new());
+
+fn open_contexts() -> impl core::ops::DerefMut<Target = Vec<usize>> {
+    OPEN.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Runs `command` if `context` is open, and keeps it so meanwhile.
+pub(crate) fn if_open(context: *mut sys::ibv_context, command: impl FnOnce()) {
+    let open = open_contexts();
+    if open.contains(&context.addr()) {
+        command();
+    }
+}
+
+fn note_open(context: *mut sys::ibv_context) -> Result {
+    let mut open = open_contexts();
+    open.try_reserve(1)?;
+    // With the check, `push` has no way to abort.
+    error::require(open.len() < open.capacity(), Errno::NO_MEMORY)?;
+    open.push(context.addr());
+    Ok(())
+}
 
 /// The command that opens a context.
 pub struct Open {
@@ -27,7 +52,8 @@ impl Open {
         &mut self,
         request: impl Into<[u8; N]>,
     ) -> Result<R> {
-        // SAFETY: The header is initialized, and `execute` passes buffers of the sizes that it says.
+        // SAFETY: `open` makes this command only with a header that libibverbs has initialized, and
+        // frees that only after the command. `execute` passes buffers of the sizes that it gives.
         self.creation.execute(request, |a, b, c, d| unsafe {
             sys::get_context(self.header, a, b, c, d)
         })
@@ -35,7 +61,8 @@ impl Open {
 
     /// The context's file.
     pub fn file(&self) -> DeviceFile<'_> {
-        // SAFETY: The file is open for as long as the command lives.
+        // SAFETY: libibverbs has given `open` the file of this context, and closes it only after
+        // the command, which the result borrows, is gone.
         unsafe { DeviceFile::new(self.file) }
     }
 }
@@ -44,8 +71,9 @@ impl Open {
 #[repr(C)]
 struct Context<P> {
     header: sys::verbs_context,
+    /// Whether the program has read `IBV_EVENT_DEVICE_FATAL`.
+    failed: AtomicBool,
     provider: P,
-    health: Health,
 }
 
 fn container<P>(context: *mut sys::ibv_context) -> *mut Context<P> {
@@ -58,16 +86,21 @@ fn container<P>(context: *mut sys::ibv_context) -> *mut Context<P> {
 ///
 /// `context` must be one that `P` opened, and stay open during `'a`.
 pub(crate) unsafe fn provider<'a, P: Provider>(context: *mut sys::ibv_context) -> &'a P {
-    // SAFETY: `open` made it as part of a `Context<P>`, and wrote the provider.
+    // SAFETY: The caller promises an open context of `P`. `open` allocated that inside a
+    // `Context<P>` and wrote the provider, which only `close` drops.
     unsafe { &(*container(context)).provider }
 }
 
+/// Whether the program has read `IBV_EVENT_DEVICE_FATAL`.
+///
 /// # Safety
 ///
 /// As for [`provider`].
-pub(crate) unsafe fn health<'a, P: Provider>(context: *mut sys::ibv_context) -> &'a Health {
-    // SAFETY: `open` made it as part of a `Context<P>`, and wrote the health.
-    unsafe { &(*container::<P>(context)).health }
+#[inline]
+pub(crate) unsafe fn has_failed<P: Provider>(context: *mut sys::ibv_context) -> bool {
+    // SAFETY: The caller promises an open context of `P`. `open` allocated that inside a zeroed
+    // `Context<P>`, and zero is a valid flag.
+    unsafe { (*container::<P>(context)).failed.load(Relaxed) }
 }
 
 fn operations<P: Provider>() -> sys::verbs_context_ops {
@@ -96,8 +129,9 @@ pub(crate) unsafe extern "C" fn open<P: Provider>(
 ) -> *mut sys::verbs_context {
     const { assert!(align_of::<Context<P>>() <= align_of::<libc::max_align_t>()) };
     let (bytes, header_offset) = (size_of::<Context<P>>(), core::ptr::null_mut());
-    // SAFETY: The verbs contract. The allocation is ours alone, and large enough and aligned for a
-    // `Context<P>`.
+    // SAFETY: libibverbs passes a live device and its open file. It allocates the size of a
+    // `Context<P>` with `calloc`, whose alignment is enough by the assertion, and no other thread
+    // has that memory before we return.
     error::pointer(|| unsafe {
         let context =
             sys::_verbs_init_and_alloc_context(device, file, bytes, header_offset, P::DRIVER_ID);
@@ -110,13 +144,13 @@ pub(crate) unsafe extern "C" fn open<P: Provider>(
             file,
             creation: Creation::default(),
         };
-        let opened = Health::new().and_then(|health| Ok((P::open(&mut command)?, health)));
-        let (provider, health) = command
+        let opened = P::open(&mut command);
+        let provider = command
             .creation
-            .settle(opened, || 0)
+            .complete(opened, || 0)
+            .and_then(|provider| note_open(&raw mut (*header).context).and(Ok(provider)))
             .inspect_err(|_| free(context))?;
         (&raw mut (*context).provider).write(provider);
-        (&raw mut (*context).health).write(health);
         sys::verbs_set_ops(header, &operations::<P>());
         Ok(context)
     })
@@ -126,7 +160,8 @@ pub(crate) unsafe extern "C" fn open<P: Provider>(
 ///
 /// `context` must come from `open`, hold no provider, and not be used afterwards.
 unsafe fn free<P>(context: *mut Context<P>) {
-    // SAFETY: The caller's promise.
+    // SAFETY: The caller promises a context from `open`, so libibverbs has initialized it in memory
+    // from `calloc`, and that nothing uses it afterwards.
     unsafe {
         sys::verbs_uninit_context(&raw mut (*context).header);
         libc::free(context.cast());
@@ -134,11 +169,12 @@ unsafe fn free<P>(context: *mut Context<P>) {
 }
 
 unsafe extern "C" fn close<P: Provider>(context: *mut sys::ibv_context) {
+    open_contexts().retain(|&open| open != context.addr());
     let context = container::<P>(context);
-    // SAFETY: The verbs contract: the context is ours, and is not used again.
+    // SAFETY: libibverbs calls this once, for a context that `open` returned and so has a provider.
+    // By the verbs contract no call uses it from then on.
     unsafe {
         (&raw mut (*context).provider).drop_in_place();
-        (&raw mut (*context).health).drop_in_place();
         free(context);
     }
 }
@@ -148,10 +184,12 @@ unsafe extern "C" fn event<P: Provider>(
     context: *mut sys::ibv_context,
     event: *mut sys::ibv_async_event,
 ) {
-    // SAFETY: The verbs contract.
+    // SAFETY: libibverbs passes a context that it got from `open::<P>` and has not closed, and the
+    // event that it has just read.
     unsafe {
         if (*event).event_type == sys::IBV_EVENT_DEVICE_FATAL {
-            health::<P>(context).fail::<P>(context);
+            (*container::<P>(context)).failed.store(true, Relaxed);
+            fatal::replace_data_path::<P>(context);
         }
     }
 }
@@ -162,8 +200,9 @@ pub(crate) unsafe extern "C" fn query_device<P: Provider>(
     attributes: *mut sys::ibv_device_attr_ex,
     bytes: usize,
 ) -> c_int {
-    // SAFETY: The verbs contract. The command fails unless there is room for `orig_attr`, which it
-    // then initializes.
+    // SAFETY: By the verbs contract the context is an open one of `P`, `input` is null or readable,
+    // and `attributes` has `bytes` of room. The command fails unless that covers `orig_attr`, which
+    // it then initializes.
     error::code(|| unsafe {
         let mut response = sys::ib_uverbs_ex_query_device_resp::default();
         let mut size = size_of_val(&response);
@@ -187,6 +226,7 @@ unsafe extern "C" fn query_port(
 ) -> c_int {
     let mut request = sys::ibv_query_port::default();
     let bytes = size_of_val(&request);
-    // SAFETY: The verbs contract, and the request has that size.
+    // SAFETY: By the verbs contract the context is open and `attributes` is writable. `request` is
+    // a local of `bytes`.
     unsafe { sys::ibv_cmd_query_port(context, port, attributes, &mut request, bytes) }
 }

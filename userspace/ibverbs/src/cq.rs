@@ -5,17 +5,14 @@
 use core::ffi::c_int;
 use core::ptr::null_mut;
 
-use hsi::doorbell::Arm;
-
 use crate::command::Creation;
 use crate::error::{self, check};
-use crate::fatal::Extended;
-use crate::object::{Blank, Object};
+use crate::object::{Object, UninitObject};
 use crate::poll::{self, CqData, CqObject};
-use crate::{context, CompletionQueue, DeviceFile, Domain, Provider, Result, Shared};
+use crate::{context, Arc, CompletionQueue, DeviceFile, Domain, Provider, Result};
 
 /// A reference to a CQ, whose provider's part is `T`.
-pub struct Cq<T>(Shared<CqObject<T>>);
+pub struct Cq<T>(Arc<CqObject<T>>);
 
 impl<T> Clone for Cq<T> {
     fn clone(&self) -> Self {
@@ -28,7 +25,8 @@ impl<T: CompletionQueue> Cq<T> {
     ///
     /// `cq` must be null, or a live one of a provider whose part is `T`.
     pub(crate) unsafe fn of(cq: *mut sys::ibv_cq) -> Option<Self> {
-        // SAFETY: The caller's promise.
+        // SAFETY: The caller promises null or a live CQ of such a provider, which `create` has made
+        // a `CqObject<T>`.
         unsafe { Object::share(cq) }.map(Self)
     }
 
@@ -39,19 +37,22 @@ impl<T: CompletionQueue> Cq<T> {
 
     /// Has the kernel send the program a completion event now, if its driver can.
     pub fn notify(&self) {
-        // SAFETY: `self` keeps the header in memory, and by the verbs contract a CQ's context is open
-        // while any verb concerns the CQ. A CQ that has been destroyed only makes the command fail.
-        unsafe { notify(self.0.header().cast()) }
+        let cq = self.0.header().cast::<sys::ibv_cq>();
+        // SAFETY: `self` keeps the header in memory, and `if_open` its context. If the CQ has been
+        // destroyed, the command fails or another CQ gets a needless event.
+        unsafe { crate::context::if_open((*cq).context, || notify(cq)) }
     }
 }
 
-/// A program arms its CQ by a doorbell, so the driver takes this command as a request for the event.
+/// Sends the kernel's `req_notify_cq`. A provider that arms by a doorbell has no other use for that
+/// command, so its driver can take it as a request for the event.
 ///
 /// # Safety
 ///
 /// `cq` must be allocated, and its context open.
 unsafe fn notify(cq: *mut sys::ibv_cq) {
-    // SAFETY: The command reads only the CQ's handle and its context.
+    // SAFETY: The command reads only the CQ's handle and its context, which the caller promises are
+    // there.
     unsafe { sys::ibv_cmd_req_notify_cq(cq, 0) };
 }
 
@@ -75,7 +76,8 @@ pub struct CreateCq<'a> {
 impl CreateCq<'_> {
     /// The context's file.
     pub fn file(&self) -> DeviceFile<'_> {
-        // SAFETY: The context is open for as long as the command lives.
+        // SAFETY: `create` makes this command only with an open context, which by the verbs
+        // contract stays open during the verb. The result borrows the command.
         unsafe { DeviceFile::new((*self.context).cmd_fd) }
     }
 
@@ -93,8 +95,9 @@ impl CreateCq<'_> {
             header,
             ..
         } = *self;
-        // SAFETY: The pointers are the program's and a new header, and the buffers have the sizes
-        // that are passed.
+        // SAFETY: By the verbs contract the context is open and the channel is null or live.
+        // `create` keeps the header allocated and to itself while the command exists. `execute`
+        // passes buffers of the sizes that it gives.
         self.creation.execute(request, |a, b, c, d| unsafe {
             let code =
                 sys::ibv_cmd_create_cq(context, real as c_int, channel, vector, header, a, b, c, d);
@@ -125,7 +128,8 @@ unsafe extern "C" fn create_cq<P: Provider>(
         comp_vector: vector as u32,
         ..Default::default()
     };
-    // SAFETY: The verbs contract.
+    // SAFETY: libibverbs passes an open context of `P`, and by the verbs contract the channel is
+    // null or live. `asked` is a local whose mask names no more.
     unsafe { create::<P>(context, &asked, false) }.cast()
 }
 
@@ -133,7 +137,8 @@ unsafe extern "C" fn create_cq_ex<P: Provider>(
     context: *mut sys::ibv_context,
     asked: *mut sys::ibv_cq_init_attr_ex,
 ) -> *mut sys::ibv_cq_ex {
-    // SAFETY: The verbs contract.
+    // SAFETY: libibverbs passes an open context of `P`, and by the verbs contract `asked` and the
+    // objects that it names are valid.
     unsafe { create::<P>(context, asked, true) }
 }
 
@@ -149,9 +154,11 @@ unsafe fn create<P: Provider>(
     const PD: u32 = sys::IBV_CQ_INIT_ATTR_MASK_PD;
     const SINGLE_THREADED: u32 = sys::IBV_CREATE_CQ_ATTR_SINGLE_THREADED;
     const IGNORE_OVERRUN: u32 = sys::IBV_CREATE_CQ_ATTR_IGNORE_OVERRUN;
-    // SAFETY: The caller's promise. The fields after the mask are read only if it names them. The
-    // new header is ours alone, outlives its listing, and is destroyed only if the kernel has
-    // created its CQ.
+    // SAFETY: The caller promises an open context of `P`, and that `asked` and the objects that it
+    // names are valid. An older program's struct ends at the mask, so later fields are read only if
+    // that names them. No other thread has the new header, and `complete` destroys it only if the
+    // kernel has created its CQ. `threaded` is false only on the program's promise and if
+    // `can_be_biased`.
     error::pointer(|| unsafe {
         let (mask, channel) = ((*asked).comp_mask, (*asked).channel);
         ensure!(
@@ -191,16 +198,14 @@ unsafe fn create<P: Provider>(
         );
         let (domain, ignore_overrun) = (Domain::of(pd), flags & IGNORE_OVERRUN != 0);
 
-        let blank = Blank::<sys::ibv_cq_ex, CqData<P::Cq>>::new()?;
+        let uninit = UninitObject::<sys::ibv_cq_ex, CqData<P::Cq>>::new()?;
         // With a channel, arming is frequent and commonly done by a thread of its own.
         let one_poller = flags & SINGLE_THREADED != 0 || !domain.is_threaded();
         let threaded = !(one_poller && channel.is_null() && poll::can_be_biased());
-        let listing = extended.then(|| {
-            poll::extend::<P::Cq>(&mut *blank.header(), threaded);
-            let start_poll = poll::start_poll_after_failure::<P::Cq>;
-            context::health::<P>(context).list(Extended::Cq(blank.header(), start_poll))
-        });
-        let (header, listing) = (blank.header().cast(), listing.transpose()?);
+        if extended {
+            poll::extend::<P>(&mut *uninit.header());
+        }
+        let header = uninit.header().cast();
         let mut command = CreateCq {
             cqe: (*asked).cqe,
             ignore_overrun,
@@ -215,27 +220,24 @@ unsafe fn create<P: Provider>(
         let created = context::provider::<P>(context).create_cq(&mut command);
         let (queue, ring) = command
             .creation
-            .settle(created, || sys::ibv_cmd_destroy_cq(header))?;
-        Ok(blank.finish(CqData::new(queue, ring.0, threaded, listing, domain)))
+            .complete(created, || sys::ibv_cmd_destroy_cq(header))?;
+        Ok(uninit.finish(CqData::new(queue, ring, threaded, domain)))
     })
 }
 
 unsafe extern "C" fn destroy_cq<T: CompletionQueue>(cq: *mut sys::ibv_cq) -> c_int {
-    // SAFETY: The verbs contract: the CQ is ours, and is not used again after a success.
+    // SAFETY: By the verbs contract the CQ is a live one of ours, and the program does not use it
+    // after a successful destroy, so its reference is ours to release.
     error::code(|| unsafe {
         check(sys::ibv_cmd_destroy_cq(cq)).map(|()| CqObject::<T>::release(cq))
     })
 }
 
 unsafe extern "C" fn arm<T: CompletionQueue>(cq: *mut sys::ibv_cq, solicited_only: c_int) -> c_int {
-    let arm = if solicited_only == 0 {
-        Arm::Next
-    } else {
-        Arm::Solicited
-    };
-    // SAFETY: The verbs contract: the CQ is a live one of ours.
+    // SAFETY: By the verbs contract the CQ is a live one of ours, so a `CqObject<T>`, and its
+    // context is open.
     unsafe {
-        if CqObject::<T>::of(cq).with(|queue| queue.arm(arm)) {
+        if CqObject::<T>::of(cq).with_ring_unchanged(|queue| queue.arm(solicited_only != 0)) {
             notify(cq);
         }
     }
@@ -243,14 +245,16 @@ unsafe extern "C" fn arm<T: CompletionQueue>(cq: *mut sys::ibv_cq, solicited_onl
 }
 
 unsafe extern "C" fn notified<T: CompletionQueue>(cq: *mut sys::ibv_cq) {
-    // SAFETY: The verbs contract: the CQ is a live one of ours.
-    unsafe { CqObject::<T>::of(cq).with(T::notified) }
+    // SAFETY: libibverbs passes the CQ of an event that the program has yet to acknowledge, and a
+    // destroy waits for that. `create` made it a `CqObject<T>`.
+    unsafe { CqObject::<T>::of(cq).with_ring_unchanged(T::notified) }
 }
 
 unsafe extern "C" fn resize_cq<T: CompletionQueue>(cq: *mut sys::ibv_cq, cqe: c_int) -> c_int {
     error::code(|| {
         ensure!(cqe > 0, INVALID, "a CQ has at least 1 entry, not {cqe}");
-        // SAFETY: The verbs contract: the CQ is a live one of ours, and this verb may write `cqe`.
+        // SAFETY: By the verbs contract the CQ is a live one of ours, and this verb may write its
+        // `cqe`. The CQ's lock keeps two such writes apart.
         unsafe {
             CqObject::<T>::of(cq).with(|queue| {
                 (*cq).cqe = queue.resize(cqe as u32)? as c_int;

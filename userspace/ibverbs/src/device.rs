@@ -2,7 +2,7 @@
 
 //! Registration with libibverbs, and the devices that it then offers.
 
-use crate::object::{Blank, Object};
+use crate::object::{Object, UninitObject};
 use crate::{context, error, Provider, Result};
 
 type Device = Object<sys::verbs_device, ()>;
@@ -13,9 +13,10 @@ type Device = Object<sys::verbs_device, ()>;
 ///
 /// It must run while the library is being loaded, since libibverbs' list of providers has no lock.
 pub unsafe extern "C" fn register<P: Provider>() {
-    crate::log::REFUSED.get_or_init(|| P::refused);
+    crate::log::set_logger(P::refused);
     if let Ok(operations) = operations::<P>() {
-        // SAFETY: libibverbs keeps the pointer, and all that it leads to is leaked or static.
+        // SAFETY: The caller promises that the library is being loaded, so nothing else changes the
+        // list. libibverbs keeps the pointer, and `operations` has leaked all that it leads to.
         unsafe { sys::verbs_register_driver(operations) }
     }
 }
@@ -40,8 +41,9 @@ fn operations<P: Provider>() -> Result<*const sys::verbs_device_ops> {
         error::push_reserved(&mut table, row)?;
     }
 
-    let operations = Blank::<sys::verbs_device_ops, ()>::new()?.finish(());
-    // SAFETY: The object is new, and nobody else has it yet.
+    let operations = UninitObject::<sys::verbs_device_ops, ()>::new()?.finish(());
+    // SAFETY: `finish` has returned an aligned allocation for the table, which is never released
+    // and which nobody else has yet.
     unsafe {
         *operations = sys::verbs_device_ops {
             name: P::NAME.as_ptr(),
@@ -58,17 +60,19 @@ fn operations<P: Provider>() -> Result<*const sys::verbs_device_ops> {
     Ok(operations)
 }
 
-/// Leaves an adapter in iWARP mode to another provider.
+/// Takes channel adapters only. An iWARP device has another node type, and is left to other providers.
 unsafe extern "C" fn matches(device: *mut sys::verbs_sysfs_dev) -> bool {
-    // SAFETY: The verbs contract.
+    // SAFETY: libibverbs passes an entry of its own device list, which it keeps valid during the
+    // call.
     unsafe { !(*device).match_.is_null() && (*device).node_type == sys::IBV_NODE_CA }
 }
 
 extern "C" fn allocate(_: *mut sys::verbs_sysfs_dev) -> *mut sys::verbs_device {
-    error::pointer(|| Ok(Blank::<sys::verbs_device, ()>::new()?.finish(())))
+    error::pointer(|| Ok(UninitObject::<sys::verbs_device, ()>::new()?.finish(())))
 }
 
 unsafe extern "C" fn free(device: *mut sys::verbs_device) {
-    // SAFETY: libibverbs gives back what `allocate` returned.
+    // SAFETY: libibverbs passes what `allocate` returned, once, after the last reference to the
+    // device has gone.
     unsafe { Device::release(device) }
 }

@@ -7,8 +7,8 @@ use core::ptr::NonNull;
 
 use crate::command::{exchange, plain};
 use crate::error::{self, check};
-use crate::object::{Blank, Object};
-use crate::{page_bytes, Errno, Result, Shared};
+use crate::object::{Object, UninitObject};
+use crate::{page_bytes, Arc, Errno, Result};
 
 type Pd = Object<sys::ibv_pd, Option<Parent>>;
 type Td = Object<sys::ibv_td, ()>;
@@ -17,33 +17,36 @@ type Xrcd = Object<sys::verbs_xrcd, ()>;
 /// `IBV_ALLOCATOR_USE_DEFAULT`.
 const USE_DEFAULT: usize = usize::MAX;
 
-/// Room for the driver's answer on a new PD, which no provider here reads.
+/// Room for a driver's answer on a new PD, commonly its number. The provider is not given it.
 const PD_RESPONSE_BYTES: usize = 8;
 
 /// What a parent domain adds to a PD. The kernel does not know of it.
 struct Parent {
-    _pd: Shared<Pd>,
-    td: Option<Shared<Td>>,
+    _pd: Arc<Pd>,
+    td: Option<Arc<Td>>,
     /// The program's attributes, with no callbacks or context unless it asked for them.
     attributes: sys::ibv_parent_domain_init_attr,
 }
 
-// SAFETY: The pointers in the attributes are only passed back to the program.
+// SAFETY: This crate never follows the pointers in the attributes. It only passes them to the
+// program's callbacks, which by the verbs contract may be called from any thread.
 unsafe impl Send for Parent {}
-// SAFETY: As above.
+// SAFETY: A `Parent` is never changed after `alloc_parent`, and its pointers are used as for
+// `Send`.
 unsafe impl Sync for Parent {}
 
 /// The protection or parent domain that an object is created in, if any. It cannot be deallocated
 /// while this exists.
 #[derive(Clone, Default)]
-pub struct Domain(Option<Shared<Pd>>);
+pub struct Domain(Option<Arc<Pd>>);
 
 impl Domain {
     /// # Safety
     ///
     /// `pd` must be null, or a live one of this provider.
     pub(crate) unsafe fn of(pd: *mut sys::ibv_pd) -> Self {
-        // SAFETY: The caller's promise.
+        // SAFETY: The caller promises null or a live PD of ours, and `alloc_pd` and `alloc_parent`
+        // both make a `Pd`.
         Self(unsafe { Pd::share(pd) })
     }
 
@@ -57,14 +60,15 @@ impl Domain {
     }
 
     /// Zeroed pages from the program's allocator, unless it has none or leaves these to us.
-    pub(crate) fn allocate(&self, bytes: usize, resource: u64) -> Result<Option<Lent>> {
+    pub(crate) fn allocate(&self, bytes: usize, resource: u64) -> Result<Option<CustomMemory>> {
         let (Some(pd), Some(Parent { attributes, .. })) = (&self.0, self.parent()) else {
             return Ok(None);
         };
         let Some(allocate) = attributes.alloc else {
             return Ok(None);
         };
-        // SAFETY: The verbs contract: the callback is valid as long as its domain is.
+        // SAFETY: By the verbs contract the callback and its context are valid until the parent
+        // domain is deallocated, which `dealloc_pd` refuses while `self` refers to it.
         let start = unsafe {
             allocate(
                 pd.header(),
@@ -77,7 +81,7 @@ impl Domain {
         if start as usize == USE_DEFAULT {
             return Ok(None);
         }
-        let lent = Lent {
+        let custom = CustomMemory {
             start: NonNull::new(start).ok_or(Errno::NO_MEMORY)?,
             resource,
             domain: self.clone(),
@@ -88,31 +92,33 @@ impl Domain {
             "the parent domain's allocator gave {start:p}, which is not aligned to {} bytes",
             page_bytes()
         );
-        // SAFETY: The verbs contract: the allocator returned that many bytes for us alone.
-        unsafe { lent.start().write_bytes(0, bytes) };
-        Ok(Some(lent))
+        // SAFETY: By the verbs contract the program's allocator has returned `bytes` of writable
+        // memory that nothing else uses until we free it.
+        unsafe { custom.start().write_bytes(0, bytes) };
+        Ok(Some(custom))
     }
 }
 
 /// Memory from the program's allocator, which gets it back on drop.
-pub(crate) struct Lent {
+pub(crate) struct CustomMemory {
     start: NonNull<c_void>,
     resource: u64,
     domain: Domain,
 }
 
-impl Lent {
+impl CustomMemory {
     pub(crate) fn start(&self) -> NonNull<u8> {
         self.start.cast()
     }
 }
 
-impl Drop for Lent {
+impl Drop for CustomMemory {
     fn drop(&mut self) {
         if let (Some(pd), Some(Parent { attributes, .. })) = (&self.domain.0, self.domain.parent())
         {
             if let Some(free) = attributes.free {
-                // SAFETY: The memory came from this domain's allocator, and is no longer used.
+                // SAFETY: `allocate` got this memory from the same domain, which `self` keeps alive
+                // with its callbacks. The `Pages` that owned `self` was the only way to the memory.
                 unsafe {
                     free(
                         pd.header(),
@@ -138,12 +144,13 @@ pub(crate) fn install(operations: &mut sys::verbs_context_ops) {
 
 unsafe extern "C" fn alloc_pd(context: *mut sys::ibv_context) -> *mut sys::ibv_pd {
     error::pointer(|| {
-        let blank = Blank::<sys::ibv_pd, Option<Parent>>::new()?;
+        let uninit = UninitObject::<sys::ibv_pd, Option<Parent>>::new()?;
         let _: [u8; PD_RESPONSE_BYTES] = exchange([], |a, b, c, d| {
-            // SAFETY: The verbs contract, a new header, and buffers of the sizes that are passed.
-            unsafe { sys::ibv_cmd_alloc_pd(context, blank.header(), a, b, c, d) }
+            // SAFETY: By the verbs contract the context is open. `uninit` keeps the header allocated
+            // and to itself. `exchange` passes buffers of the sizes that it gives.
+            unsafe { sys::ibv_cmd_alloc_pd(context, uninit.header(), a, b, c, d) }
         })?;
-        Ok(blank.finish(None))
+        Ok(uninit.finish(None))
     })
 }
 
@@ -153,8 +160,9 @@ unsafe extern "C" fn alloc_parent(
 ) -> *mut sys::ibv_pd {
     const ALLOCATORS: u32 = sys::IBV_PARENT_DOMAIN_INIT_ATTR_ALLOCATORS;
     const CONTEXT: u32 = sys::IBV_PARENT_DOMAIN_INIT_ATTR_PD_CONTEXT;
-    // SAFETY: The verbs contract. The fields after the mask are read only if it names them, since
-    // an older program's struct ends there. The new header is ours alone.
+    // SAFETY: By the verbs contract `asked` is readable, and its PD and thread domain are null or
+    // live ones of ours. An older program's struct ends at the mask, so later fields are read only
+    // if that names them. No other thread has the new header.
     error::pointer(|| unsafe {
         let mask = (*asked).comp_mask;
         ensure!(
@@ -181,9 +189,9 @@ unsafe extern "C" fn alloc_parent(
             INVALID,
             "a parent domain's pd is of another context"
         );
-        let blank = Blank::new()?;
-        *blank.header() = *pd.header();
-        Ok(blank.finish(Some(Parent {
+        let uninit = UninitObject::new()?;
+        *uninit.header() = *pd.header();
+        Ok(uninit.finish(Some(Parent {
             _pd: pd,
             td: Td::share((*asked).td),
             attributes,
@@ -192,7 +200,8 @@ unsafe extern "C" fn alloc_parent(
 }
 
 unsafe extern "C" fn dealloc_pd(pd: *mut sys::ibv_pd) -> c_int {
-    // SAFETY: The verbs contract: the PD is ours, and is not used again after a success.
+    // SAFETY: By the verbs contract the PD is a live one of ours, and the program does not use it
+    // after a successful destroy, so its reference is ours to release.
     error::code(|| unsafe {
         Pd::check_unused(pd)?;
         if Pd::of(pd).is_none() {
@@ -207,7 +216,8 @@ unsafe extern "C" fn alloc_td(
     context: *mut sys::ibv_context,
     asked: *mut sys::ibv_td_init_attr,
 ) -> *mut sys::ibv_td {
-    // SAFETY: The verbs contract, and the new header is ours alone.
+    // SAFETY: By the verbs contract `asked` is readable. `uninit` keeps the header allocated and to
+    // itself.
     error::pointer(|| unsafe {
         let mask = (*asked).comp_mask;
         ensure!(
@@ -215,14 +225,15 @@ unsafe extern "C" fn alloc_td(
             INVALID,
             "a thread domain's comp_mask must be 0, not {mask:#x}"
         );
-        let blank = Blank::<sys::ibv_td, ()>::new()?;
-        (*blank.header()).context = context;
-        Ok(blank.finish(()))
+        let uninit = UninitObject::<sys::ibv_td, ()>::new()?;
+        (*uninit.header()).context = context;
+        Ok(uninit.finish(()))
     })
 }
 
 unsafe extern "C" fn dealloc_td(td: *mut sys::ibv_td) -> c_int {
-    // SAFETY: The verbs contract: the domain is ours, and is not used again after a success.
+    // SAFETY: By the verbs contract the thread domain is a live one of ours, and the program does
+    // not use it after a successful destroy, so its reference is ours to release.
     error::code(|| unsafe { Td::check_unused(td).map(|()| Td::release(td)) })
 }
 
@@ -231,18 +242,21 @@ unsafe extern "C" fn open_xrcd(
     asked: *mut sys::ibv_xrcd_init_attr,
 ) -> *mut sys::ibv_xrcd {
     error::pointer(|| {
-        let blank = Blank::<sys::verbs_xrcd, ()>::new()?;
+        let uninit = UninitObject::<sys::verbs_xrcd, ()>::new()?;
         let bytes = size_of::<sys::verbs_xrcd>() as c_int;
-        // SAFETY: The verbs contract, a new header, and buffers of the sizes that are passed.
+        // SAFETY: By the verbs contract the context is open and `asked` is readable. `uninit` keeps
+        // a header of `bytes` allocated and to itself. `plain` passes buffers of the sizes that it
+        // gives.
         plain(|a, b, c, d| unsafe {
-            sys::ibv_cmd_open_xrcd(context, blank.header(), bytes, asked, a, b, c, d)
+            sys::ibv_cmd_open_xrcd(context, uninit.header(), bytes, asked, a, b, c, d)
         })?;
-        Ok(blank.finish(()))
+        Ok(uninit.finish(()))
     })
 }
 
 unsafe extern "C" fn close_xrcd(xrcd: *mut sys::ibv_xrcd) -> c_int {
-    // SAFETY: The verbs contract: the domain is ours, and is not used again after a success.
+    // SAFETY: By the verbs contract the XRC domain is a live one of ours, and the program does not
+    // use it after a successful destroy, so its reference is ours to release.
     error::code(|| unsafe {
         check(sys::ibv_cmd_close_xrcd(xrcd.cast())).map(|()| Xrcd::release(xrcd))
     })

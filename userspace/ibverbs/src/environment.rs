@@ -7,8 +7,9 @@ use std::ffi::CStr;
 /// What `read` makes of the variable `name`, without the blanks around it. `None` if it is not set or
 /// is empty. `std::env` would copy it, and abort the program if memory is short.
 pub fn variable<R>(name: &CStr, read: impl FnOnce(&str) -> R) -> Option<R> {
-    // SAFETY: `name` is a C string. As for libibverbs' own variables, the program must not change
-    // its environment during a call, and `read` cannot keep the text.
+    // SAFETY: `getenv` returns null or a C string that lasts until the environment changes. As for
+    // libibverbs' own variables, the program must not change that during a verb, and the lifetime
+    // keeps `read` from keeping the text.
     let text = unsafe {
         let text = libc::getenv(name.as_ptr());
         (!text.is_null()).then(|| CStr::from_ptr(text))
@@ -28,7 +29,8 @@ pub fn lockable_bytes() -> Option<u64> {
     };
     // A version and a process id. Then, twice, the effective, permitted and inheritable sets.
     let (mut header, mut sets) = ([CAPABILITY_VERSION_3, 0], [0u32; 6]);
-    // SAFETY: Each call writes only to locals, which have the sizes of its structures.
+    // SAFETY: The kernel writes one `rlimit`, and for version 3 of `capget` one header and two sets
+    // of three words. The locals have those sizes.
     unsafe {
         libc::getrlimit(libc::RLIMIT_MEMLOCK, &mut limit);
         libc::syscall(libc::SYS_capget, &raw mut header, &raw mut sets);

@@ -35,13 +35,14 @@ impl Errno {
         Self::new(std::io::Error::last_os_error().raw_os_error().unwrap_or(0))
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn number(self) -> c_int {
         self.0.get()
     }
 
     fn set(self) {
-        // SAFETY: The C library returns the address of this thread's `errno`.
+        // SAFETY: The C library guarantees that this is the address of the calling thread's own
+        // `errno`, valid while the thread lives.
         unsafe { *libc::__errno_location() = self.number() }
     }
 }
@@ -52,16 +53,6 @@ impl core::fmt::Display for Errno {
     }
 }
 
-impl From<hsi::PostError> for Errno {
-    #[inline(always)]
-    fn from(error: hsi::PostError) -> Self {
-        match error {
-            hsi::PostError::Full => Self::NO_MEMORY,
-            hsi::PostError::Invalid => Self::INVALID,
-        }
-    }
-}
-
 impl From<std::collections::TryReserveError> for Errno {
     fn from(_: std::collections::TryReserveError) -> Self {
         Self::NO_MEMORY
@@ -69,7 +60,7 @@ impl From<std::collections::TryReserveError> for Errno {
 }
 
 /// Fails with `error` unless `condition` holds.
-#[inline(always)]
+#[inline]
 pub(crate) fn require(condition: bool, error: Errno) -> Result {
     condition.then_some(()).ok_or(error)
 }

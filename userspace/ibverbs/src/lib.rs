@@ -8,10 +8,17 @@
 //!
 //! # What is trusted
 //!
-//! Each `unsafe extern "C"` function relies on what this crate calls *the verbs contract*:
-//! libibverbs and the program pass pointers that are valid as the verb's manual page says, to
-//! objects that this provider made and that are not destroyed yet. What the adapter does with the
-//! addresses in a work request is the program's business, as it is with any provider. The provider
+//! Each `unsafe extern "C"` function relies on *the verbs contract*, which libibverbs and the program
+//! uphold as they do for a provider in C:
+//!
+//! - Pointers are valid during the call, as the verb's manual page says.
+//! - An object is *live*: this provider made it, it has not been destroyed, and its context is open.
+//! - The calls between `ibv_wr_start` or `ibv_start_poll` and the matching end come from the thread
+//!   that started that critical section, or from one that it has handed the section to.
+//! - Calls on the objects of a thread domain do not overlap, nor do polls of a single-threaded CQ.
+//! - The callbacks of a parent domain work from any thread, until it is deallocated.
+//!
+//! What the adapter does with the addresses in a work request is the program's business. The provider
 //! is trusted with DMA: the ring addresses in the requests that it executes are those of its own
 //! [`Buffer`]s, each in its proper role and kept for as long as the kernel's object. What it puts
 //! into completions goes to the program unchecked.
@@ -37,8 +44,8 @@ mod object;
 mod poll;
 mod post;
 mod qp;
+pub mod shadow;
 mod srq;
-mod storage;
 mod sync;
 
 pub use context::{DeviceAttributes, Open};
@@ -51,16 +58,14 @@ pub use error::{push_reserved, Errno, Result};
 pub use lock::Control;
 use lock::Lock;
 pub use log::{c_string, log_error};
-pub use memory::{page_bytes, Buffer, DeviceFile, Mapping, Register, Watched};
-pub use object::Shared;
-pub use poll::{CompletionQueue, WorkCompletion};
-pub use post::{ReceiveQueue, SendQueue, SendRing};
-pub use qp::{Capacities, CreateQp, Modification, Qp, QpKind, QpParts, QpProbe, QpState};
+pub use memory::{page_bytes, Buffer, DeviceFile, Mapping, Register, SharedBuffer};
+pub use object::Arc;
+pub use poll::{CompletionQueue, Completions, WorkCompletion};
+pub use post::{opcode, Atomic, Bind, Payload, ReceiveQueue, Remote, SendQueue, SendWr, Sge};
+pub use qp::{CreateQp, Modification, Qp, QpCap, QpKind, QpParts, QpProbe, QpState};
 pub use srq::{CreateSrq, Srq};
-pub use storage::{defaults, insert_growing};
-
-/// The `DRIVER_ID` of the kernel's qedr driver.
-pub const DRIVER_QEDR: u32 = sys::RDMA_DRIVER_QEDR;
+/// For counts that the data path shares without a lock. The model tests get loom's.
+pub use sync::atomic::AtomicU32;
 
 /// A provider for RoCE or InfiniBand adapters, as the type of its open context.
 ///
@@ -98,8 +103,8 @@ pub trait Provider: Sized + Send + Sync + 'static {
     /// Corrects what the kernel says of the device. `firmware` is the version as a number.
     fn describe(&self, attributes: &mut DeviceAttributes, firmware: u64);
 
-    /// Creates a CQ. Also returns the ring that [`CompletionQueue::watch`] refers to.
-    fn create_cq(&self, command: &mut CreateCq<'_>) -> Result<(Self::Cq, Watched)>;
+    /// Creates a CQ. Also returns the ring that [`CompletionQueue::next_owner_word`] refers to.
+    fn create_cq(&self, command: &mut CreateCq<'_>) -> Result<(Self::Cq, SharedBuffer)>;
 
     /// Creates a QP.
     fn create_qp(&self, command: &mut CreateQp<'_, Self>) -> Result<QpParts<Self>>;
@@ -116,9 +121,8 @@ pub trait Provider: Sized + Send + Sync + 'static {
         command: &mut CreateSrq<'_, Self>,
     ) -> Result<(Self::Srq, Self::SrqData, u32)>;
 
-    /// Follows the kernel's destruction of the XRC SRQ `number`, which completed into `cq`.
-    /// Another thread may have been given that number already.
-    fn xrc_srq_destroyed(srq: &Self::SrqData, number: u32, cq: &Cq<Self::Cq>);
+    /// Follows the kernel's destruction of an SRQ. Another thread may have been given its number already.
+    fn srq_destroyed(srq: &Self::SrqData);
 }
 
 /// Registers a [`Provider`] with libibverbs when the library is loaded.

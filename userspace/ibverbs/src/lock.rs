@@ -33,32 +33,40 @@ impl Spin {
         }
     }
 
-    #[inline(always)]
-    pub(crate) fn try_acquire(&self) -> bool {
+    #[inline]
+    fn try_acquire(&self) -> bool {
         self.free.fetch_sub(1, Acquire) == 1
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn is_free(&self) -> bool {
         self.free.load(Acquire) == 1
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn wait(&self) {
         while !self.is_free() {
             spin_loop();
         }
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn acquire(&self) {
-        // A waiter subtracts once for each release that it sees, so the count cannot wrap.
+        if !self.try_acquire() {
+            self.contend();
+        }
+    }
+
+    /// A waiter subtracts once for each release that it sees, so the count cannot wrap.
+    #[cold]
+    fn contend(&self) {
+        self.wait();
         while !self.try_acquire() {
             self.wait();
         }
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn release(&self) {
         #[cfg(not(loom))]
         self.free.store(1, Release);
@@ -70,7 +78,8 @@ impl Spin {
 
 /// A spin lock, unless the program has promised to use the object from one thread at a time.
 ///
-/// A *section* keeps it across calls, from `ibv_start_poll` or `ibv_wr_start` to the matching end.
+/// A critical *section* keeps it across calls, from `ibv_start_poll` or `ibv_wr_start` to the
+/// matching end.
 ///
 /// # Invariants
 ///
@@ -78,9 +87,7 @@ impl Spin {
 /// thread's id during a section of a lock that is needed, and otherwise zero.
 pub(crate) struct Lock<T> {
     spin: Spin,
-    /// Whether [`try_acquire`](Self::try_acquire) takes it. If not, that succeeds if `unneeded`.
-    quick: bool,
-    unneeded: bool,
+    needed: bool,
     value: UnsafeCell<T>,
     section: AtomicUsize,
     /// Lets loom see each use of the value.
@@ -91,25 +98,12 @@ pub(crate) struct Lock<T> {
 // SAFETY: By the invariant, one thread at a time has the value.
 unsafe impl<T: Send> Sync for Lock<T> {}
 
-impl<T> Lock<Option<T>> {
-    /// A lock for a queue that may be absent. Its owner must keep a present one present.
-    pub(crate) fn optional(queue: Option<T>, needed: bool) -> Self {
-        let present = queue.is_some();
-        Self {
-            quick: present && needed,
-            unneeded: present && !needed,
-            ..Self::new(queue, needed)
-        }
-    }
-}
-
 impl<T> Lock<T> {
     /// `needed` may be false only on the program's promise, which is part of the verbs contract.
     pub(crate) fn new(value: T, needed: bool) -> Self {
         Self {
             spin: Spin::new(),
-            quick: needed,
-            unneeded: !needed,
+            needed,
             section: AtomicUsize::new(0),
             value: UnsafeCell::new(value),
             #[cfg(loom)]
@@ -117,45 +111,21 @@ impl<T> Lock<T> {
         }
     }
 
-    /// Takes the lock if it is free. That never succeeds for an absent queue.
-    #[inline(always)]
-    pub(crate) fn try_acquire(&self) -> bool {
-        if self.quick {
-            self.spin.try_acquire()
-        } else {
-            self.unneeded
-        }
-    }
-
-    #[inline(always)]
-    pub(crate) fn acquire(&self) {
-        if !self.unneeded {
-            self.spin.acquire();
-        }
-    }
-
-    /// # Safety
-    ///
-    /// The calling thread must hold the lock, and have no reference to the value.
-    #[inline(always)]
-    pub(crate) unsafe fn release(&self) {
-        self.spin.release();
-    }
-
     /// Runs `action` under the lock, for the data path.
     ///
     /// # Safety
     ///
     /// The calling thread must have no reference to the value.
-    #[inline(always)]
+    #[inline]
     pub(crate) unsafe fn locked<R>(&self, action: impl FnOnce(&mut T) -> R) -> R {
-        self.acquire();
-        // SAFETY: The lock keeps other threads out, and the caller has no reference.
-        unsafe {
-            let result = action(self.held());
-            self.release();
-            result
+        if self.needed {
+            self.spin.acquire();
         }
+        // SAFETY: The lock or the program's promise keeps other threads out, and the caller has no
+        // reference.
+        let result = action(unsafe { self.held() });
+        self.spin.release();
+        result
     }
 
     /// Runs `action` under the lock, even from within the calling thread's own section.
@@ -172,33 +142,43 @@ impl<T> Lock<T> {
     }
 
     /// Whether the calling thread is in a section. Only it stores its own id.
-    pub(crate) fn is_in_section(&self) -> bool {
+    fn is_in_section(&self) -> bool {
         self.section.load(Relaxed) == this_thread()
     }
 
-    /// Starts a section.
-    #[inline(always)]
-    pub(crate) fn enter(&self) {
-        if !self.unneeded {
-            self.enter_shared();
-        }
+    /// Whether a section may be open. It does not ask whose, because a runtime with threads of its own
+    /// can move a task to another system thread in the middle of one.
+    #[inline]
+    pub(crate) fn may_be_in_section(&self) -> bool {
+        !self.needed || self.section.load(Relaxed) != 0
+    }
+
+    /// Starts a section. Returns `false` if the calling thread is known to be in one already.
+    #[inline]
+    pub(crate) fn enter(&self) -> bool {
+        !self.needed || self.acquire_for_section()
     }
 
     #[inline(never)]
-    fn enter_shared(&self) {
-        self.acquire();
-        self.section.store(this_thread(), Relaxed);
+    fn acquire_for_section(&self) -> bool {
+        let thread = this_thread();
+        if self.section.load(Relaxed) == thread {
+            return false;
+        }
+        self.spin.acquire();
+        self.section.store(thread, Relaxed);
+        true
     }
 
     /// # Safety
     ///
     /// The calling thread must hold the lock, and have no other reference to the value.
-    #[inline(always)]
+    #[inline]
     #[allow(clippy::mut_from_ref)]
     pub(crate) unsafe fn held(&self) -> &mut T {
         #[cfg(loom)]
         self.uses.set(());
-        // SAFETY: The caller's promise.
+        // SAFETY: By the invariant no other thread has a reference, and the caller has none.
         unsafe { &mut *self.value.get() }
     }
 
@@ -207,10 +187,9 @@ impl<T> Lock<T> {
     /// # Safety
     ///
     /// The calling thread must be in one, and have no reference to the value.
-    #[inline(always)]
+    #[inline]
     pub(crate) unsafe fn leave(&self) {
         self.section.store(0, Relaxed);
-        // SAFETY: The caller's promise.
-        unsafe { self.release() }
+        self.spin.release();
     }
 }

@@ -2,18 +2,32 @@
 
 //! The provider's log, which is silent unless `VERBS_LOG_LEVEL` is set.
 
-use std::{fmt, slice::IterMut, sync::OnceLock};
+use core::sync::atomic::{AtomicPtr, Ordering::Relaxed};
+use core::{fmt, mem, ptr, slice::IterMut};
 
 use crate::environment::variable;
 use crate::Errno;
 
-/// [`Provider::refused`](crate::Provider::refused) of the provider that this library has.
-pub(crate) static REFUSED: OnceLock<fn(Errno, fmt::Arguments<'_>)> = OnceLock::new();
+type Logger = fn(Errno, fmt::Arguments<'_>);
+
+/// [`Provider::refused`](crate::Provider::refused) of the provider that this library has. It is no
+/// `OnceLock`, which can panic.
+///
+/// # Invariants
+///
+/// It is null or a [`Logger`].
+static REFUSED: AtomicPtr<()> = AtomicPtr::new(ptr::null_mut());
+
+pub(crate) fn set_logger(logger: Logger) {
+    REFUSED.store(logger as *mut (), Relaxed);
+}
 
 /// Has the provider log why a verb fails with `error`, and returns that.
 #[cold]
 pub(crate) fn refused(error: Errno, reason: fmt::Arguments<'_>) -> Errno {
-    REFUSED.get().inspect(|log| log(error, reason));
+    // SAFETY: `set_logger` is the only writer of `REFUSED` and keeps its invariant. Null is `None`.
+    let logger = unsafe { mem::transmute::<*mut (), Option<Logger>>(REFUSED.load(Relaxed)) };
+    logger.inspect(|log| log(error, reason));
     error
 }
 
@@ -52,17 +66,23 @@ pub fn c_string<const N: usize>(text: fmt::Arguments<'_>) -> [u8; N] {
 /// line short.
 #[cold]
 pub fn log_error(message: fmt::Arguments<'_>) {
-    let is_on = |level: &str| level.trim_start_matches('0').starts_with(char::is_numeric);
-    if !variable(c"VERBS_LOG_LEVEL", |level| {
-        is_on(level.trim_start_matches("0x"))
-    })
-    .unwrap_or(false)
-    {
+    // On bytes, because the pattern methods of `str` can panic.
+    let is_on = |level: &str| {
+        let digits = level
+            .as_bytes()
+            .strip_prefix(b"0x")
+            .unwrap_or(level.as_bytes());
+        digits
+            .iter()
+            .find(|&&digit| digit != b'0')
+            .is_some_and(u8::is_ascii_digit)
+    };
+    if !variable(c"VERBS_LOG_LEVEL", is_on).unwrap_or(false) {
         return;
     }
     let (format, line) = (c"%s\n".as_ptr(), c_string::<320>(message));
-    // SAFETY: The format takes one string, and the last byte of `line` is still zero. `__verbs_log`
-    // does not use its context.
+    // SAFETY: The format takes one string, and `c_string` leaves the last byte of `line` zero.
+    // libibverbs' `__verbs_log` does not use its context, so that may be null.
     unsafe {
         if variable(c"VERBS_LOG_FILE", |_| ()).is_some() {
             sys::__verbs_log(

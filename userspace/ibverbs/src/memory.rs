@@ -2,175 +2,137 @@
 
 //! Memory that is shared with the adapter or the kernel: rings and registers.
 //!
-//! All access is volatile, and no reference to such memory is made, except to a WQE that the
-//! adapter has not been given yet.
+//! The adapter only reads a [`Buffer`]. It may write a [`SharedBuffer`] at any time, so that is atomics.
 
 mod pages;
 
 use core::ffi::c_int;
 use core::marker::PhantomData;
+use core::ops::{Deref, DerefMut};
 use core::ptr::NonNull;
-
-use hsi::{Element, WorkRing};
+use core::slice;
+use core::sync::atomic::AtomicU64;
 
 pub use self::pages::page_bytes;
 use self::pages::Pages;
 use crate::domain::Domain;
 use crate::error::require;
-use crate::{Errno, Result, Shared};
+use crate::{Arc, Errno, Result};
 
-/// A zeroed ring whose entries are `N` little-endian 64-bit words.
-///
-/// An index that is out of range reads as zero, and writes nothing.
+/// Zeroed pages that the provider writes and the adapter reads, such as the ring of a work queue.
 ///
 /// # Invariants
 ///
-/// `entries` entries from `start` are within `pages`, and can be read too. No other buffer has
-/// them, except that a [`Watched`] only reads them.
-pub struct Buffer<const N: usize> {
-    start: NonNull<[u64; N]>,
-    entries: usize,
-    pages: Shared<Pages>,
+/// `bytes` from `start` are within `pages`, and can be read too. No other buffer has them. `start` is
+/// page-aligned.
+pub struct Buffer {
+    start: NonNull<u8>,
+    bytes: usize,
+    pages: Arc<Pages>,
 }
 
-// SAFETY: The entries belong to no thread, and by the invariant only their one owner writes them.
-unsafe impl<const N: usize> Send for Buffer<N> {}
+// SAFETY: The bytes belong to no thread, and by the invariant only to this value.
+unsafe impl Send for Buffer {}
+// SAFETY: A shared reference only reads the bytes, and by the invariant no other buffer writes them.
+unsafe impl Sync for Buffer {}
 
-impl<const N: usize> Buffer<N> {
+impl Buffer {
     /// Allocates `bytes`, a multiple of the page size. `resource` tells the domain's allocator, if
     /// it has one, what they are for.
     pub fn new(domain: &Domain, bytes: usize, resource: u64) -> Result<Self> {
         let pages = Pages::for_ring(domain, bytes, resource)?;
         Ok(Self {
-            start: pages.start().cast(),
-            entries: bytes / size_of::<[u64; N]>(),
-            pages: Shared::new(pages)?,
+            start: pages.start(),
+            bytes,
+            pages: Arc::new(pages)?,
         })
     }
 
-    /// Takes up to `bytes` off the end, as a buffer of their own.
-    pub fn split_off(&mut self, bytes: usize) -> Self {
-        let entries = self.entries.min(bytes / size_of::<[u64; N]>());
-        self.entries -= entries;
-        // SAFETY: That is at most the old end, which is within the pages by the invariant.
-        let start = unsafe { self.start.add(self.entries) };
-        Self {
-            start,
-            entries,
+    /// Splits it at `offset`, which must be a page boundary within it, and gives the second part.
+    pub fn split_off(&mut self, offset: usize) -> Result<Self> {
+        require(
+            offset <= self.bytes && offset.checked_rem(page_bytes()) == Some(0),
+            Errno::INVALID,
+        )?;
+        let bytes = core::mem::replace(&mut self.bytes, offset) - offset;
+        // INVARIANT: The two parts do not overlap.
+        Ok(Self {
+            // SAFETY: The offset is at most the old length, which by the invariant is within the pages.
+            start: unsafe { self.start.add(offset) },
+            bytes,
             pages: self.pages.clone(),
-        }
+        })
     }
 
     /// Its address and its size in bytes, for the kernel.
     pub fn range(&self) -> (u64, u64) {
-        (
-            self.start.as_ptr() as u64,
-            (self.entries * size_of::<[u64; N]>()) as u64,
-        )
+        (self.start.as_ptr() as u64, self.bytes as u64)
     }
+}
 
-    /// The number of entries.
-    #[inline(always)]
-    pub fn entries(&self) -> usize {
-        self.entries
+impl Deref for Buffer {
+    type Target = [u8];
+
+    #[inline]
+    fn deref(&self) -> &[u8] {
+        // SAFETY: By the invariant the bytes are live and only ours. The adapter does not write them.
+        unsafe { slice::from_raw_parts(self.start.as_ptr(), self.bytes) }
     }
+}
 
-    #[inline(always)]
-    pub(crate) fn word(&self, index: usize, word: usize) -> Option<NonNull<u64>> {
-        if index >= self.entries || word >= N {
-            return None;
-        }
-        // SAFETY: Both are in range, so by the invariant the result is within the pages.
-        Some(unsafe { self.start.add(index).cast::<u64>().add(word) })
+impl DerefMut for Buffer {
+    #[inline]
+    fn deref_mut(&mut self) -> &mut [u8] {
+        // SAFETY: By the invariant the bytes are live and only this buffer's, which is borrowed
+        // mutably. The adapter reads only what the provider has announced and no longer writes.
+        unsafe { slice::from_raw_parts_mut(self.start.as_ptr(), self.bytes) }
     }
+}
 
-    /// Reads one word of an entry.
-    #[inline(always)]
-    pub fn read(&self, index: usize, word: usize) -> u64 {
-        let Some(word) = self.word(index, word) else {
-            return 0;
-        };
-        // SAFETY: The word is aligned, and within pages that `self` keeps.
-        u64::from_le(unsafe { word.read_volatile() })
-    }
+/// Pages that the adapter may access at any time, such as the ring of a CQ. Clones share them.
+///
+/// # Invariants
+///
+/// `words` aligned words from `start` are within `_pages`, and are accessed only as atomics.
+#[derive(Clone)]
+pub struct SharedBuffer {
+    start: NonNull<AtomicU64>,
+    words: usize,
+    _pages: Arc<Pages>,
+}
 
-    /// Reads the first words of an entry that the adapter has written, after a barrier.
-    #[inline(always)]
-    pub fn acquire<const WORDS: usize>(&self, index: usize) -> [u64; WORDS] {
-        const { assert!(WORDS <= N) };
-        let Some(entry) = self.word(index, 0) else {
-            return [0; WORDS];
-        };
-        crate::barrier::from_device();
-        // SAFETY: The entry is aligned, has `N` words, and is within pages that `self` keeps.
-        core::array::from_fn(|word| u64::from_le(unsafe { entry.add(word).read_volatile() }))
-    }
+// SAFETY: By the invariant it is a shared slice of atomics.
+unsafe impl Send for SharedBuffer {}
+// SAFETY: By the invariant every access is atomic, so any number of threads may make them.
+unsafe impl Sync for SharedBuffer {}
 
-    /// Writes the first words of the entries from `start`, each word in one access.
-    #[inline(always)]
-    pub fn write<const WORDS: usize, const ENTRIES: usize>(
-        &self,
-        start: usize,
-        entries: [[u64; WORDS]; ENTRIES],
-    ) {
-        const { assert!(WORDS <= N) };
-        if start
-            .checked_add(ENTRIES)
-            .is_none_or(|end| end > self.entries)
-        {
-            return;
-        }
-        // SAFETY: The entries are in range, so by the invariant they are aligned and within pages
-        // that `self` keeps. Each has `N` words.
-        unsafe {
-            let first = self.start.add(start);
-            for (index, entry) in entries.into_iter().enumerate() {
-                for (word, value) in entry.into_iter().enumerate() {
-                    first
-                        .add(index)
-                        .cast::<u64>()
-                        .add(word)
-                        .write_volatile(value.to_le());
-                }
-            }
+impl From<Buffer> for SharedBuffer {
+    fn from(buffer: Buffer) -> Self {
+        // INVARIANT: The buffer was page-aligned, and the only way to its bytes.
+        Self {
+            start: buffer.start.cast(),
+            words: buffer.bytes / size_of::<u64>(),
+            _pages: buffer.pages,
         }
     }
 }
 
-impl WorkRing for Buffer<2> {
-    #[inline(always)]
-    fn elements(&self) -> usize {
-        self.entries
-    }
-
-    #[inline(always)]
-    fn read(&self, index: usize) -> Element {
-        [self.read(index, 0), self.read(index, 1)]
-    }
-
-    #[inline(always)]
-    fn write(&self, index: usize, element: Element) {
-        self.write(index, [element]);
-    }
-
-    #[inline(always)]
-    fn write_all<const N: usize>(&self, start: usize, elements: [Element; N]) {
-        self.write(start, elements);
+impl SharedBuffer {
+    /// It, as entries of `N` words.
+    #[inline]
+    pub fn entries<const N: usize>(&self) -> &[[AtomicU64; N]] {
+        const { assert!(N > 0) };
+        // SAFETY: By the invariant the words are live atomics, and that many arrays fit into them.
+        unsafe { NonNull::slice_from_raw_parts(self.start.cast(), self.words / N).as_ref() }
     }
 }
 
-/// A CQ's ring, for this crate to look at toggles without the lock. Whatever such a volatile read
-/// sees while the adapter or a scrub writes, it only decides whether the lock is taken.
-pub struct Watched(pub(crate) Buffer<4>);
+impl Deref for SharedBuffer {
+    type Target = [AtomicU64];
 
-impl Buffer<4> {
-    /// Lets polls see without a lock that this ring is empty.
-    pub fn watched(&self) -> Watched {
-        Watched(Self {
-            start: self.start,
-            entries: self.entries,
-            pages: self.pages.clone(),
-        })
+    #[inline]
+    fn deref(&self) -> &[AtomicU64] {
+        self.entries::<1>().as_flattened()
     }
 }
 
@@ -188,13 +150,13 @@ impl DeviceFile<'_> {
 }
 
 /// Pages of registers, or of a record that the kernel reads. They can only be written.
-pub struct Mapping(Shared<Pages>);
+pub struct Mapping(Arc<Pages>);
 
 impl Mapping {
     /// Maps what the kernel driver offers under `key`.
     pub fn new(file: DeviceFile<'_>, key: u64, bytes: usize) -> Result<Self> {
         let offset = key.try_into().map_err(|_| Errno::INVALID)?;
-        Shared::new(Pages::map(
+        Arc::new(Pages::map(
             bytes,
             libc::PROT_WRITE,
             libc::MAP_SHARED,
@@ -206,7 +168,7 @@ impl Mapping {
 
     /// A register that nobody reads. It is ordinary memory, so it shares its page with no other.
     pub fn unread<T>() -> Result<Register<T>> {
-        Self(Shared::new(Pages::anonymous(page_bytes())?)?).register(0)
+        Self(Arc::new(Pages::anonymous(page_bytes())?)?).register(0)
     }
 
     /// The register at `offset`. Fails unless that is aligned and within the mapping.
@@ -218,7 +180,8 @@ impl Mapping {
             fits && offset % align_of::<T>() == 0 && align_of::<T>() <= page_bytes(),
             Errno::INVALID,
         )?;
-        // SAFETY: The offset is within the pages.
+        // SAFETY: The check above keeps the offset within the mapping, which by the invariant of
+        // `Pages` is one allocation.
         let address = unsafe { self.0.start().add(offset) }.cast();
         Ok(Register {
             address,
@@ -234,7 +197,7 @@ impl Mapping {
 /// `address` is aligned, and a `T` there is within `_pages`.
 pub struct Register<T> {
     address: NonNull<T>,
-    _pages: Shared<Pages>,
+    _pages: Arc<Pages>,
 }
 
 // SAFETY: The memory belongs to no thread, and is only written, with volatile accesses. Where two
@@ -245,9 +208,9 @@ macro_rules! scalar_registers {
     ($($type:ty),*) => {$(
         impl Register<$type> {
             /// Writes it in one access, without any barrier.
-            #[inline(always)]
+            #[inline]
             pub fn write(&self, value: $type) {
-                // SAFETY: By the invariant.
+                // SAFETY: By the invariant the address is aligned, and within pages that `self` keeps.
                 unsafe { self.address.write_volatile(value.to_le()) }
             }
         }
@@ -258,7 +221,7 @@ scalar_registers!(u32, u64);
 
 impl<const N: usize> Register<[u64; N]> {
     /// Writes one word in one access, without any barrier. Past the end, it writes nothing.
-    #[inline(always)]
+    #[inline]
     pub fn write(&self, word: usize, value: u64) {
         if word < N {
             // SAFETY: The word is within the array, which is valid by the invariant.

@@ -6,7 +6,7 @@ use core::ffi::{c_int, c_void};
 
 use crate::command::plain;
 use crate::error::{self, check};
-use crate::object::{Blank, Object};
+use crate::object::{Object, UninitObject};
 use crate::{Domain, Result};
 
 pub(crate) fn install(operations: &mut sys::verbs_context_ops) {
@@ -27,10 +27,10 @@ unsafe fn create<H: Default + Copy, C>(
     create: impl FnOnce(*mut H) -> Result,
 ) -> *mut C {
     error::pointer(|| {
-        let blank = Blank::<H, Domain>::new()?;
-        create(blank.header())?;
-        // SAFETY: The caller's promise.
-        Ok(blank.finish(unsafe { Domain::of(pd) }))
+        let uninit = UninitObject::<H, Domain>::new()?;
+        create(uninit.header())?;
+        // SAFETY: The caller promises that `pd` is a live one of this provider.
+        Ok(uninit.finish(unsafe { Domain::of(pd) }))
     })
 }
 
@@ -41,7 +41,9 @@ unsafe extern "C" fn reg_mr(
     iova: u64,
     access: c_int,
 ) -> *mut sys::ibv_mr {
-    // SAFETY: The verbs contract, a new header, and buffers of the sizes that are passed.
+    // SAFETY: By the verbs contract the PD is a live one of ours. `create` passes a header that it
+    // keeps allocated and to itself, and `plain` buffers of the sizes that it gives. Only the
+    // kernel follows `start`, and it checks the range.
     unsafe {
         create(pd, |mr| {
             plain(|a, b, c, d| sys::ibv_cmd_reg_mr(pd, start, bytes, iova, access, mr, a, b, c, d))
@@ -58,7 +60,8 @@ unsafe extern "C" fn reg_dmabuf_mr(
     access: c_int,
 ) -> *mut sys::ibv_mr {
     let no_attributes = core::ptr::null_mut();
-    // SAFETY: The verbs contract, and a new header.
+    // SAFETY: By the verbs contract the PD is a live one of ours. `create` passes a header that it
+    // keeps allocated and to itself. libibverbs takes null for no driver attributes.
     unsafe {
         create(pd, |mr| {
             check(sys::ibv_cmd_reg_dmabuf_mr(
@@ -76,14 +79,16 @@ unsafe extern "C" fn reg_dmabuf_mr(
 }
 
 unsafe extern "C" fn dereg_mr(mr: *mut sys::verbs_mr) -> c_int {
-    // SAFETY: The verbs contract: the region is ours, and is not used again after a success.
+    // SAFETY: By the verbs contract the region is a live one of ours, and the program does not use
+    // it after a successful destroy, so its reference is ours to release.
     error::code(|| unsafe {
         check(sys::ibv_cmd_dereg_mr(mr)).map(|()| Object::<sys::verbs_mr, Domain>::release(mr))
     })
 }
 
 unsafe extern "C" fn alloc_mw(pd: *mut sys::ibv_pd, kind: sys::ibv_mw_type) -> *mut sys::ibv_mw {
-    // SAFETY: The verbs contract, a new header, and buffers of the sizes that are passed.
+    // SAFETY: By the verbs contract the PD is a live one of ours. `create` passes a header that it
+    // keeps allocated and to itself, and `plain` buffers of the sizes that it gives.
     unsafe {
         create(pd, |mw| {
             ensure!(
@@ -91,13 +96,19 @@ unsafe extern "C" fn alloc_mw(pd: *mut sys::ibv_pd, kind: sys::ibv_mw_type) -> *
                 UNSUPPORTED,
                 "memory windows are of type 2, not 1"
             );
+            ensure!(
+                kind == sys::IBV_MW_TYPE_2,
+                INVALID,
+                "there is no memory window of type {kind}"
+            );
             plain(|a, b, c, d| sys::ibv_cmd_alloc_mw(pd, kind, mw, a, b, c, d))
         })
     }
 }
 
 unsafe extern "C" fn dealloc_mw(mw: *mut sys::ibv_mw) -> c_int {
-    // SAFETY: The verbs contract: the window is ours, and is not used again after a success.
+    // SAFETY: By the verbs contract the window is a live one of ours, and the program does not use
+    // it after a successful destroy, so its reference is ours to release.
     error::code(|| unsafe {
         check(sys::ibv_cmd_dealloc_mw(mw)).map(|()| Object::<sys::ibv_mw, Domain>::release(mw))
     })

@@ -5,95 +5,95 @@
 mod extended;
 mod lock;
 
-use core::cell::Cell;
 use core::ffi::c_int;
 use core::mem::MaybeUninit;
+use core::slice::{self, IterMut};
+use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::{Acquire, Relaxed};
 
-use hsi::{doorbell::Arm, Completion};
-
-pub(crate) use self::extended::{extend, start_poll_after_failure};
+pub(crate) use self::extended::extend;
 pub(crate) use self::lock::can_be_biased;
 use self::lock::PollLock;
-use crate::fatal::Listing;
 use crate::object::Object;
 use crate::sync::atomic::{fence, AtomicPtr};
-use crate::{Buffer, Domain, Lock, Result};
+use crate::{Domain, Lock, Result, SharedBuffer};
 
-/// A completion, and the numbers of its QPs.
+/// A completion. The fields are those of `struct ibv_wc`.
+#[derive(Clone, Copy, Default)]
+#[allow(missing_docs)]
 pub struct WorkCompletion {
-    /// What the ring says.
-    pub completion: Completion,
-    /// For `wc.qp_num`.
-    pub qp: u32,
-    /// For `wc.src_qp`.
-    pub source: u32,
+    pub wr_id: u64,
+    pub status: u32,
+    pub opcode: u32,
+    pub vendor_err: u32,
+    pub byte_len: u32,
+    pub imm_data: u32,
+    pub qp_num: u32,
+    pub src_qp: u32,
+    pub wc_flags: u32,
 }
 
-impl WorkCompletion {
-    #[inline(always)]
-    fn into_c(self) -> sys::ibv_wc {
-        let Self {
-            completion,
-            qp,
-            source,
-        } = self;
-        sys::ibv_wc {
-            wr_id: completion.id,
-            status: completion.status as u32,
-            opcode: completion.opcode.number(),
-            vendor_err: completion.syndrome,
-            byte_len: completion.length,
-            __bindgen_anon_1: sys::ibv_wc__bindgen_ty_1 {
-                imm_data: completion.data,
-            },
-            qp_num: qp,
-            src_qp: source,
-            wc_flags: completion.flags,
-            pkey_index: 0,
-            slid: 0,
-            sl: 0,
-            dlid_path_bits: 0,
+/// Where a poll puts completions: the program's array, or the current one of an extended poll.
+pub trait Completions {
+    /// Whether it takes another.
+    fn has_room(&self) -> bool;
+
+    /// Adds one, if there is room.
+    fn push(&mut self, completion: WorkCompletion);
+}
+
+impl Completions for IterMut<'_, MaybeUninit<sys::ibv_wc>> {
+    #[inline]
+    fn has_room(&self) -> bool {
+        self.len() != 0
+    }
+
+    #[inline]
+    fn push(&mut self, wc: WorkCompletion) {
+        if let Some(place) = self.next() {
+            place.write(sys::ibv_wc {
+                wr_id: wc.wr_id,
+                status: wc.status,
+                opcode: wc.opcode,
+                vendor_err: wc.vendor_err,
+                byte_len: wc.byte_len,
+                __bindgen_anon_1: sys::ibv_wc__bindgen_ty_1 {
+                    imm_data: wc.imm_data,
+                },
+                qp_num: wc.qp_num,
+                src_qp: wc.src_qp,
+                wc_flags: wc.wc_flags,
+                pkey_index: 0,
+                slid: 0,
+                sl: 0,
+                dlid_path_bits: 0,
+            });
         }
     }
 }
 
 /// The provider's part of a CQ. Its methods are called under the CQ's lock.
 pub trait CompletionQueue: Send + 'static {
-    /// Passes the next completion to `sink`, and returns whether there was one.
-    fn next(&mut self, sink: impl FnOnce(WorkCompletion)) -> bool;
+    /// The position, in a little-endian word of the ring, of the bit by which the adapter makes a CQE
+    /// valid.
+    const OWNER_BIT: u32;
 
-    /// As [`next`](Self::next) for a send, if that is quickly done and leaves the toggle as it is.
-    /// Otherwise it does nothing.
-    fn next_sent(&mut self, sink: impl FnOnce(WorkCompletion)) -> bool;
+    /// Fills `completions`, as far as it has any.
+    fn poll(&mut self, completions: &mut impl Completions);
 
-    /// The same for a receive.
-    fn next_received(&mut self, sink: impl FnOnce(WorkCompletion)) -> bool;
-
-    /// Tells the adapter what [`next`](Self::next) has consumed.
+    /// Tells the adapter what [`poll`](Self::poll) has consumed.
     fn report(&mut self);
 
-    /// Passes up to `budget` completions to `sink` with their ordinals, tells the adapter, and
-    /// returns their number.
-    fn poll(&mut self, budget: usize, sink: impl FnMut(usize, WorkCompletion)) -> usize;
+    /// The index of the word with the next CQE's owner bit, and the value that this has once the CQE is
+    /// valid. Until then, polls return at once without the lock. `None` if every poll must ask.
+    fn next_owner_word(&self) -> Option<(usize, bool)>;
 
-    /// Polls one completion if that is quickly done, and leaves the toggle as it is. Returns the
-    /// ring's next entry.
-    fn poll_quickly(&mut self, sink: impl FnOnce(WorkCompletion)) -> Option<usize>;
-
-    /// The ring's next entry, and the value that [`hsi::TOGGLE_BYTE`]'s lowest bit has once that
-    /// entry is valid. Until then, polls return at once without the lock.
-    fn watch(&self) -> (usize, bool);
-
-    /// Whether it may have completions that are not in the ring, so that every poll must ask it.
-    fn is_flushing(&self) -> bool;
-
-    /// The device has gone. After the ring's entries, flush all that is outstanding.
+    /// The device has gone. It is called before each poll from then on.
     fn flush_all(&mut self);
 
     /// Asks for an event. Returns whether that is due at once, for completions that the adapter does
     /// not know of.
-    fn arm(&mut self, arm: Arm) -> bool;
+    fn arm(&mut self, solicited_only: bool) -> bool;
 
     /// Notes that the program has fetched an event.
     fn notified(&mut self);
@@ -106,158 +106,118 @@ pub trait CompletionQueue: Send + 'static {
 ///
 /// # Invariants
 ///
-/// Without its lowest bit, `place` points into `ring` or to [`NEVER_EMPTY`]. That bit is the
-/// toggle of an entry that is not valid yet. `lap` is what `place` is for the ring's first entry,
-/// and `followed` is at most the ring's length. All change only under the CQ's lock.
-struct Watch {
-    place: AtomicPtr<u8>,
-    lap: Cell<*mut u8>,
-    /// The entries that `place` moves over: none while it stays at [`NEVER_EMPTY`].
-    followed: Cell<usize>,
-    ring: Buffer<4>,
+/// Without its lowest bit, `word` points into `ring` or to [`NEVER_EMPTY`]. That bit is the value of
+/// the word's owner bit while the CQ is empty.
+struct NextCqe {
+    word: AtomicPtr<AtomicU64>,
+    ring: SharedBuffer,
 }
 
-// SAFETY: The pointers lead into the ring, which is `Send`.
-unsafe impl Send for Watch {}
+/// What a [`NextCqe`] looks at when the ring does not tell.
+static NEVER_EMPTY: AtomicU64 = AtomicU64::new(u64::MAX);
 
-const _: () = assert!(hsi::TOGGLE_BYTE % 2 == 0 && hsi::TOGGLE_BYTE < size_of::<[u64; 4]>());
-
-impl Watch {
-    /// The caller holds the lock.
-    #[inline(always)]
-    fn follow(&self, queue: &impl CompletionQueue) {
-        let (index, toggle) = queue.watch();
-        if queue.is_flushing() {
-            self.followed.set(0);
-            self.place.store(never_empty(), Relaxed);
-        } else if let Some(first) = self.ring.word(0, 0) {
-            self.followed.set(self.ring.entries());
-            self.lap.set(
-                first
-                    .as_ptr()
-                    .cast::<u8>()
-                    .wrapping_add(hsi::TOGGLE_BYTE + usize::from(!toggle)),
-            );
-            self.move_to(index);
-        }
+impl NextCqe {
+    /// What `word` has to be for the queue as it is.
+    #[inline]
+    fn locate(&self, queue: &impl CompletionQueue) -> *mut AtomicU64 {
+        let next = queue
+            .next_owner_word()
+            .and_then(|(index, valid)| Some((self.ring.get(index)?, valid)));
+        let (word, valid) = next.unwrap_or((&NEVER_EMPTY, true));
+        core::ptr::from_ref(word)
+            .cast_mut()
+            .map_addr(|address| address | usize::from(!valid))
     }
 
-    /// The caller holds the lock.
-    #[inline(always)]
-    fn move_to(&self, index: usize) {
-        if index < self.followed.get() {
-            self.place.store(
-                self.lap.get().wrapping_add(index * size_of::<[u64; 4]>()),
-                Relaxed,
-            );
-        }
+    /// The caller holds the lock, so calls do not overlap.
+    #[inline]
+    fn update(&self, queue: &impl CompletionQueue) {
+        self.word.store(self.locate(queue), Relaxed);
     }
 
-    #[inline(always)]
-    fn is_empty<const THREADED: bool>(&self) -> bool {
-        let place = self.place.load(Relaxed);
-        let flags = place.map_addr(|address| address & !1);
-        // SAFETY: By the invariant.
-        let toggle = unsafe { flags.read_volatile() } & 1;
-        if !THREADED {
-            return toggle == place.addr() as u8 & 1;
-        }
-        // If another thread has polled on meanwhile, that byte means nothing.
+    /// Makes every poll take the lock, which the caller holds, until the next [`update`](Self::update).
+    #[inline]
+    fn suspend(&self) {
+        self.word
+            .store((&raw const NEVER_EMPTY).cast_mut(), Relaxed);
+    }
+
+    #[inline]
+    fn is_empty<T: CompletionQueue>(&self) -> bool {
+        let word = self.word.load(Relaxed).map_addr(|address| address & !1);
+        // SAFETY: By the invariant it points to an atomic that `self` keeps alive, or to a static one.
+        let owner = (u64::from_le(unsafe { &*word }.load(Relaxed)) >> T::OWNER_BIT) as usize & 1;
+        // If another thread has polled on meanwhile, that word means nothing.
         fence(Acquire);
-        self.place.load(Relaxed).addr() == flags.addr() | usize::from(toggle)
+        self.word.load(Relaxed).addr() == word.addr() | owner
     }
 }
 
 pub(crate) struct CqData<T> {
-    watch: Watch,
+    next_cqe: NextCqe,
     queue: PollLock<T>,
     /// The completion that extended polling is at. Its section keeps extended polls apart, and
     /// nothing else waits for that.
-    current: Lock<extended::Current>,
-    _listing: Option<Listing>,
+    current: Lock<WorkCompletion>,
     _domain: Domain,
 }
 
-// SAFETY: The watch's cells are covered by the queue's lock, and its ring is only read.
-unsafe impl<T: Send> Sync for CqData<T> {}
-
 pub(crate) type CqObject<T> = Object<sys::ibv_cq_ex, CqData<T>>;
-
-/// What a [`Watch`] looks at when the ring does not tell: an entry that is always there.
-static NEVER_EMPTY: u16 = u16::MAX;
-
-fn never_empty() -> *mut u8 {
-    (&raw const NEVER_EMPTY).cast_mut().cast()
-}
 
 impl<T: CompletionQueue> CqData<T> {
     /// # Safety
     ///
     /// Unless `threaded`, [`can_be_biased`] must have said so, and the program must have promised
     /// that polls do not overlap.
-    pub(crate) unsafe fn new(
-        queue: T,
-        ring: Buffer<4>,
-        threaded: bool,
-        listing: Option<Listing>,
-        domain: Domain,
-    ) -> Self {
-        let watch = Watch {
-            place: AtomicPtr::new(never_empty()),
-            lap: Cell::new(core::ptr::null_mut()),
-            followed: Cell::new(0),
-            ring,
-        };
-        watch.follow(&queue);
+    pub(crate) unsafe fn new(queue: T, ring: SharedBuffer, threaded: bool, domain: Domain) -> Self {
+        let word = AtomicPtr::new((&raw const NEVER_EMPTY).cast_mut());
+        let next_cqe = NextCqe { word, ring };
+        next_cqe.update(&queue);
         Self {
-            watch,
-            // SAFETY: The caller's promise.
+            next_cqe,
+            // SAFETY: The caller has checked both conditions of a biased lock.
             queue: unsafe { PollLock::new(queue, !threaded) },
-            current: Lock::new(extended::Current::default(), threaded),
-            _listing: listing,
+            current: Lock::new(WorkCompletion::default(), threaded),
             _domain: domain,
         }
     }
 
+    /// Runs `action` under the lock, from any thread.
+    #[inline]
     pub(crate) fn with<R>(&self, action: impl FnOnce(&mut T) -> R) -> R {
         self.queue.with(|queue| {
             let result = action(queue);
-            self.watch.follow(queue);
+            // Most verbs leave it as it is, and a store would take the cache line from the pollers.
+            if self.next_cqe.word.load(Relaxed) != self.next_cqe.locate(queue) {
+                self.next_cqe.update(queue);
+            }
             result
         })
+    }
+
+    /// As [`with`](Self::with), for an `action` that neither consumes CQEs nor makes any due.
+    #[inline]
+    pub(crate) fn with_ring_unchanged<R>(&self, action: impl FnOnce(&mut T) -> R) -> R {
+        self.queue.with(action)
     }
 }
 
 pub(crate) fn install<T: CompletionQueue>(operations: &mut sys::verbs_context_ops) {
-    operations.poll_cq = Some(poll::<T>);
+    operations.poll_cq = Some(poll_cq::<T>);
 }
 
-/// The short cases come first, and the rest are tail calls, so that they need no stack frame.
-unsafe extern "C" fn poll<T: CompletionQueue>(
-    header: *mut sys::ibv_cq,
+unsafe extern "C" fn poll_cq<T: CompletionQueue>(
+    cq: *mut sys::ibv_cq,
     budget: c_int,
     out: *mut sys::ibv_wc,
 ) -> c_int {
-    // SAFETY: The verbs contract: `out` has room for `budget` completions. The queue is used only
-    // between acquiring and releasing its lock.
+    // SAFETY: By the verbs contract the CQ is a live one of ours, so a `CqObject<T>`, and `out`
+    // has room for `budget` completions.
     unsafe {
-        let cq = CqObject::<T>::of(header);
-        if cq.watch.is_empty::<true>() {
-            return 0;
+        match CqObject::<T>::of(cq).next_cqe.is_empty::<T>() {
+            true => 0,
+            false => poll_locked::<T>(cq, budget, out),
         }
-        if budget != 1 || !cq.queue.try_acquire() {
-            return lock_and_poll::<T>(header, budget, out);
-        }
-        let Some(next) = cq
-            .queue
-            .held()
-            .poll_quickly(|completion| out.write(completion.into_c()))
-        else {
-            return poll_and_unlock::<T>(header, 1, out);
-        };
-        cq.watch.move_to(next);
-        cq.queue.release();
-        1
     }
 }
 
@@ -267,52 +227,36 @@ pub(crate) unsafe extern "C" fn poll_after_failure<T: CompletionQueue>(
     budget: c_int,
     out: *mut sys::ibv_wc,
 ) -> c_int {
-    // SAFETY: The verbs contract: these are the program's arguments of `ibv_poll_cq`.
+    // SAFETY: By the verbs contract the CQ is a live one of ours, so a `CqObject<T>`, and `out`
+    // has room for `budget` completions.
     unsafe {
         CqObject::<T>::of(cq).with(T::flush_all);
-        poll::<T>(cq, budget, out)
+        poll_locked::<T>(cq, budget, out)
     }
 }
 
+/// It is apart from [`poll_cq`] so that an empty poll saves no registers.
 #[inline(never)]
-unsafe extern "C" fn lock_and_poll<T: CompletionQueue>(
+unsafe extern "C" fn poll_locked<T: CompletionQueue>(
     cq: *mut sys::ibv_cq,
     budget: c_int,
     out: *mut sys::ibv_wc,
 ) -> c_int {
-    // SAFETY: The verbs contract.
-    unsafe {
-        CqObject::<T>::of(cq).queue.acquire();
-        poll_and_unlock::<T>(cq, budget, out)
+    if budget <= 0 {
+        return 0;
     }
-}
-
-#[inline(never)]
-unsafe extern "C" fn poll_and_unlock<T: CompletionQueue>(
-    cq: *mut sys::ibv_cq,
-    budget: c_int,
-    out: *mut sys::ibv_wc,
-) -> c_int {
-    // SAFETY: The verbs contract: `out` has room for `budget` completions. The caller has the lock.
+    // SAFETY: By the verbs contract the CQ is a live one of ours, `out` has room for `budget`
+    // completions, and this is a poll, which the program makes from outside the queue.
     unsafe {
         let cq = CqObject::<T>::of(cq);
-        let places: &mut [MaybeUninit<sys::ibv_wc>] = if budget > 0 {
-            core::slice::from_raw_parts_mut(out.cast(), budget as usize)
-        } else {
-            &mut []
-        };
-        let queue = cq.queue.held();
-        let done = queue.poll(
-            places.len(),
-            #[inline(always)]
-            |index, completion| {
-                _ = places
-                    .get_mut(index)
-                    .map(|place| place.write(completion.into_c()))
-            },
-        );
-        cq.watch.follow(queue);
-        cq.queue.release();
-        done.min(places.len()) as c_int
+        let mut places =
+            slice::from_raw_parts_mut(out.cast::<MaybeUninit<sys::ibv_wc>>(), budget as usize)
+                .iter_mut();
+        cq.queue.polling(|queue| {
+            queue.poll(&mut places);
+            queue.report();
+            cq.next_cqe.update(queue);
+        });
+        budget - places.len() as c_int
     }
 }

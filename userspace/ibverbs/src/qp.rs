@@ -10,47 +10,49 @@ use core::ptr::{null, null_mut};
 use std::sync::Mutex;
 
 pub(crate) use self::state::has_failed_unnoticed;
-use self::state::Probed;
+use self::state::ProbeRegistration;
 pub use self::state::{Modification, QpProbe, QpState};
 use crate::command::{plain, Creation};
 use crate::error::{self, check};
-use crate::fatal::{Extended, Listing};
 use crate::log::refused;
-use crate::object::{Blank, Object};
+use crate::object::{Object, UninitObject};
 use crate::post::builder::{self, Batch, PLAIN_OPERATIONS};
 use crate::{context, Control, Cq, DeviceFile, Domain, Errno, Lock, Provider, Result, Srq};
 
 /// The capacities of a QP.
-pub type Capacities = sys::ibv_qp_cap;
+pub type QpCap = sys::ibv_qp_cap;
 
 /// The type of a QP, with what it completes into.
 pub enum QpKind<P: Provider> {
     /// A reliable connection.
-    Reliable {
+    Rc {
         /// The CQ of its sends.
         send_cq: Cq<P::Cq>,
         /// The CQ of its receives.
-        receive_cq: Cq<P::Cq>,
+        recv_cq: Cq<P::Cq>,
         /// The SRQ that it has instead of a receive queue.
         srq: Option<Srq<P>>,
     },
     /// The sending end of an XRC connection.
-    XrcSender(Cq<P::Cq>),
+    XrcSend(Cq<P::Cq>),
     /// The receiving end of an XRC connection, which has no queue.
-    XrcTarget,
+    XrcRecv,
 }
 
 impl<P: Provider> QpKind<P> {
+    /// Whether it is the sending end of an XRC connection.
+    pub fn is_xrc_send(&self) -> bool {
+        matches!(self, Self::XrcSend(_))
+    }
+
     /// The CQs of its sends and of its receives.
     pub fn cqs(&self) -> [Option<&Cq<P::Cq>>; 2] {
         match self {
-            Self::Reliable {
-                send_cq,
-                receive_cq,
-                ..
-            } => [Some(send_cq), Some(receive_cq)],
-            Self::XrcSender(send_cq) => [Some(send_cq), None],
-            Self::XrcTarget => [None, None],
+            Self::Rc {
+                send_cq, recv_cq, ..
+            } => [Some(send_cq), Some(recv_cq)],
+            Self::XrcSend(send_cq) => [Some(send_cq), None],
+            Self::XrcRecv => [None, None],
         }
     }
 }
@@ -70,15 +72,12 @@ pub struct Qp<P: Provider> {
     pub data: Option<P::Qp>,
     /// Its type.
     pub kind: QpKind<P>,
-    /// Whether that is an XRC sender, which the data path tests in one step.
-    pub(crate) xrc: bool,
     pub(crate) batch: UnsafeCell<Batch>,
     /// As far as the provider has followed it. Holding this keeps modifications apart.
     state: Mutex<QpState>,
-    /// What it was created with. The C driver reports more inline data than the ring has room for.
-    created: Option<(Capacities, bool)>,
-    _probed: Option<Probed>,
-    _listing: Option<Listing>,
+    /// What it was created with. A kernel driver does not know what the provider's rings hold.
+    created: Option<(QpCap, bool)>,
+    _registration: Option<ProbeRegistration>,
     _domain: Domain,
 }
 
@@ -101,24 +100,21 @@ impl<P: Provider> Qp<P> {
         send: Option<P::Sq>,
         receive: Option<P::Rq>,
         kind: QpKind<P>,
-        listing: Option<Listing>,
         domain: Domain,
     ) -> Self {
         let (send, receive) = (
-            Lock::optional(send, domain.is_threaded()),
-            Lock::optional(receive, domain.is_threaded()),
+            Lock::new(send, domain.is_threaded()),
+            Lock::new(receive, domain.is_threaded()),
         );
         Self {
             send,
             receive,
             data,
-            xrc: matches!(kind, QpKind::XrcSender(_)),
             kind,
             batch: UnsafeCell::default(),
             state: Mutex::new(QpState::Reset),
             created: None,
-            _probed: None,
-            _listing: listing,
+            _registration: None,
             _domain: domain,
         }
     }
@@ -129,7 +125,7 @@ pub struct CreateQp<'a, P: Provider> {
     /// Its type.
     pub kind: &'a QpKind<P>,
     /// The capacities that the program asks for, and is then told that it has.
-    pub capacities: Capacities,
+    pub capacities: QpCap,
     /// Whether every send is signaled.
     pub signal_all: bool,
     /// Where the rings are to come from.
@@ -138,21 +134,23 @@ pub struct CreateQp<'a, P: Provider> {
     attributes: sys::ibv_qp_init_attr_ex,
     header: *mut sys::verbs_qp,
     creation: Creation,
-    probed: Option<Probed>,
+    registration: Option<ProbeRegistration>,
 }
 
 impl<P: Provider> CreateQp<'_, P> {
     /// The context's file.
     pub fn file(&self) -> DeviceFile<'_> {
-        // SAFETY: The context is open for as long as the command lives.
+        // SAFETY: `create` makes this command only with an open context, which by the verbs
+        // contract stays open during the verb. The result borrows the command.
         unsafe { DeviceFile::new((*self.context).cmd_fd) }
     }
 
     /// A way to have the kernel look at the QP, once it exists.
     pub fn probe(&mut self) -> Result<QpProbe> {
-        // SAFETY: The value ends up in the QP's data, or is dropped with this command.
-        let probed = unsafe { Probed::new(self.header.cast()) }?;
-        Ok(self.probed.insert(probed).probe())
+        // SAFETY: `create` moves the registration into the QP's data, which is dropped before the
+        // header is freed. If it fails, it drops this command before the header.
+        let registration = unsafe { ProbeRegistration::new(self.header.cast()) }?;
+        Ok(self.registration.insert(registration).probe())
     }
 
     /// Has the kernel create the QP.
@@ -160,8 +158,9 @@ impl<P: Provider> CreateQp<'_, P> {
         &mut self,
         request: impl Into<[u8; N]>,
     ) -> Result<R> {
-        // SAFETY: The pointers are the program's and a new header, and the buffers have the sizes
-        // that are passed.
+        // SAFETY: By the verbs contract the context and the objects in the attributes are live.
+        // `create` keeps the header allocated and to itself while the command exists. `execute`
+        // passes buffers of the sizes that it gives.
         self.creation.execute(request, |a, b, c, d| unsafe {
             sys::ibv_cmd_create_qp_ex(self.context, self.header, &mut self.attributes, a, b, c, d)
         })
@@ -204,7 +203,8 @@ unsafe extern "C" fn create_qp<P: Provider>(
     pd: *mut sys::ibv_pd,
     asked: *mut sys::ibv_qp_init_attr,
 ) -> *mut sys::ibv_qp {
-    // SAFETY: The verbs contract.
+    // SAFETY: By the verbs contract the PD is a live one of `P`, so its context is open, `asked` is
+    // writable, and the objects that it names are null or live.
     error::pointer(|| unsafe {
         let attributes = sys::ibv_qp_init_attr_ex {
             comp_mask: sys::IBV_QP_INIT_ATTR_PD,
@@ -223,7 +223,9 @@ unsafe extern "C" fn create_qp_ex<P: Provider>(
     const XRCD: u32 = sys::IBV_QP_INIT_ATTR_XRCD;
     const FLAGS: u32 = sys::IBV_QP_INIT_ATTR_CREATE_FLAGS;
     const BUILDERS: u32 = sys::IBV_QP_INIT_ATTR_SEND_OPS_FLAGS;
-    // SAFETY: The verbs contract. The fields after the mask are read only if it names them.
+    // SAFETY: By the verbs contract the context is an open one of `P`, `asked` is writable, and the
+    // objects that it names are null or live. An older program's struct ends at the mask, so later
+    // fields are read only if that names them. It starts as an `ibv_qp_init_attr` does.
     error::pointer(|| unsafe {
         let mask = (*asked).comp_mask;
         ensure!(
@@ -273,7 +275,8 @@ unsafe fn check_builders<P: Provider>(context: *mut sys::ibv_context, wanted: u6
         sys::IBV_QP_EX_WITH_ATOMIC_CMP_AND_SWP | sys::IBV_QP_EX_WITH_ATOMIC_FETCH_AND_ADD;
     let mut device = sys::ibv_device_attr_ex::default();
     if wanted & !u64::from(PLAIN_OPERATIONS) != 0 {
-        // SAFETY: The caller's promise, and the attributes have that size.
+        // SAFETY: The caller promises an open context of `P`. The input may be null, and `device`
+        // is a local of the size that is passed.
         check(unsafe {
             context::query_device::<P>(
                 context,
@@ -309,23 +312,24 @@ unsafe fn create<P: Provider>(
     context: *mut sys::ibv_context,
     mut attributes: sys::ibv_qp_init_attr_ex,
     builders: bool,
-    capacities: &mut Capacities,
+    capacities: &mut QpCap,
 ) -> Result<*mut sys::verbs_qp> {
-    // SAFETY: The caller's promise. The new header
-    // outlives its listing, and is destroyed only if the kernel has created its QP. The program
-    // gets at the builders only if there is a send queue.
+    // SAFETY: The caller promises an open context of `P`, and that the objects are null or live
+    // ones of `P`. No other thread has the new header, and `complete` destroys it only if the
+    // kernel has created its QP. libibverbs gives the program the builders only with `VERBS_QP_EX`,
+    // which is set only if there is a send queue.
     unsafe {
         let cq = |cq| {
             Cq::of(cq).ok_or_else(|| refused(Errno::INVALID, format_args!("a QP's CQ is null")))
         };
         let kind = match attributes.qp_type {
-            sys::IBV_QPT_RC => QpKind::Reliable {
+            sys::IBV_QPT_RC => QpKind::Rc {
                 send_cq: cq(attributes.send_cq)?,
-                receive_cq: cq(attributes.recv_cq)?,
+                recv_cq: cq(attributes.recv_cq)?,
                 srq: Srq::of(attributes.srq),
             },
-            sys::IBV_QPT_XRC_SEND => QpKind::XrcSender(cq(attributes.send_cq)?),
-            sys::IBV_QPT_XRC_RECV => QpKind::XrcTarget,
+            sys::IBV_QPT_XRC_SEND => QpKind::XrcSend(cq(attributes.send_cq)?),
+            sys::IBV_QPT_XRC_RECV => QpKind::XrcRecv,
             other => {
                 return Err(refused(
                     Errno::UNSUPPORTED,
@@ -333,7 +337,7 @@ unsafe fn create<P: Provider>(
                 ))
             }
         };
-        let owned = if let QpKind::XrcTarget = kind {
+        let owned = if let QpKind::XrcRecv = kind {
             !attributes.xrcd.is_null()
         } else {
             !attributes.pd.is_null()
@@ -344,22 +348,20 @@ unsafe fn create<P: Provider>(
             "an XRC receiver needs an xrcd, and any other QP a pd"
         );
         ensure!(
-            !matches!(&kind, QpKind::Reliable { srq: Some(srq), .. } if srq.is_xrc()),
+            !matches!(&kind, QpKind::Rc { srq: Some(srq), .. } if srq.is_xrc()),
             INVALID,
             "an RC QP cannot use an XRC SRQ"
         );
-        if !matches!(kind, QpKind::Reliable { srq: None, .. }) {
+        if !matches!(kind, QpKind::Rc { srq: None, .. }) {
             // Without a receive queue these are to be ignored, but the kernel would check them.
             (attributes.cap.max_recv_wr, attributes.cap.max_recv_sge) = (0, 0);
         }
         let domain = Domain::of(attributes.pd);
-        let blank = Blank::<sys::verbs_qp, Qp<P>>::new()?;
-        let header = blank.header();
-        let listing = builders.then(|| {
-            builder::extend::<P>(&mut *header.cast(), domain.is_threaded());
-            context::health::<P>(context).list(Extended::Qp(header.cast()))
-        });
-        let listing = listing.transpose()?;
+        let uninit = UninitObject::<sys::verbs_qp, Qp<P>>::new()?;
+        let header = uninit.header();
+        if builders {
+            builder::extend::<P>(&mut *header.cast());
+        }
         let mut command = CreateQp {
             kind: &kind,
             capacities: attributes.cap,
@@ -369,21 +371,24 @@ unsafe fn create<P: Provider>(
             attributes,
             header,
             creation: Creation::default(),
-            probed: None,
+            registration: None,
         };
         let created = context::provider::<P>(context).create_qp(&mut command);
         let (data, send, receive) = command
             .creation
-            .settle(created, || sys::ibv_cmd_destroy_qp(header.cast()))?;
+            .complete(created, || sys::ibv_cmd_destroy_qp(header.cast()))?;
         *capacities = command.capacities;
         if builders && send.is_some() {
             (*header).comp_mask |= sys::VERBS_QP_EX;
         }
-        let (created, _probed) = (Some((*capacities, command.signal_all)), command.probed);
-        Ok(blank.finish(Qp {
+        let (created, _registration) = (
+            Some((*capacities, command.signal_all)),
+            command.registration,
+        );
+        Ok(uninit.finish(Qp {
             created,
-            _probed,
-            ..Qp::new(Some(data), send, receive, kind, listing, domain)
+            _registration,
+            ..Qp::new(Some(data), send, receive, kind, domain)
         }))
     }
 }
@@ -393,25 +398,27 @@ unsafe extern "C" fn open_qp<P: Provider>(
     asked: *mut sys::ibv_qp_open_attr,
 ) -> *mut sys::ibv_qp {
     error::pointer(|| {
-        let blank = Blank::<sys::verbs_qp, Qp<P>>::new()?;
+        let uninit = UninitObject::<sys::verbs_qp, Qp<P>>::new()?;
         let bytes = size_of::<sys::verbs_qp>() as c_int;
-        // SAFETY: The verbs contract, a new header, and buffers of the sizes that are passed.
+        // SAFETY: By the verbs contract the context is open and `asked` is readable. `uninit` keeps
+        // a header of `bytes` allocated and to itself. `plain` passes buffers of the sizes that it
+        // gives.
         plain(|a, b, c, d| unsafe {
-            sys::ibv_cmd_open_qp(context, blank.header(), bytes, asked, a, b, c, d)
+            sys::ibv_cmd_open_qp(context, uninit.header(), bytes, asked, a, b, c, d)
         })?;
-        Ok(blank.finish(Qp::new(
+        Ok(uninit.finish(Qp::new(
             None,
             None,
             None,
-            QpKind::XrcTarget,
-            None,
+            QpKind::XrcRecv,
             Domain::default(),
         )))
     })
 }
 
 unsafe extern "C" fn destroy_qp<P: Provider>(qp: *mut sys::ibv_qp) -> c_int {
-    // SAFETY: The verbs contract: the QP is ours, and is not used again after a success.
+    // SAFETY: By the verbs contract the QP is a live one of ours, and the program does not use it
+    // after a successful destroy, so its reference is ours to release.
     error::code(|| unsafe {
         check(sys::ibv_cmd_destroy_qp(qp))?;
         P::qp_destroyed(QpObject::<P>::of(qp));

@@ -6,14 +6,14 @@ use core::ffi::c_int;
 
 use crate::command::Creation;
 use crate::error::{self, check};
-use crate::object::{Blank, Object};
-use crate::{context, Cq, Domain, Lock, Provider, Result, Shared};
+use crate::object::{Object, UninitObject};
+use crate::{context, Arc, Cq, Domain, Lock, Provider, Result};
 
 pub(crate) struct SrqData<P: Provider> {
     pub(crate) queue: Lock<Option<P::Srq>>,
     provider: P::SrqData,
     number: u32,
-    /// What it was created with. The C driver reports the adapter's limits instead.
+    /// What it was created with. A kernel driver does not know what the provider's ring holds.
     capacity: (u32, u32),
     xrc_cq: Option<Cq<P::Cq>>,
     _domain: Domain,
@@ -22,14 +22,15 @@ pub(crate) struct SrqData<P: Provider> {
 pub(crate) type SrqObject<P> = Object<sys::verbs_srq, SrqData<P>>;
 
 /// A reference to an SRQ.
-pub struct Srq<P: Provider>(Shared<SrqObject<P>>);
+pub struct Srq<P: Provider>(Arc<SrqObject<P>>);
 
 impl<P: Provider> Srq<P> {
     /// # Safety
     ///
     /// `srq` must be null, or a live one of `P`.
     pub(crate) unsafe fn of(srq: *mut sys::ibv_srq) -> Option<Self> {
-        // SAFETY: The caller's promise.
+        // SAFETY: The caller promises null or a live SRQ of `P`, which `create_srq_ex` has made an
+        // `SrqObject<P>`.
         unsafe { Object::share(srq) }.map(Self)
     }
 
@@ -65,8 +66,9 @@ impl<P: Provider> CreateSrq<'_, P> {
         &mut self,
         request: impl Into<[u8; N]>,
     ) -> Result<R> {
-        // SAFETY: The pointers are the program's and a new header, and the buffers have the sizes
-        // that are passed.
+        // SAFETY: By the verbs contract the context and the objects in the attributes are live.
+        // `create_srq_ex` keeps the header allocated and to itself while the command exists.
+        // `execute` passes buffers of the sizes that it gives.
         self.creation.execute(request, |a, b, c, d| unsafe {
             sys::ibv_cmd_create_srq_ex(self.context, self.header, &mut self.attributes, a, b, c, d)
         })
@@ -86,7 +88,8 @@ unsafe extern "C" fn create_srq<P: Provider>(
     pd: *mut sys::ibv_pd,
     asked: *mut sys::ibv_srq_init_attr,
 ) -> *mut sys::ibv_srq {
-    // SAFETY: The verbs contract.
+    // SAFETY: By the verbs contract the PD is a live one of `P`, so its context is open, and
+    // `asked` is readable. The mask names only the PD.
     unsafe {
         let sys::ibv_srq_init_attr { srq_context, attr } = *asked;
         let comp_mask = sys::IBV_SRQ_INIT_ATTR_PD;
@@ -110,8 +113,10 @@ unsafe extern "C" fn create_srq_ex<P: Provider>(
     const TYPE: u32 = sys::IBV_SRQ_INIT_ATTR_TYPE;
     const PD: u32 = sys::IBV_SRQ_INIT_ATTR_PD;
     const XRC: u32 = sys::IBV_SRQ_INIT_ATTR_XRCD | sys::IBV_SRQ_INIT_ATTR_CQ;
-    // SAFETY: The verbs contract. The fields after the mask are read only if it names them. The new header is destroyed only if the kernel has
-    // created its SRQ.
+    // SAFETY: By the verbs contract the context is an open one of `P`, and `asked` and the objects
+    // that it names are valid. An older program's struct ends at the mask, so later fields are read
+    // only if that names them. No other thread has the new header, and `complete` destroys it only
+    // if the kernel has created its SRQ.
     error::pointer(|| unsafe {
         let mask = (*asked).comp_mask;
         ensure!(
@@ -154,8 +159,8 @@ unsafe extern "C" fn create_srq_ex<P: Provider>(
         }
         let (xrc_cq, domain) = (Cq::of(attributes.cq), Domain::of(attributes.pd));
 
-        let blank = Blank::<sys::verbs_srq, SrqData<P>>::new()?;
-        let header = blank.header();
+        let uninit = UninitObject::<sys::verbs_srq, SrqData<P>>::new()?;
+        let header = uninit.header();
         let mut command = CreateSrq {
             depth: attributes.attr.max_wr,
             sges: attributes.attr.max_sge,
@@ -169,11 +174,11 @@ unsafe extern "C" fn create_srq_ex<P: Provider>(
         let created = context::provider::<P>(context).create_srq(&mut command);
         let (queue, data, number) = command
             .creation
-            .settle(created, || sys::ibv_cmd_destroy_srq(header.cast()))?;
+            .complete(created, || sys::ibv_cmd_destroy_srq(header.cast()))?;
         // For an XRC SRQ, libibverbs sets neither.
         ((*header).srq.srq_context, (*header).srq.pd) = ((*asked).srq_context, (*asked).pd);
-        let queue = Lock::optional(Some(queue), domain.is_threaded());
-        Ok(blank.finish(SrqData {
+        let queue = Lock::new(Some(queue), domain.is_threaded());
+        Ok(uninit.finish(SrqData {
             queue,
             provider: data,
             number,
@@ -185,7 +190,7 @@ unsafe extern "C" fn create_srq_ex<P: Provider>(
 }
 
 unsafe extern "C" fn get_srq_num<P: Provider>(srq: *mut sys::ibv_srq, number: *mut u32) -> c_int {
-    // SAFETY: The verbs contract.
+    // SAFETY: By the verbs contract the SRQ is a live one of `P`, and `number` is writable.
     unsafe { number.write(SrqObject::<P>::of(srq).number) };
     0
 }
@@ -203,7 +208,8 @@ unsafe extern "C" fn modify_srq(
             UNSUPPORTED,
             "an SRQ cannot be resized; create it larger"
         );
-        // SAFETY: The verbs contract, and the request has that size.
+        // SAFETY: By the verbs contract the SRQ is live and `attributes` is readable. `request` is
+        // a local of the size that is passed.
         check(unsafe {
             sys::ibv_cmd_modify_srq(
                 srq,
@@ -222,8 +228,8 @@ unsafe extern "C" fn query_srq<P: Provider>(
 ) -> c_int {
     let mut request = sys::ibv_query_srq::default();
     let bytes = size_of_val(&request);
-    // SAFETY: The verbs contract: the SRQ is ours and `attributes` is writable. The request has that
-    // size.
+    // SAFETY: By the verbs contract the SRQ is a live one of `P`, and `attributes` is writable.
+    // `request` is a local of `bytes`.
     error::code(|| unsafe {
         check(sys::ibv_cmd_query_srq(srq, attributes, &mut request, bytes))?;
         ((*attributes).max_wr, (*attributes).max_sge) = SrqObject::<P>::of(srq).capacity;
@@ -232,13 +238,11 @@ unsafe extern "C" fn query_srq<P: Provider>(
 }
 
 unsafe extern "C" fn destroy_srq<P: Provider>(header: *mut sys::ibv_srq) -> c_int {
-    // SAFETY: The verbs contract: the SRQ is ours, and is not used again after a success.
+    // SAFETY: By the verbs contract the SRQ is a live one of ours, and the program does not use it
+    // after a successful destroy, so its reference is ours to release.
     error::code(|| unsafe {
         check(sys::ibv_cmd_destroy_srq(header))?;
-        let srq = SrqObject::<P>::of(header);
-        if let Some(cq) = &srq.xrc_cq {
-            P::xrc_srq_destroyed(&srq.provider, srq.number, cq);
-        }
+        P::srq_destroyed(&SrqObject::<P>::of(header).provider);
         SrqObject::<P>::release(header);
         Ok(())
     })

@@ -3,14 +3,14 @@
 //! What the data path synchronizes with. The model tests get loom's stand-ins.
 
 #[cfg(not(loom))]
-pub(crate) use core::{hint::spin_loop, sync::atomic};
+pub(crate) use core::{cell::Cell, hint::spin_loop, sync::atomic};
 #[cfg(loom)]
-pub(crate) use loom::{hint::spin_loop, sync::atomic};
+pub(crate) use loom::{cell::Cell, hint::spin_loop, sync::atomic};
 
 /// A number that no other live thread has, and that is not zero.
 #[cfg(not(loom))]
 pub(crate) fn this_thread() -> usize {
-    // SAFETY: It has no requirements.
+    // SAFETY: `pthread_self` takes no argument, and POSIX lets any thread call it at any time.
     unsafe { libc::pthread_self() as usize }
 }
 
@@ -21,7 +21,7 @@ pub(crate) fn this_thread() -> usize {
 }
 
 /// With [`heavy_fence`] in another thread, this acts as a full fence. It costs no instruction.
-#[inline(always)]
+#[inline]
 pub(crate) fn light_fence() {
     #[cfg(not(loom))]
     atomic::compiler_fence(atomic::Ordering::SeqCst);
@@ -41,6 +41,6 @@ pub(crate) fn prepare_heavy_fence() -> bool {
 }
 
 fn membarrier(command: core::ffi::c_int) -> bool {
-    // SAFETY: The call takes no pointer, and changes no memory.
+    // SAFETY: The system call takes no pointer and changes no memory, whatever the command.
     unsafe { libc::syscall(libc::SYS_membarrier, command, 0, 0) == 0 }
 }

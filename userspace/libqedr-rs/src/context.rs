@@ -6,18 +6,18 @@ use hsi::abi::{self, ContextRequest, ContextResponse};
 use hsi::limits::{self, MAX_DEPTH, MAX_SGES};
 use hsi::PushPolicy;
 use ibverbs::{
-    page_bytes, Control, Cq, CreateCq, CreateQp, CreateSrq, DeviceAttributes, DeviceFile, Errno,
-    Mapping, Modification, Open, Provider, QpParts, Result, Shared, Watched,
+    page_bytes, Control, CreateCq, CreateQp, CreateSrq, DeviceAttributes, DeviceFile, Errno,
+    Mapping, Modification, Open, Provider, QpParts, Result, SharedBuffer,
 };
 
-use crate::members::SharedAccount;
 use crate::ring::Doorbell;
 use crate::{cq, qp, receive, send, srq};
 
 pub(crate) struct Context {
     pub(crate) limits: ContextResponse,
     pub(crate) push: PushPolicy,
-    pub(crate) window: Mapping,
+    /// The context's pages of the doorbell BAR.
+    pub(crate) dpi: Mapping,
 }
 
 impl Context {
@@ -35,7 +35,7 @@ impl Context {
                 key => Mapping::new(file, key, page_bytes())?.register(0),
             };
             Ok(Doorbell {
-                register: self.window.register(offset as usize)?,
+                register: self.dpi.register(offset as usize)?,
                 record: record?,
             })
         };
@@ -72,7 +72,7 @@ fn push_policy(response: &ContextResponse) -> PushPolicy {
 
 impl Provider for Context {
     const NAME: &'static core::ffi::CStr = c"qedr_rs";
-    const DRIVER_ID: u32 = ibverbs::DRIVER_QEDR;
+    const DRIVER_ID: u32 = abi::DRIVER_ID;
     const ABI_VERSION: u32 = abi::VERSION;
     const PCI_IDS: (u16, &'static [u16]) = (
         0x1077,
@@ -83,11 +83,11 @@ impl Provider for Context {
     );
 
     type Cq = cq::Queue;
-    type Qp = qp::Links;
+    type Qp = qp::Attachments;
     type Sq = send::Queue;
     type Rq = receive::Queue;
     type Srq = srq::Queue;
-    type SrqData = Shared<SharedAccount>;
+    type SrqData = srq::Data;
 
     fn refused(error: Errno, reason: core::fmt::Arguments<'_>) {
         match error {
@@ -101,14 +101,14 @@ impl Provider for Context {
         let context_flags = abi::CONTEXT_EDPM_MODE | abi::CONTEXT_DB_REC | abi::CONTEXT_DPM_SIZES;
         let limits: ContextResponse = command.execute(ContextRequest { context_flags })?;
         let file = command.file();
-        let window =
+        let dpi =
             Mapping::new(file, limits.db_pa, limits.db_size as usize).inspect_err(|error| {
                 log!(MAPPING_FAILED, "cannot map the doorbell window: {error:?}")
             })?;
         Ok(Self {
             push: push_policy(&limits),
             limits,
-            window,
+            dpi,
         })
     }
 
@@ -133,7 +133,7 @@ impl Provider for Context {
         attributes.max_ah = 0;
     }
 
-    fn create_cq(&self, command: &mut CreateCq<'_>) -> Result<(cq::Queue, Watched)> {
+    fn create_cq(&self, command: &mut CreateCq<'_>) -> Result<(cq::Queue, SharedBuffer)> {
         cq::create(self, command)
     }
 
@@ -146,7 +146,7 @@ impl Provider for Context {
     }
 
     fn qp_destroyed(qp: &ibverbs::Qp<Self>) {
-        qp.data.iter().for_each(qp::Links::remove);
+        qp.data.iter().for_each(qp::Attachments::remove);
     }
 
     fn create_srq(
@@ -156,12 +156,7 @@ impl Provider for Context {
         srq::create(self, command)
     }
 
-    fn xrc_srq_destroyed(account: &Self::SrqData, number: u32, cq: &Cq<cq::Queue>) {
-        cq.with(|cq| {
-            let known = cq.members.xrc_account(number as u16);
-            if known.is_some_and(|known| known.same(account)) {
-                cq.evict_xrc(number as u16);
-            }
-        });
+    fn srq_destroyed(srq: &srq::Data) {
+        srq.cq.iter().for_each(cq::Attachment::remove);
     }
 }

@@ -1,29 +1,66 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 
-//! Completion queues.
+//! Completion queues: creating, polling and arming them.
 
-use core::sync::atomic::Ordering::Relaxed;
+mod attachment;
 
 use hsi::abi::{CqRequest, CqResponse};
 use hsi::doorbell::{Arm, Merge};
-use hsi::{Completion, CompletionQueue, CqShape, Direction, Key, Owners};
-use ibverbs::{page_bytes, Cq, CreateCq, Errno, Result, Shared, Watched, WorkCompletion};
+use hsi::{Attached, CompletionQueue, CqShape, Entry, Fault, Key, Queues, Reservations};
+use ibverbs::{page_bytes, CreateCq, Errno, Result, SharedBuffer};
 
+pub(crate) use self::attachment::Attachment;
 use crate::context::Context;
-use crate::members::{Demand, Member, Members};
 use crate::overrun;
-use crate::ring::{allocate, log_refusal, Resource, Ring};
+use crate::ring::{allocate, log_refusal, CqRing, Doorbell, Resource};
+use crate::work_queue::{Output, WorkQueue};
+
+struct Host {
+    doorbell: Doorbell<u64>,
+    /// The XRC SRQs, by rising id.
+    xrc_srqs: Vec<(u16, Key)>,
+}
+
+impl hsi::CqHost for Host {
+    #[inline]
+    fn ring(&self, doorbell: u64) {
+        self.doorbell.ring(doorbell);
+    }
+
+    #[cold]
+    fn fault(&self, fault: Fault, cqe: [u64; 4]) {
+        log!(
+            BAD_CQE,
+            "dropped a completion entry ({fault:?}): {cqe:016x?}"
+        );
+    }
+
+    #[inline]
+    fn xrc_srq(&self, id: u16) -> Option<Key> {
+        let index = self
+            .xrc_srqs
+            .binary_search_by_key(&id, |(id, _)| *id)
+            .ok()?;
+        self.xrc_srqs.get(index).map(|(_, key)| *key)
+    }
+}
 
 pub(crate) struct Queue {
-    ring: CompletionQueue<Ring>,
-    pub(crate) members: Members,
+    ring: CompletionQueue<CqRing, Host>,
+    queues: Queues<Vec<Entry<Attached<WorkQueue>>>>,
+    /// Whether it has been armed since the provider last had an event sent. Fetching an event does not
+    /// end that, because the event may be older than the arming.
+    wants_event: bool,
     /// The `cqe` that the program is told.
     cqe: u32,
     /// `Some` if it ignores overruns.
-    pinned: Option<overrun::Pinned>,
+    reservations: Option<(Reservations, overrun::Pinned)>,
 }
 
-pub(crate) fn create(context: &Context, command: &mut CreateCq<'_>) -> Result<(Queue, Watched)> {
+pub(crate) fn create(
+    context: &Context,
+    command: &mut CreateCq<'_>,
+) -> Result<(Queue, SharedBuffer)> {
     let (cqe, page) = (command.cqe, page_bytes());
     let limit = context.limits.max_cqes.min(hsi::limits::max_cqe(page));
     let ordinary = match command.extended && !command.ignore_overrun {
@@ -38,9 +75,9 @@ pub(crate) fn create(context: &Context, command: &mut CreateCq<'_>) -> Result<(Q
         );
         Errno::INVALID
     })?;
-    let (shape, reservations, pinned) = match command.ignore_overrun {
-        true => overrun::plan(cqe).map(|(shape, it, pinned)| (shape, Some(it), Some(pinned)))?,
-        false => (ordinary, None, None),
+    let (shape, reservations) = match command.ignore_overrun {
+        true => overrun::plan(cqe).map(|(shape, it, pinned)| (shape, Some((it, pinned))))?,
+        false => (ordinary, None),
     };
     let buffer = allocate(command.domain, shape.ring_bytes(), Resource::Cq)?;
     let (addr, len) = buffer.range();
@@ -56,229 +93,73 @@ pub(crate) fn create(context: &Context, command: &mut CreateCq<'_>) -> Result<(Q
     // Until the first doorbell, the record is zero: a command that does nothing.
     let doorbell =
         context.doorbell::<u64>(command.file(), response.db_offset, response.db_rec_addr)?;
-    let watched = buffer.watched();
+    let (buffer, xrc_srqs) = (SharedBuffer::from(buffer), Vec::new());
+    let host = Host { doorbell, xrc_srqs };
     let queue = Queue {
-        ring: CompletionQueue::new(Ring(buffer), shape, response.icid, Merge::Set),
-        members: Members::new(doorbell, reservations)?,
+        ring: CompletionQueue::new(
+            CqRing(buffer.clone()),
+            shape,
+            response.icid,
+            Merge::Set,
+            host,
+        ),
+        queues: Queues::default(),
+        wants_event: false,
         cqe: ordinary.capacity(),
-        pinned,
+        reservations,
     };
-    Ok((queue, watched))
+    Ok((queue, buffer))
 }
 
 impl Queue {
-    /// Promises room for a queue's entries.
-    pub(crate) fn reserve(&mut self, demand: &Demand) -> Result {
-        if !self.members.has_room(demand) {
-            self.forget_destroyed();
-        }
-        self.members.reserve(demand)
-    }
-
-    /// Removes the destroyed QPs whose receives from an SRQ have all been polled.
-    fn forget_destroyed(&mut self) {
-        for index in 0..self.members.places() {
-            if let Some(key) = self.members.destroyed_at(index) {
-                self.forget_if_polled(key);
-            }
-        }
-    }
-
-    fn forget_if_polled(&mut self, key: Key) {
-        let (ring, members) = (&mut self.ring, &self.members);
-        let waiting = |member| ring.has_entries_of(members, member, Direction::Receive);
-        if !members.find(key).is_some_and(waiting) {
-            self.members.remove(key);
-        }
-    }
-
-    /// Removes the XRC SRQ with that id, if there is one, and its entries.
-    pub(crate) fn evict_xrc(&mut self, id: u16) {
-        if let Some(srq) = self.members.find_xrc(id) {
-            self.ring
-                .scrub(&self.members, srq, Direction::Receive, drop);
-            self.members.remove_xrc(id);
-        }
-    }
-
-    /// Whether the CQ was armed. It no longer is, because the caller sends the event.
+    /// Whether a completion of the provider's making needs an event, which the caller then has sent.
     fn take_arming(&mut self) -> bool {
-        let armed = self.ring.is_armed();
-        self.ring.notified();
-        armed
-    }
-
-    /// The next flush that the provider makes itself. Call it only when the ring is empty.
-    #[cold]
-    fn next_flushed(&mut self) -> Option<WorkCompletion> {
-        let (member, completion) = self.members.next_flushed()?;
-        Some(numbered(member, completion))
-    }
-}
-
-/// The place of one of a QP's queues in its CQ.
-#[derive(Clone)]
-pub(crate) struct Link {
-    cq: Cq<Queue>,
-    pub(crate) key: Key,
-    direction: Direction,
-}
-
-impl Link {
-    pub(crate) fn new(
-        cq: &Cq<Queue>,
-        member: &Shared<Member>,
-        direction: Direction,
-        demand: Demand,
-    ) -> Result<Self> {
-        let key = cq.with(|cq| {
-            if cq.members.is_full() {
-                cq.forget_destroyed();
-            }
-            cq.reserve(&demand)?;
-            cq.members.add(member, direction, demand)
-        })?;
-        Ok(Self {
-            cq: cq.clone(),
-            key,
-            direction,
-        })
-    }
-
-    /// Has the CQ flush all that is outstanding on a queue which firmware does not serve.
-    #[cold]
-    pub(crate) fn flush(&self) {
-        if self
-            .cq
-            .with(|cq| cq.members.flush(self.key) && cq.take_arming())
-        {
-            self.cq.notify();
-        }
-    }
-
-    /// Removes the entries of a queue that has been reset. `empty` then runs while no poll does.
-    pub(crate) fn reset(&self, empty: impl FnOnce()) {
-        self.cq.with(|cq| {
-            self.scrub(cq);
-            cq.members.stop_flushing(self.key);
-            empty();
-        });
-    }
-
-    fn scrub(&self, cq: &mut Queue) {
-        if let Some(member) = cq.members.find(self.key) {
-            cq.ring.scrub(&cq.members, member, self.direction, drop);
-        }
-    }
-
-    /// Removes a destroyed QP's queue. The receives that it has taken from an SRQ are still the
-    /// program's, so it stays until those have been polled.
-    pub(crate) fn remove(&self) {
-        self.cq.with(|cq| {
-            if cq.members.keep_for_srq(self.key) {
-                cq.forget_if_polled(self.key);
-            } else {
-                self.scrub(cq);
-                cq.members.remove(self.key);
-            }
-        });
-    }
-}
-
-#[inline(always)]
-fn numbered(member: &Member, completion: Completion) -> WorkCompletion {
-    let number = member.number.load(Relaxed);
-    // As with libqedr, `src_qp` tells which XRC SRQ a receive came from.
-    let (qp, source) = completion.xrc_qp.map_or((number, 0), |qp| (qp, number));
-    WorkCompletion {
-        completion,
-        qp,
-        source,
+        self.ring.disarm();
+        core::mem::take(&mut self.wants_event)
     }
 }
 
 impl ibverbs::CompletionQueue for Queue {
-    #[inline(always)]
-    fn next(&mut self, sink: impl FnOnce(WorkCompletion)) -> bool {
-        let mut sink = Some(sink);
-        let mut show = |completion| sink.take().map(|sink| sink(completion)).is_some();
-        self.ring.next(
-            &self.members,
-            #[inline(always)]
-            |member, completion| _ = show(numbered(member, completion)),
-        ) || self.members.is_flushing() && self.next_flushed().is_some_and(show)
-    }
+    const OWNER_BIT: u32 = hsi::TOGGLE_BIT;
 
-    #[inline(always)]
-    fn next_sent(&mut self, sink: impl FnOnce(WorkCompletion)) -> bool {
-        self.ring.next_sent(
-            &self.members,
-            #[inline(always)]
-            |member, completion| sink(numbered(member, completion)),
-        )
-    }
-
-    #[inline(always)]
-    fn next_received(&mut self, sink: impl FnOnce(WorkCompletion)) -> bool {
-        self.ring.next_received(
-            &self.members,
-            #[inline(always)]
-            |member, completion| sink(numbered(member, completion)),
-        )
-    }
-
-    #[inline(always)]
-    fn poll(&mut self, budget: usize, mut sink: impl FnMut(usize, WorkCompletion)) -> usize {
-        let mut done = self.ring.poll(
-            &self.members,
-            budget,
-            #[inline(always)]
-            |index, member, completion| sink(index, numbered(member, completion)),
-        );
-        while self.members.is_flushing() && done < budget {
-            let Some(flushed) = self.next_flushed() else {
-                break;
-            };
-            sink(done, flushed);
-            done += 1;
+    #[inline]
+    fn poll(&mut self, completions: &mut impl ibverbs::Completions) {
+        let output = &mut Output(completions);
+        self.ring.poll(&mut self.queues, output);
+        if self.queues.is_flushing() && !self.ring.has_cqe() {
+            self.queues.poll_flushed(output);
         }
-        done
-    }
-
-    #[inline(always)]
-    fn poll_quickly(&mut self, sink: impl FnOnce(WorkCompletion)) -> Option<usize> {
-        self.ring.poll_sent(&self.members, |member, completion| {
-            sink(numbered(member, completion))
-        })
-    }
-
-    #[inline(always)]
-    fn report(&mut self) {
-        self.ring.report(&self.members);
-    }
-
-    #[inline(always)]
-    fn watch(&self) -> (usize, bool) {
-        self.ring.watch()
-    }
-
-    #[inline(always)]
-    fn is_flushing(&self) -> bool {
-        self.members.is_flushing()
-    }
-
-    fn flush_all(&mut self) {
-        self.members.flush_all();
     }
 
     #[inline]
-    fn arm(&mut self, arm: Arm) -> bool {
-        self.ring.arm(&self.members, arm);
-        self.members.is_flushing() && self.members.has_flushed() && self.take_arming()
+    fn report(&mut self) {
+        self.ring.report();
+    }
+
+    #[inline]
+    fn next_owner_word(&self) -> Option<(usize, bool)> {
+        let (index, toggle) = self.ring.next_cqe();
+        (!self.queues.is_flushing())
+            .then_some((index * (hsi::CQE_BYTES / 8) + hsi::TAIL_WORD, toggle))
+    }
+
+    fn flush_all(&mut self) {
+        self.queues.flush_all();
+    }
+
+    #[inline]
+    fn arm(&mut self, solicited_only: bool) -> bool {
+        self.ring.arm(if solicited_only {
+            Arm::Solicited
+        } else {
+            Arm::Next
+        });
+        self.wants_event = true;
+        self.queues.is_flushing() && self.queues.has_flushed() && self.take_arming()
     }
 
     fn notified(&mut self) {
-        self.ring.notified();
+        self.ring.disarm();
     }
 
     fn resize(&mut self, cqe: u32) -> Result<u32> {
@@ -292,8 +173,8 @@ impl ibverbs::CompletionQueue for Queue {
             return Err(Errno::UNSUPPORTED);
         };
         // With reservations, it is they that bound what the ring has to hold.
-        if self.pinned.is_none() {
-            self.ring.resize(&self.members, resized);
+        if self.reservations.is_none() {
+            self.ring.resize(resized);
         }
         self.cqe = self.cqe.max(cqe);
         Ok(self.cqe)

@@ -17,12 +17,12 @@ macro_rules! log {
 
 mod context;
 mod cq;
-mod members;
 mod overrun;
 mod qp;
 mod receive;
 mod ring;
 mod send;
 mod srq;
+mod work_queue;
 
 ibverbs::provider!(context::Context);

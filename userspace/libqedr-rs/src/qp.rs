@@ -2,41 +2,43 @@
 
 //! Queue pairs: their rings, their places in their CQs, and their states.
 
-use core::sync::atomic::Ordering::Relaxed;
-
 use hsi::abi::{QpRequest, QpResponse};
 use hsi::limits::{MAX_DEPTH, MAX_INLINE, MAX_SGES};
-use hsi::{Direction, Handle, Key, Shape};
+use hsi::{Handle, Key, QueueKind, Shape};
 use ibverbs::{
-    page_bytes, Buffer, Control, CreateQp, Errno, Modification, Qp, QpKind, QpParts, QpState,
-    Result, Shared,
+    page_bytes, shadow, Control, CreateQp, Errno, Modification, Qp, QpKind, QpParts, QpState,
+    Result,
 };
 
 use crate::context::Context;
-use crate::cq::Link;
-use crate::members::{Demand, Member};
+use crate::cq::Attachment;
 use crate::ring::{allocate, log_refusal, Resource};
+use crate::work_queue::WorkQueue;
 use crate::{receive, send};
 
 /// The places of a QP in its CQs.
 #[derive(Default)]
-pub(crate) struct Links {
-    send: Option<Link>,
-    receive: Option<Link>,
+pub(crate) struct Attachments {
+    send: Option<Attachment>,
+    receive: Option<Attachment>,
 }
 
-impl Links {
+impl Attachments {
     fn handle(&self) -> Handle {
-        let key = |link: &Option<Link>| link.as_ref().map_or(Key::default(), |link| link.key);
+        let key = |it: &Option<Attachment>| it.as_ref().map_or(Key::default(), |it| it.key);
         Handle {
             send: key(&self.send),
             receive: key(&self.receive),
         }
     }
 
+    fn each(&self) -> impl Iterator<Item = &Attachment> {
+        self.send.iter().chain(&self.receive)
+    }
+
     /// Takes the QP out of its CQs.
     pub(crate) fn remove(&self) {
-        self.send.iter().chain(&self.receive).for_each(Link::remove);
+        self.each().for_each(Attachment::remove);
     }
 }
 
@@ -80,9 +82,9 @@ fn shapes(
         Shape::receive(asked.max_recv_wr, asked.max_recv_sge).ok_or(Errno::INVALID)
     };
     Ok(match command.kind {
-        QpKind::Reliable { srq: None, .. } => (Some(send()?), Some(receive()?)),
-        QpKind::Reliable { .. } | QpKind::XrcSender(_) => (Some(send()?), None),
-        QpKind::XrcTarget => (None, None),
+        QpKind::Rc { srq: None, .. } => (Some(send()?), Some(receive()?)),
+        QpKind::Rc { .. } | QpKind::XrcSend(_) => (Some(send()?), None),
+        QpKind::XrcRecv => (None, None),
     })
 }
 
@@ -92,96 +94,80 @@ pub(crate) fn create(
 ) -> Result<QpParts<Context>> {
     let (Some(send), receive) = shapes(context, command)? else {
         let _: QpResponse = command.execute(QpRequest::default())?;
-        return Ok((Links::default(), None, None));
+        return Ok((Attachments::default(), None, None));
     };
-    let mut links = Links::default();
-    let queues = join(command, send, receive, &mut links)
-        .and_then(|member| create_queues(context, command, &links, member, send, receive));
-    let (send, receive) = queues.inspect_err(|_| links.remove())?;
-    Ok((links, Some(send), receive))
+    let mut attachments = Attachments::default();
+    let queues = create_queues(context, command, send, receive, &mut attachments);
+    let (send, receive) = queues.inspect_err(|_| attachments.remove())?;
+    Ok((attachments, Some(send), receive))
 }
 
-/// Gives the QP its places in its CQs, from which its handle is made. On a failure, `links` has
-/// those that it got.
-fn join(
-    command: &mut CreateQp<'_, Context>,
-    send: Shape,
-    receive: Option<Shape>,
-    links: &mut Links,
-) -> Result<Shared<Member>> {
-    let [send_cq, receive_cq] = command.kind.cqs();
-    let srq = match command.kind {
-        QpKind::Reliable { srq: Some(srq), .. } => Some(srq.data().clone()),
-        _ => None,
-    };
-    let probe = srq.is_some().then(|| command.probe()).transpose()?;
-    let member = Member::new(Some(send), receive, srq.clone(), probe)?;
-    let link = |cq: Option<_>, direction, demand| {
-        cq.map(|cq| Link::new(cq, &member, direction, demand))
-            .transpose()
-    };
-    links.send = link(send_cq, Direction::Send, Demand::Own(send.depth()))?;
-    let demand = srq.map_or(Demand::Own(receive.map_or(0, Shape::depth)), Demand::Shared);
-    links.receive = link(receive_cq, Direction::Receive, demand)?;
-    Ok(member)
-}
-
+/// The QP joins its CQs first, because its handle is made from its places there. On a failure,
+/// `attachments` has those that it got.
 fn create_queues(
     context: &Context,
     command: &mut CreateQp<'_, Context>,
-    links: &Links,
-    member: Shared<Member>,
     send: Shape,
     receive: Option<Shape>,
+    attachments: &mut Attachments,
 ) -> Result<(send::Queue, Option<receive::Queue>)> {
-    let receive_bytes = receive.map_or(0, |shape| shape.ring_bytes(page_bytes()));
-    let mut send_ring: Buffer<2> = allocate(
-        command.domain,
-        send.ring_bytes(page_bytes()) + receive_bytes,
-        Resource::Qp,
-    )?;
-    let receive = receive.map(|shape| (send_ring.split_off(receive_bytes), shape));
+    let [send_cq, recv_cq] = command.kind.cqs();
+    let srq = match command.kind {
+        QpKind::Rc { srq: Some(srq), .. } => Some(&srq.data().counts),
+        _ => None,
+    };
+    let probe = srq.is_some().then(|| command.probe()).transpose()?;
+    let attach = |cq: Option<_>, queue, kind| {
+        let probe = probe.clone();
+        Attachment::new(
+            cq.ok_or(Errno::INVALID)?,
+            WorkQueue { probe, ..queue },
+            kind,
+        )
+    };
+    let attach_own = |cq, shape: Shape, kind, place: &mut Option<Attachment>| -> Result<_> {
+        let (producer, consumer) = shadow::new(shape.depth())?;
+        let attachment = attach(cq, WorkQueue::own(consumer, shape.depth()), kind)?;
+        Ok((producer, place.insert(attachment).clone()))
+    };
+    let send_end = attach_own(send_cq, send, QueueKind::Send, &mut attachments.send)?;
+    let receive_end = receive
+        .map(|shape| attach_own(recv_cq, shape, QueueKind::Receive, &mut attachments.receive));
+    let receive_end = receive_end.transpose()?;
+    if let Some(srq) = srq {
+        attachments.receive = Some(attach(recv_cq, WorkQueue::srq(srq)?, QueueKind::Srq)?);
+    }
 
+    let [send_bytes, receive_bytes] =
+        [Some(send), receive].map(|shape| shape.map_or(0, |it| it.ring_bytes(page_bytes())));
+    let mut send_ring = allocate(command.domain, send_bytes + receive_bytes, Resource::Qp)?;
+    let receive_ring = send_ring.split_off(send_bytes)?;
     let (sq_addr, sq_len) = send_ring.range();
-    let (rq_addr, rq_len) = receive.as_ref().map_or((0, 0), |(ring, _)| ring.range());
-    let handle = u64::from(links.handle());
+    let (rq_addr, rq_len) = receive.map_or((0, 0), |_| receive_ring.range());
+    let handle = u64::from(attachments.handle());
     let (qp_handle_hi, qp_handle_lo) = ((handle >> 32) as u32, handle as u32);
+    let request = QpRequest {
+        qp_handle_hi,
+        qp_handle_lo,
+        sq_addr,
+        sq_len,
+        rq_addr,
+        rq_len,
+    };
     let response: QpResponse = command
-        .execute(QpRequest {
-            qp_handle_hi,
-            qp_handle_lo,
-            sq_addr,
-            sq_len,
-            rq_addr,
-            rq_len,
-        })
+        .execute(request)
         .inspect_err(|error| log_refusal("a QP", sq_len + rq_len, error))?;
-    member.number.store(response.qp_id, Relaxed);
+    attachments
+        .each()
+        .for_each(|it| it.set_number(response.qp_id));
 
     command.capacities.max_send_wr = send.depth();
-    command.capacities.max_recv_wr = receive.as_ref().map_or(0, |(_, shape)| shape.depth());
-    let receive = receive
-        .zip(links.receive.clone())
-        .map(|(ring, link)| {
-            receive::Queue::new(
-                context,
-                command.file(),
-                &response,
-                ring,
-                (member.clone(), link),
-            )
-        })
-        .transpose()?;
+    command.capacities.max_recv_wr = receive.map_or(0, Shape::depth);
+    let receive = receive_end
+        .map(|end| receive::Queue::new(context, command.file(), &response, receive_ring, end));
     Ok((
-        send::Queue::new(
-            context,
-            command.file(),
-            &response,
-            (send_ring, send),
-            (member, links.send.clone().ok_or(Errno::INVALID)?),
-            command.signal_all,
-        )?,
-        receive,
+        send::Queue::new(context, command, &response, send_ring, send_end)?,
+        receive.transpose()?,
     ))
 }
 
@@ -191,26 +177,23 @@ pub(crate) fn modified(
     change: Modification,
     control: &mut Control,
 ) {
-    let Some(links) = &qp.data else {
-        return;
-    };
     let Modification { from, to, .. } = change;
     qp.with_send(control, |queue| {
         if let Some(loopback) = change.loopback {
             // The adapter cannot loop a pushed packet back, and the header that a push would need
-            // on an XRC QP, which has no receive CQ, is not documented.
-            let possible = !loopback && links.receive.is_some();
+            // on an XRC QP is not documented.
+            let possible = !loopback && !qp.kind.is_xrc_send();
             queue.push.enhanced_below = if possible {
                 context.push.enhanced_below
             } else {
                 0
             };
         }
-        queue.open = to >= QpState::Sending;
+        queue.open = to >= QpState::Rts;
         match to {
             QpState::Reset => queue.reset(),
             // Firmware gets a requester only at RTS.
-            QpState::Error if from < QpState::Sending => queue.start_flushing(),
+            QpState::Error if from < QpState::Rts => queue.start_flushing(),
             _ => {}
         }
     });
@@ -218,9 +201,9 @@ pub(crate) fn modified(
         queue.open = to != QpState::Reset;
         match to {
             QpState::Reset => queue.reset(),
-            QpState::ReadyToReceive => queue.announce(),
+            QpState::Rtr => queue.announce(),
             // And a responder only at RTR.
-            QpState::Error if from < QpState::ReadyToReceive => queue.start_flushing(),
+            QpState::Error if from < QpState::Rtr => queue.start_flushing(),
             _ => {}
         }
     });

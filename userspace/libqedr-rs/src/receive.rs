@@ -3,22 +3,21 @@
 //! The receive queues of QPs.
 
 use hsi::abi::QpResponse;
-use hsi::{ReceiveQueue, Sge, Shape};
-use ibverbs::{Buffer, DeviceFile, Result, Shared};
+use hsi::{ReceiveQueue, WqeInfo};
+use ibverbs::{shadow, Buffer, DeviceFile, Result, Sge};
 
 use crate::context::Context;
-use crate::cq::Link;
-use crate::members::Member;
-use crate::ring::Doorbell;
+use crate::cq::Attachment;
+use crate::ring::{refusal, sges, Doorbell, WorkRing};
 
 pub(crate) struct Queue {
     pub(crate) open: bool,
     /// Whether the QP has failed before firmware had a responder, so that the CQ flushes requests.
     flushing: bool,
-    ring: ReceiveQueue<Buffer<2>>,
-    member: Shared<Member>,
+    ring: ReceiveQueue<WorkRing>,
+    shadow: shadow::Producer<WqeInfo>,
     doorbell: Doorbell<u32>,
-    link: Link,
+    cq: Attachment,
 }
 
 impl Queue {
@@ -26,67 +25,58 @@ impl Queue {
         context: &Context,
         file: DeviceFile<'_>,
         response: &QpResponse,
-        (buffer, shape): (Buffer<2>, Shape),
-        (member, link): (Shared<Member>, Link),
+        ring: Buffer,
+        (shadow, cq): (shadow::Producer<WqeInfo>, Attachment),
     ) -> Result<Self> {
-        let doorbell = context.doorbell(file, response.rq_db_offset, response.rq_db_rec_addr)?;
         Ok(Self {
             open: false,
             flushing: false,
-            ring: ReceiveQueue::new(buffer, shape, response.rq_icid),
-            member,
-            doorbell,
-            link,
+            ring: ReceiveQueue::new(WorkRing(ring), response.rq_icid),
+            shadow,
+            doorbell: context.doorbell(file, response.rq_db_offset, response.rq_db_rec_addr)?,
+            cq,
         })
     }
 
-    /// Tells the new responder of the receives that were posted before it existed.
+    /// Tells the responder of all receives, also those that were posted before it existed.
+    #[inline]
     pub(crate) fn announce(&self) {
-        self.doorbell.ring(self.ring.doorbell(&self.member.receive));
+        self.doorbell.ring(self.ring.doorbell(self.shadow.posted()));
     }
 
     pub(crate) fn start_flushing(&mut self) {
         self.flushing = true;
-        self.link.flush();
+        self.cq.flush();
     }
 
     pub(crate) fn reset(&mut self) {
         self.flushing = false;
-        self.link.reset(|| self.ring.reset(&self.member.receive));
-        self.doorbell
-            .record
-            .write(self.ring.doorbell(&self.member.receive));
+        self.cq.reset(&mut self.shadow);
+        self.doorbell.record.write(self.ring.reset());
     }
 }
 
 impl ibverbs::ReceiveQueue for Queue {
-    #[inline(always)]
+    #[inline]
     fn is_open(&self) -> bool {
         self.open
     }
 
-    #[inline(always)]
-    fn post_one(&mut self, id: impl FnOnce() -> u64, sge: impl FnOnce() -> Sge) -> bool {
-        if self.flushing {
-            return false;
-        }
-        // A closed queue is a reset one, which refuses this.
-        let doorbell = self.ring.post_one(&self.member.receive, id, sge);
-        doorbell.map(|value| self.doorbell.ring(value)).is_some()
+    #[inline]
+    fn post(&mut self, wr_id: u64, buffers: &[Sge]) -> Result {
+        self.shadow.stage(wr_id, |shadow| {
+            self.ring
+                .post(|| shadow.oldest(), sges(buffers))
+                .map_err(|error| refusal(error, buffers))
+        })
     }
 
-    #[inline(always)]
-    fn post(&mut self, id: u64, sges: impl ExactSizeIterator<Item = Sge>) -> Result {
-        Ok(self.ring.post(&self.member.receive, id, sges)?)
-    }
-
-    #[inline(always)]
+    #[inline]
     fn commit(&mut self) {
-        if let Some(value) = self.ring.commit(&self.member.receive) {
-            match self.flushing {
-                true => self.link.flush(),
-                false => self.doorbell.ring(value),
-            }
+        match self.shadow.commit() {
+            Some(_) if self.flushing => self.cq.flush(),
+            Some(_) => self.announce(),
+            None => {}
         }
     }
 }

@@ -2,8 +2,10 @@
 
 //! Rings and doorbells, as `hsi` wants them.
 
-use hsi::CqRing;
-use ibverbs::{barrier, Buffer, Domain, Errno, Register, Result};
+use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use hsi::abi::DRIVER_ID;
+use ibverbs::{barrier, Buffer, Domain, Errno, Register, Result, SharedBuffer};
 
 /// What a ring is for. A parent domain's allocator gets it as the lower half of `resource_type`.
 #[derive(Clone, Copy)]
@@ -13,15 +15,11 @@ pub(crate) enum Resource {
     Srq = 3,
 }
 
-pub(crate) fn allocate<const N: usize>(
-    domain: &Domain,
-    bytes: usize,
-    resource: Resource,
-) -> Result<Buffer<N>> {
+pub(crate) fn allocate(domain: &Domain, bytes: usize, resource: Resource) -> Result<Buffer> {
     Buffer::new(
         domain,
         bytes,
-        (u64::from(ibverbs::DRIVER_QEDR) << 32) | resource as u64,
+        (u64::from(DRIVER_ID) << 32) | resource as u64,
     )
 }
 
@@ -37,33 +35,91 @@ pub(crate) fn log_refusal(object: &str, bytes: u64, error: &Errno) {
     }
 }
 
+/// The ring of a work queue.
+pub(crate) struct WorkRing(pub(crate) Buffer);
+
+impl hsi::WorkRing for WorkRing {
+    #[inline]
+    fn bytes(&self) -> usize {
+        self.0.len()
+    }
+
+    #[inline]
+    fn contiguous(&mut self, offset: usize) -> &mut [u8] {
+        self.0.get_mut(offset..).unwrap_or_default()
+    }
+
+    #[inline]
+    fn chunk<const N: usize>(&mut self, offset: usize) -> Option<&mut [u8; N]> {
+        let offset = offset as u32 as usize;
+        self.0.get_mut(offset..offset + N)?.first_chunk_mut()
+    }
+}
+
 /// The ring of a CQ.
-pub(crate) struct Ring(pub(crate) Buffer<4>);
+pub(crate) struct CqRing(pub(crate) SharedBuffer);
 
-impl CqRing for Ring {
-    #[inline(always)]
-    fn entries(&self) -> usize {
-        self.0.entries()
+impl hsi::CqRing for CqRing {
+    type Cqe<'a> = Cqe<'a>;
+
+    #[inline]
+    fn get(&self, index: usize) -> Option<Cqe<'_>> {
+        self.0.entries().get(index).map(Cqe)
     }
 
-    #[inline(always)]
-    fn read(&self, index: usize, word: usize) -> u64 {
-        self.0.read(index, word)
-    }
-
-    fn write(&self, index: usize, entry: [u64; 4]) {
-        self.0.write(index, [entry]);
-    }
-
-    #[inline(always)]
-    fn read_barrier(&self) {
+    #[inline]
+    fn read_barrier() {
         barrier::from_device();
     }
+}
 
-    #[inline(always)]
-    fn read_valid<const WORDS: usize>(&self, index: usize) -> [u64; WORDS] {
-        self.0.acquire(index)
+#[derive(Clone, Copy)]
+pub(crate) struct Cqe<'a>(&'a [AtomicU64; 4]);
+
+impl hsi::Cqe for Cqe<'_> {
+    #[inline]
+    fn read(self, word: usize) -> u64 {
+        self.0
+            .get(word)
+            .map_or(0, |word| u64::from_le(word.load(Relaxed)))
     }
+
+    fn write(self, word: usize, value: u64) {
+        self.0
+            .get(word)
+            .inspect(|word| word.store(value.to_le(), Relaxed));
+    }
+}
+
+/// The buffers of a request, in `hsi`'s terms.
+#[inline]
+pub(crate) fn sges(sges: &[ibverbs::Sge]) -> impl ExactSizeIterator<Item = hsi::Sge> + '_ {
+    sges.iter()
+        .map(|&ibverbs::Sge { addr, length, lkey }| hsi::Sge { addr, length, lkey })
+}
+
+/// The error for a request with so many `sges` that `hsi` has not taken.
+#[cold]
+pub(crate) fn refusal(error: hsi::PostError, sges: &[ibverbs::Sge]) -> Errno {
+    use hsi::limits::{MAX_MESSAGE, MAX_SGES};
+
+    if error == hsi::PostError::Full {
+        return Errno::NO_MEMORY;
+    }
+    if sges.len() > MAX_SGES as usize {
+        log!(
+            BEYOND_LIMITS,
+            "a request has at most {MAX_SGES} SGEs, not {}",
+            sges.len()
+        );
+    } else {
+        let bytes: u64 = sges.iter().map(|sge| u64::from(sge.length)).sum();
+        log!(
+            BEYOND_LIMITS,
+            "a message has at most {MAX_MESSAGE} bytes, not {bytes}"
+        );
+    }
+    Errno::INVALID
 }
 
 /// A doorbell register, and the record from which the kernel repeats it if the adapter drops it.
@@ -77,7 +133,7 @@ macro_rules! doorbells {
         impl Doorbell<$type> {
             /// The window is write-combining. The first fence keeps the doorbell behind the ring,
             /// and the second sends it before another thread can take the lock and ring a later one.
-            #[inline(always)]
+            #[inline]
             pub(crate) fn ring(&self, value: $type) {
                 barrier::flush_writes();
                 self.record.write(value);

@@ -3,40 +3,41 @@
 //! Send queues.
 
 use hsi::abi::QpResponse;
-use hsi::limits::MAX_MESSAGE;
+use hsi::limits::{MAX_INLINE, MAX_SGES};
 use hsi::{
-    Atomic, Binding, LaneRing, Ledger, Operation, PostError, PushPolicy, PushWindow, Remote,
-    Request, SendQueue, Sge, Shape, Slot, Transfer, Transfers,
+    Command, KeyRange, PostError, PushPolicy, PushWindow, SendOptions, SendQueue, Transfer, WqeInfo,
 };
-use ibverbs::{barrier, Buffer, DeviceFile, Errno, Register, Result, SendRing, Shared};
+use ibverbs::{
+    barrier, opcode, shadow, Buffer, CreateQp, Errno, Payload, Register, Result, SendWr,
+};
 
 use crate::context::Context;
-use crate::cq::Link;
-use crate::members::Member;
-use crate::ring::Doorbell;
+use crate::cq::Attachment;
+use crate::ring::{refusal, sges, Doorbell, WorkRing};
 
-struct Window {
+/// The send queue's registers in the context's DPI.
+struct Registers {
     push: Register<[u64; hsi::doorbell::PUSH_BYTES / 8]>,
     doorbell: Doorbell<u32>,
 }
 
-impl PushWindow for Window {
-    #[inline(always)]
+impl PushWindow for Registers {
+    #[inline]
     fn write(&self, word: usize, value: u64) {
         self.push.write(word, value);
     }
 
-    #[inline(always)]
+    #[inline]
     fn flush(&self) {
         barrier::flush_writes();
     }
 
-    #[inline(always)]
+    #[inline]
     fn ring(&self, value: u32) {
         self.doorbell.register.write(value);
     }
 
-    #[inline(always)]
+    #[inline]
     fn record(&self, value: u32) {
         self.doorbell.record.write(value);
     }
@@ -45,25 +46,24 @@ impl PushWindow for Window {
 pub(crate) struct Queue {
     pub(crate) open: bool,
     pub(crate) push: PushPolicy,
+    xrc: bool,
     atomics: bool,
     /// Whether the QP has failed before firmware had a requester, so that the CQ flushes requests.
     flushing: bool,
-    ring: SendQueue<SendRing<Member>>,
-    member: Shared<Member>,
-    window: Window,
-    link: Link,
+    ring: SendQueue<WorkRing>,
+    shadow: shadow::Producer<WqeInfo>,
+    registers: Registers,
+    cq: Attachment,
 }
 
 impl Queue {
     pub(crate) fn new(
         context: &Context,
-        file: DeviceFile<'_>,
+        command: &CreateQp<'_, Context>,
         response: &QpResponse,
-        (buffer, shape): (Buffer<2>, Shape),
-        (member, link): (Shared<Member>, Link),
-        signal_all: bool,
+        ring: Buffer,
+        (shadow, cq): (shadow::Producer<WqeInfo>, Attachment),
     ) -> Result<Self> {
-        let doorbell = context.doorbell(file, response.sq_db_offset, response.sq_db_rec_addr)?;
         Ok(Self {
             open: false,
             // Enhanced push waits until the path is known.
@@ -71,20 +71,20 @@ impl Queue {
                 enhanced_below: 0,
                 ..context.push
             },
+            xrc: command.kind.is_xrc_send(),
             atomics: response.atomic_supported != 0,
             flushing: false,
-            ring: SendQueue::new(
-                SendRing::new(buffer, member.clone()),
-                shape,
-                response.sq_icid,
-                signal_all,
-            ),
-            member,
-            window: Window {
-                push: context.window.register(0)?,
-                doorbell,
+            ring: SendQueue::new(WorkRing(ring), response.sq_icid, command.signal_all),
+            shadow,
+            registers: Registers {
+                push: context.dpi.register(0)?,
+                doorbell: context.doorbell(
+                    command.file(),
+                    response.sq_db_offset,
+                    response.sq_db_rec_addr,
+                )?,
             },
-            link,
+            cq,
         })
     }
 
@@ -92,95 +92,101 @@ impl Queue {
         self.flushing = true;
     }
 
-    #[cold]
-    fn commit_to_flush(&mut self) {
-        if self.ring.commit(&self.member.send).is_some() {
-            self.link.flush();
+    pub(crate) fn reset(&mut self) {
+        self.flushing = false;
+        self.cq.reset(&mut self.shadow);
+        self.registers.record(self.ring.reset());
+    }
+
+    #[inline]
+    fn options(&self, wr: SendWr<'_>) -> SendOptions {
+        SendOptions {
+            flags: wr.send_flags(),
+            xrc_srq: if self.xrc { wr.remote_srqn() } else { 0 },
         }
     }
 
-    pub(crate) fn reset(&mut self) {
-        self.flushing = false;
-        self.ring.lift(&self.member.send);
-        self.link.reset(|| self.ring.reset(&self.member.send));
-        self.window.record(self.ring.doorbell(&self.member.send));
-    }
-}
-
-/// The error for a request that `hsi` has not taken. `limit` is what an invalid one has passed.
-#[cold]
-fn refusal(error: PostError, limit: core::fmt::Arguments<'_>) -> Errno {
-    if error == PostError::Invalid {
-        log!(BEYOND_LIMITS, "{limit}");
-    }
-    error.into()
-}
-
-impl ibverbs::SendQueue for Queue {
     #[inline(always)]
-    fn parts(&mut self) -> (&mut SendQueue<impl LaneRing>, &Ledger<Vec<Slot>>) {
-        (&mut self.ring, &self.member.send)
+    fn post_sges(&mut self, wr: SendWr<'_>, payload: impl Payload) -> Result {
+        let Some(transfer) = transfer(wr) else {
+            return self.post_command(wr, payload);
+        };
+        let (buffers, options) = (payload.sges()?, self.options(wr));
+        self.shadow.stage(
+            wr.wr_id(),
+            #[inline(always)]
+            |shadow| {
+                let posted = self
+                    .ring
+                    .post(|| shadow.oldest(), options, transfer, sges(buffers));
+                posted.map_err(|error| refusal(error, buffers))
+            },
+        )
     }
 
-    #[inline(always)]
-    fn is_open(&self) -> bool {
-        self.open
+    #[inline(never)]
+    fn post_inline(&mut self, wr: SendWr<'_>, payload: impl Payload) -> Result {
+        let (Some(transfer), Some(data)) = (transfer(wr), payload.inline_data()) else {
+            return self.post_sges(wr, payload);
+        };
+        // The limit on SGEs holds for an inline request too, as in libqedr.
+        let buffers = payload.sges()?;
+        if buffers.len() > MAX_SGES as usize {
+            return Err(refusal(PostError::Invalid, buffers));
+        }
+        let options = self.options(wr);
+        self.shadow.stage(wr.wr_id(), |shadow| {
+            let posted = self
+                .ring
+                .post_inline(|| shadow.oldest(), options, transfer, data);
+            posted.map_err(|error| too_long(error, payload))
+        })
     }
 
-    #[inline(always)]
-    fn transfer_one(&mut self, transfer: impl FnOnce() -> Transfer) -> bool {
-        // A closed queue is a reset one, which refuses this.
-        self.ring.transfer_one(&self.member.send, transfer)
+    /// Posts a request that moves no message.
+    #[inline(never)]
+    fn post_command(&mut self, wr: SendWr<'_>, payload: impl Payload) -> Result {
+        let command = match wr.opcode() {
+            opcode::ATOMIC_CMP_AND_SWP | opcode::ATOMIC_FETCH_AND_ADD => {
+                self.atomic(wr, payload.sges()?)?
+            }
+            opcode::LOCAL_INV => Command::LocalInv(wr.invalidate_rkey()),
+            opcode::BIND_MW => {
+                let ibverbs::Bind {
+                    rkey: key,
+                    access,
+                    addr,
+                    length,
+                    lkey,
+                } = wr.bind()?;
+                Command::BindMw {
+                    range: KeyRange {
+                        key,
+                        access,
+                        addr,
+                        length,
+                    },
+                    lkey,
+                }
+            }
+            other => {
+                log!(BEYOND_LIMITS, "the adapter has no opcode {other}");
+                return Err(Errno::INVALID);
+            }
+        };
+        let options = self.options(wr);
+        let window_bytes = || match command {
+            Command::BindMw { range, .. } => range.length,
+            _ => 0,
+        };
+        self.shadow.stage(wr.wr_id(), |shadow| {
+            let posted = self.ring.post_command(|| shadow.oldest(), options, command);
+            posted.map_err(|error| too_large(error, "window", (1 << 40) - 1, window_bytes()))
+        })
     }
 
-    #[inline(always)]
-    fn transfer_run(&mut self, list: &mut impl Transfers) {
-        self.ring.transfer_run(&self.member.send, list);
-    }
-
-    #[inline(always)]
-    fn transfer(
-        &mut self,
-        request: Request,
-        operation: Operation,
-        sges: impl ExactSizeIterator<Item = Sge> + Clone,
-    ) -> Result {
-        self.ring
-            .transfer(&self.member.send, request, operation, sges.clone())
-            .map_err(|error| {
-                let bytes: u64 = sges.map(|sge| u64::from(sge.length)).sum();
-                refusal(
-                    error,
-                    format_args!("a message has at most {MAX_MESSAGE} bytes, not {bytes}"),
-                )
-            })
-    }
-
-    #[inline(always)]
-    fn inline(&mut self, request: Request, operation: Operation, data: &[u8]) -> Result {
-        Ok(self
-            .ring
-            .inline(&self.member.send, request, operation, data)?)
-    }
-
-    fn inline_list<'a>(
-        &mut self,
-        request: Request,
-        operation: Operation,
-        pieces: impl Iterator<Item = &'a [u8]>,
-    ) -> Result {
-        Ok(self
-            .ring
-            .inline_list(&self.member.send, request, operation, pieces)?)
-    }
-
-    fn atomic(
-        &mut self,
-        request: Request,
-        atomic: Atomic,
-        target: Remote,
-        sges: impl Iterator<Item = Sge>,
-    ) -> Result {
+    #[inline]
+    fn atomic(&self, wr: SendWr<'_>, buffers: &[ibverbs::Sge]) -> Result<Command> {
         if !self.atomics {
             log!(
                 NO_ATOMICS,
@@ -188,33 +194,114 @@ impl ibverbs::SendQueue for Queue {
             );
             return Err(Errno::INVALID);
         }
-        self.ring
-            .atomic(&self.member.send, request, atomic, target, sges)
-            .map_err(|error| refusal(error, format_args!("an atomic operation has exactly 1 SGE")))
+        let Some(result) = sges(buffers).next().filter(|_| buffers.len() == 1) else {
+            log!(
+                BEYOND_LIMITS,
+                "an atomic operation has exactly 1 SGE, not {}",
+                buffers.len()
+            );
+            return Err(Errno::INVALID);
+        };
+        let ibverbs::Atomic {
+            target,
+            compare_add,
+            swap,
+        } = wr.atomic();
+        let target = remote(target);
+        Ok(match wr.opcode() {
+            opcode::ATOMIC_CMP_AND_SWP => Command::CompareSwap {
+                target,
+                compare: compare_add,
+                swap,
+                result,
+            },
+            _ => Command::FetchAdd {
+                target,
+                add: compare_add,
+                result,
+            },
+        })
+    }
+}
+
+/// What a request does, if it moves a message.
+#[inline]
+fn transfer(wr: SendWr<'_>) -> Option<Transfer> {
+    Some(match wr.opcode() {
+        opcode::RDMA_WRITE => Transfer::write(remote(wr.remote())),
+        opcode::RDMA_WRITE_WITH_IMM => Transfer::write_with_imm(remote(wr.remote()), wr.imm_data()),
+        opcode::SEND => Transfer::send(),
+        opcode::SEND_WITH_IMM => Transfer::send_with_imm(wr.imm_data()),
+        opcode::SEND_WITH_INV => Transfer::send_with_inv(wr.invalidate_rkey()),
+        opcode::RDMA_READ => Transfer::read(remote(wr.remote())),
+        _ => return None,
+    })
+}
+
+#[inline]
+fn remote(ibverbs::Remote { addr, rkey }: ibverbs::Remote) -> hsi::Remote {
+    hsi::Remote { addr, rkey }
+}
+
+/// The error for a request that `hsi` has not taken, and that is invalid only by its `bytes`.
+#[cold]
+fn too_large(error: PostError, what: &str, limit: u64, bytes: u64) -> Errno {
+    if error == PostError::Full {
+        return Errno::NO_MEMORY;
+    }
+    log!(
+        BEYOND_LIMITS,
+        "a request's {what} has at most {limit} bytes, not {bytes}"
+    );
+    Errno::INVALID
+}
+
+#[cold]
+fn too_long(error: PostError, payload: impl Payload) -> Errno {
+    let pieces = payload.inline_data().into_iter().flatten();
+    too_large(
+        error,
+        "inline data",
+        MAX_INLINE.into(),
+        pieces.fold(0, |sum: u64, piece| sum.saturating_add(piece.len() as u64)),
+    )
+}
+
+impl ibverbs::SendQueue for Queue {
+    #[inline]
+    fn is_open(&self) -> bool {
+        self.open
     }
 
-    fn invalidate(&mut self, request: Request, key: u32) -> Result {
-        Ok(self.ring.invalidate(&self.member.send, request, key)?)
+    #[inline(always)]
+    fn post(&mut self, wr: SendWr<'_>, payload: impl Payload) -> Result {
+        if payload.is_inline() {
+            return self.post_inline(wr, payload);
+        }
+        self.post_sges(wr, payload)
     }
 
-    fn bind(&mut self, request: Request, binding: Binding) -> Result {
-        let length = binding.length;
-        self.ring
-            .bind(&self.member.send, request, binding)
-            .map_err(|error| {
-                refusal(
-                    error,
-                    format_args!("a window has less than 2^40 bytes, not {length}"),
-                )
-            })
+    fn set_xrc_srq(&mut self, number: u32) {
+        if self.shadow.has_staged() {
+            self.ring.set_xrc_srq(number);
+        }
     }
 
     #[inline(always)]
     fn commit(&mut self) {
+        let Some(list) = self.shadow.commit() else {
+            return;
+        };
         if self.flushing {
-            return self.commit_to_flush();
+            let _no_requester_to_ring = self.ring.commit(list.posted.end);
+            return self.cq.flush();
         }
         self.ring
-            .commit_and_push(&self.member.send, &self.push, &self.window);
+            .commit_and_push(list.posted, list.was_idle, &self.push, &self.registers);
+    }
+
+    fn abort(&mut self) {
+        self.shadow.abort();
+        self.ring.abort();
     }
 }

@@ -6,112 +6,99 @@ use core::sync::atomic::Ordering::Relaxed;
 
 use hsi::abi::{SrqRequest, SrqResponse};
 use hsi::limits::{MAX_DEPTH, MAX_SGES};
-use hsi::{Sge, Shape, SharedLedger, SharedQueue};
-use ibverbs::{barrier, page_bytes, Buffer, CreateSrq, Errno, Result, Shared};
+use hsi::{QueueKind, Shape, SharedReceiveQueue};
+use ibverbs::{barrier, page_bytes, Arc, CreateSrq, Errno, Result, Sge, SharedBuffer};
 
 use crate::context::Context;
-use crate::members::{Demand, Member, SharedAccount};
+use crate::cq::Attachment;
 use crate::qp::check_limit;
-use crate::ring::{allocate, log_refusal, Resource};
+use crate::ring::{allocate, log_refusal, refusal, sges, Resource, WorkRing};
+use crate::work_queue::{SrqCounts, WorkQueue};
 
+/// What is under an SRQ's lock.
 pub(crate) struct Queue {
-    ring: SharedQueue<Buffer<2>>,
+    ring: SharedReceiveQueue<WorkRing>,
     /// Where firmware reads the producer counts. The C driver needs them at the start of a page.
-    producers: Buffer<2>,
-    account: Shared<SharedAccount>,
+    producers: SharedBuffer,
+    counts: Arc<SrqCounts>,
+}
+
+/// What an SRQ has besides.
+pub(crate) struct Data {
+    pub(crate) counts: Arc<SrqCounts>,
+    /// An XRC SRQ's.
+    pub(crate) cq: Option<Attachment>,
 }
 
 pub(crate) fn create(
     context: &Context,
     command: &mut CreateSrq<'_, Context>,
-) -> Result<(Queue, Shared<SharedAccount>, u32)> {
-    let (depth, sges) = (command.depth, command.sges);
+) -> Result<(Queue, Data, u32)> {
+    let (depth, max_sge) = (command.depth, command.sges);
     check_limit(
         "an SRQ",
         "max_wr",
         depth,
         context.limits.max_srq_wr.min(MAX_DEPTH),
     )?;
-    check_limit("an SRQ", "max_sge", sges, MAX_SGES)?;
-    let shape = Shape::shared(depth, sges)
+    check_limit("an SRQ", "max_sge", max_sge, MAX_SGES)?;
+    let shape = Shape::shared(depth, max_sge)
         .filter(|_| depth != 0)
         .ok_or_else(|| {
             log!(BEYOND_LIMITS, "an SRQ has a max_wr of at least 1, not 0");
             Errno::INVALID
         })?;
-    let account = Shared::new(SharedAccount {
-        ledger: SharedLedger::new(),
-        depth,
-    })?;
-    let mut buffer = allocate(
-        command.domain,
-        shape.ring_bytes(page_bytes()) + page_bytes(),
-        Resource::Srq,
-    )?;
-    let producers = buffer.split_off(page_bytes());
-    let (srq_addr, srq_len) = buffer.range();
-    let request = SrqRequest {
-        prod_pair_addr: producers.range().0,
-        srq_addr,
-        srq_len,
-    };
+    let counts = Arc::new(SrqCounts::new(depth))?;
+    let ring_bytes = shape.ring_bytes(page_bytes());
+    let mut ring = allocate(command.domain, ring_bytes + page_bytes(), Resource::Srq)?;
+    let producers = ring.split_off(ring_bytes)?;
+    let ((srq_addr, srq_len), (prod_pair_addr, _)) = (ring.range(), producers.range());
 
-    let xrc_cq = command.xrc_cq;
-    let mut execute = || -> Result<SrqResponse> {
-        command
-            .execute(request)
-            .inspect_err(|error| log_refusal("an SRQ", srq_len, error))
+    let attach = |cq| Attachment::new(cq, WorkQueue::srq(&counts)?, QueueKind::XrcSrq);
+    let cq = command.xrc_cq.map(attach).transpose()?;
+    let id = command
+        .execute(SrqRequest {
+            prod_pair_addr,
+            srq_addr,
+            srq_len,
+        })
+        .inspect_err(|error| log_refusal("an SRQ", srq_len, error))
+        .and_then(|SrqResponse { srq_id }| {
+            cq.iter()
+                .try_for_each(|cq| cq.set_xrc_id(srq_id))
+                .and(Ok(srq_id))
+        })
+        .inspect_err(|_| cq.iter().for_each(Attachment::remove))?;
+    let queue = Queue {
+        ring: SharedReceiveQueue::new(WorkRing(ring)),
+        producers: producers.into(),
+        counts: counts.clone(),
     };
-    let response = match xrc_cq {
-        None => execute()?,
-        Some(cq) => {
-            let member = Member::new(None, None, Some(account.clone()), None)?;
-            cq.with(|cq| cq.reserve(&Demand::Own(depth)))?;
-            let joined = execute().and_then(|response| {
-                member.number.store(response.srq_id.into(), Relaxed);
-                cq.with(|cq| {
-                    // One that still has the id is gone from the kernel, and its destroyer is yet to get here.
-                    cq.evict_xrc(response.srq_id);
-                    cq.members.add_xrc(response.srq_id, member)
-                })
-                .map(|()| response)
-            });
-            joined.inspect_err(|_| cq.with(|cq| cq.members.release(&Demand::Own(depth))))?
-        }
-    };
-    Ok((
-        Queue {
-            ring: SharedQueue::new(buffer, shape),
-            producers,
-            account: account.clone(),
-        },
-        account,
-        response.srq_id.into(),
-    ))
+    Ok((queue, Data { counts, cq }, id.into()))
 }
 
 impl ibverbs::ReceiveQueue for Queue {
-    #[inline(always)]
+    #[inline]
     fn is_open(&self) -> bool {
         true
     }
 
-    #[inline(always)]
-    fn post_one(&mut self, id: impl FnOnce() -> u64, sge: impl FnOnce() -> Sge) -> bool {
-        self.post(id(), [sge()].into_iter())
-            .map(|()| self.commit())
-            .is_ok()
+    #[inline]
+    fn post(&mut self, wr_id: u64, buffers: &[Sge]) -> Result {
+        if !self.counts.has_room(self.ring.posted()) {
+            return Err(Errno::NO_MEMORY);
+        }
+        self.ring
+            .post(wr_id, sges(buffers))
+            .map_err(|error| refusal(error, buffers))
     }
 
-    #[inline(always)]
-    fn post(&mut self, id: u64, sges: impl ExactSizeIterator<Item = Sge>) -> Result {
-        Ok(self.ring.post(&self.account.ledger, id, sges)?)
-    }
-
-    #[inline(always)]
+    #[inline]
     fn commit(&mut self) {
-        let producers = self.ring.commit(&self.account.ledger);
+        self.counts.set_posted(self.ring.posted());
         barrier::to_device();
-        self.producers.write(0, [[producers]]);
+        if let Some(producers) = self.producers.first() {
+            producers.store(self.ring.producers().to_le(), Relaxed);
+        }
     }
 }

@@ -64,6 +64,40 @@ unsafe fn set_data(
     }
 }
 
+/// One step of a batch, for programs that break its rules.
+pub enum Step {
+    /// `ibv_wr_start`.
+    Start,
+    /// `ibv_wr_send`, without data. Only a thread that has started a batch may take this step.
+    Send,
+    /// `ibv_wr_set_xrc_srqn`, with the same condition.
+    XrcSrq(u32),
+    /// `ibv_wr_complete`.
+    Complete,
+    /// `ibv_wr_abort`.
+    Abort,
+}
+
+impl Qp {
+    /// Makes those calls, and returns what each `ibv_wr_complete` does.
+    pub fn steps(&self, steps: &[Step]) -> Vec<c_int> {
+        let (qp, mut codes) = (self.raw.cast::<sys::ibv_qp_ex>(), Vec::new());
+        for step in steps {
+            // SAFETY: The QP has these calls, and `libqedr_rs` checks the pairing of starts and ends.
+            unsafe {
+                match *step {
+                    Step::Start => call!(qp.wr_start()),
+                    Step::Send => call!(qp.wr_send()),
+                    Step::XrcSrq(number) => call!(qp.wr_set_xrc_srqn(number)),
+                    Step::Complete => codes.push(call!(qp.wr_complete())),
+                    Step::Abort => call!(qp.wr_abort()),
+                }
+            }
+        }
+        codes
+    }
+}
+
 /// An instance of [`build_as`].
 pub(crate) type Builder = unsafe fn(*mut sys::ibv_qp_ex, &Sends);
 

@@ -23,6 +23,7 @@ use std::os::unix::{ffi::OsStrExt, net::UnixStream};
 use std::path::{Path, PathBuf};
 use std::ptr::null_mut;
 
+pub use batch::Step;
 pub use cq::{Cq, Wc};
 pub use kernel::Fault;
 pub use qp::{Qp, QpOptions};

@@ -5,7 +5,7 @@
 
 #![cfg(target_arch = "x86_64")]
 
-use testbed::{sys::*, Bed, Cq, Qp, QpOptions, Sends, Wc};
+use testbed::{sys::*, Bed, Cq, Qp, QpOptions, Sends, Step::*, Wc};
 
 const DEPTH: usize = 40;
 const INLINE: u32 = 64;
@@ -141,9 +141,74 @@ fn a_setter_that_does_not_suit_its_request_drops_the_batch() {
         (IBV_WR_SEND, 0, &[(1 << 31) + 1]),
         (IBV_WR_SEND, 0, &[1 << 31, 1]),
         (IBV_WR_SEND, 0, &[1; 5]),
+        (IBV_WR_SEND, IBV_SEND_INLINE, &[129; 2]),
+        (IBV_WR_ATOMIC_FETCH_AND_ADD, 0, &[8; 2]),
+        (IBV_WR_ATOMIC_FETCH_AND_ADD, 0, &[]),
+        (IBV_WR_ATOMIC_FETCH_AND_ADD, IBV_SEND_INLINE, &[8]),
     ] {
         let lists = [good(), Sends::new(1, opcode, flags, lengths), good()];
         assert_eq!(qp.batch(&lists, true), libc::EINVAL, "{lengths:?}");
         assert_eq!(bed.qp_records(&qp)[0], 0);
     }
+}
+
+fn with_builders(bed: &Bed, unlocked: bool, xrc: bool) -> Qp {
+    let options = QpOptions {
+        depth: 8,
+        builders: true,
+        unlocked,
+        xrc,
+        ..Default::default()
+    };
+    bed.qp(&bed.cq(8, None).unwrap(), options).unwrap()
+}
+
+#[test]
+fn a_request_does_not_inherit_the_remote_srq() {
+    let bed = Bed::new(testbed::libqedr_rs());
+    let qp = with_builders(&bed, false, true);
+    assert_eq!(
+        qp.steps(&[
+            Start,
+            Send,
+            XrcSrq(5),
+            Send,
+            Send,
+            XrcSrq(6),
+            Complete,
+            Start,
+            Send,
+            Complete
+        ]),
+        [0, 0]
+    );
+    let ring = qp.send_ring();
+    assert_eq!([0, 2, 4, 6].map(|wqe| ring[wqe][1] as u32), [5, 0, 6, 0]);
+}
+
+#[test]
+fn a_second_start_fails_the_batch_and_leaves_the_queue_usable() {
+    let bed = Bed::new(testbed::libqedr_rs());
+    for unlocked in [false, true] {
+        let qp = with_builders(&bed, unlocked, false);
+        assert_eq!(
+            qp.steps(&[Start, Send, Start, Send, Complete, Complete, Abort]),
+            [libc::EINVAL; 2]
+        );
+        assert_eq!(bed.qp_records(&qp)[0], 0);
+        qp.send(&mut Sends::new(1, IBV_WR_SEND, 0, &[8])).unwrap();
+        assert_eq!(qp.steps(&[Start, Send, Complete]), [0]);
+        assert_eq!(bed.qp_records(&qp)[0] >> 16, 2);
+    }
+}
+
+#[test]
+fn a_batch_can_move_to_another_thread() {
+    let bed = Bed::new(testbed::libqedr_rs());
+    let qp = with_builders(&bed, false, false);
+    qp.steps(&[Start, Send]);
+    let theirs = std::thread::scope(|scope| scope.spawn(|| qp.steps(&[Complete])).join());
+    assert_eq!(theirs.unwrap(), [0]);
+    assert_eq!(qp.steps(&[Start, Send, Complete]), [0]);
+    assert_eq!(bed.qp_records(&qp)[0] >> 16, 2);
 }

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 
-//! The provider's own entry points, locks and ledgers under loom, which runs a test once for each
+//! The provider's own entry points, locks and shadow rings under loom, which runs a test once for each
 //! interleaving of its threads, and for each older value that an atomic load may return.
 //!
 //! Firmware's entries are written before the threads start or after they end.
@@ -39,7 +39,7 @@ fn model_with_flags(flags: u32, body: impl Fn(&Bed, &[Arc<Cq>; 2]) + Send + Sync
     let body = Arc::new(body);
     BED.with(|_| ());
     model.check(move || {
-        let run = spawn(&body, |body| {
+        let run = spawn(&body, move |body| {
             BED.with(|bed| {
                 let cqs = [(); 2].map(|()| Arc::new(bed.cq(1, Some(flags)).unwrap()));
                 body(bed, &cqs);
@@ -63,7 +63,7 @@ fn writes(count: usize, first_id: u64) -> Sends {
     Sends::new(count, IBV_WR_RDMA_WRITE, IBV_SEND_SIGNALED, &[8]).numbered(first_id)
 }
 
-/// The ways of polling, which each have code of their own.
+/// The ways of polling.
 #[derive(Clone, Copy)]
 enum Poll {
     One,
@@ -136,8 +136,48 @@ fn a_poster_takes_no_slot_that_a_poller_still_reads() {
     }
 }
 
+/// After a failure the provider flushes what it finds, so no CQE orders the poll after the post.
 #[test]
-fn the_same_holds_for_receives() {
+fn a_shadow_ring_hands_each_entry_over_and_back() {
+    loom::model(|| {
+        let (mut producer, mut consumer) = ibverbs::shadow::new::<u64>(2).unwrap();
+        let poller = loom::thread::spawn(move || {
+            let mut next = 0;
+            // Taking the second entry retires the first unseen, as for an unsignaled request.
+            for offset in [0, 1, 0] {
+                if let Some(entry) = consumer.peek(offset) {
+                    next += u64::from(offset);
+                    assert_eq!(
+                        (entry, consumer.retire(offset)),
+                        ((next, !next), Some(next))
+                    );
+                    next += 1;
+                }
+            }
+            (consumer, next)
+        });
+        let mut posted = 0u64;
+        for list in [2, 1, 1] {
+            producer
+                .stage(99, |_| Ok(99))
+                .iter()
+                .for_each(|()| producer.abort());
+            for _ in 0..list {
+                let staged = producer.stage(posted, |producer| {
+                    assert!(producer.oldest().is_none_or(|oldest| !oldest + 1 == posted));
+                    Ok(!posted)
+                });
+                posted += u64::from(staged.is_ok());
+            }
+            producer.commit();
+        }
+        let (mut consumer, next) = poller.join().unwrap();
+        assert!(std::iter::from_fn(|| consumer.retire(0)).eq(next..posted));
+    });
+}
+
+#[test]
+fn a_poster_takes_no_receive_slot_that_a_poller_still_reads() {
     for poll in POLLS {
         model(move |bed, [cq, _]| {
             let qp = new_qp(bed, cq, 2);
@@ -205,15 +245,27 @@ fn a_scrub_takes_only_its_own_entries_from_under_a_poller() {
     }
 }
 
+/// Each time that the biased lock is taken multiplies the orders, so coming and going are apart,
+/// and the QP that comes has only one queue.
 #[test]
 fn qps_come_and_go_beside_the_one_poller() {
-    for poll in POLLS {
+    for (poll, comes) in POLLS
+        .into_iter()
+        .flat_map(|poll| [(poll, false), (poll, true)])
+    {
         model_with_flags(IBV_CREATE_CQ_ATTR_SINGLE_THREADED, move |bed, [cq, _]| {
             let qp = new_qp(bed, cq, 1);
             qp.send(&mut writes(1, 7)).unwrap();
             cq.write(qp.sent(1, 0));
+            let other = (!comes).then(|| new_qp(bed, cq, 1));
             let poller = spawn(cq, move |cq| poll.ids(cq));
-            drop(new_qp(bed, cq, 1));
+            drop(other);
+            let one_queue = QpOptions {
+                depth: 1,
+                xrc: true,
+                ..Default::default()
+            };
+            let _other = comes.then(|| bed.qp(cq, one_queue).unwrap());
             assert_eq!(poller.join().unwrap(), [7]);
         });
     }

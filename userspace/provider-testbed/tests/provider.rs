@@ -83,6 +83,24 @@ fn a_refused_request_is_named_and_those_before_it_are_posted() {
 }
 
 #[test]
+fn the_limits_on_sges_hold_for_inline_and_atomic_requests() {
+    let (bed, _, qp) = ours(options(4));
+    for (opcode, flags, lengths) in [
+        (IBV_WR_SEND, IBV_SEND_INLINE, &[1; 5][..]),
+        (IBV_WR_SEND, IBV_SEND_INLINE, &[129; 2]),
+        (IBV_WR_ATOMIC_FETCH_AND_ADD, 0, &[8; 2]),
+        (IBV_WR_ATOMIC_CMP_AND_SWP, 0, &[]),
+    ] {
+        assert_eq!(
+            qp.send(&mut Sends::new(1, opcode, flags, lengths)),
+            Err((EINVAL, 0)),
+            "{lengths:?}"
+        );
+    }
+    assert_eq!(bed.qp_records(&qp)[0], 0);
+}
+
+#[test]
 fn the_recovery_record_follows_pushes_and_resets() {
     let (bed, _, qp) = ours(options(4));
     qp.send(&mut writes(1)).unwrap();

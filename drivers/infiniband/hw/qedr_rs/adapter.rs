@@ -2,7 +2,7 @@
 
 //! Taking an adapter from qede, and following its network interface.
 
-use crate::{device::Qedr, events::Events, removal::Watchdog};
+use crate::{device::Qedr, events::Events, removal::Watchdog, services::Services};
 use kernel::{
     device,
     prelude::*,
@@ -13,23 +13,24 @@ use qed::ll2::MacFilter;
 pub(crate) struct Adapter {
     /// `None` once it is being removed.
     registration: Option<rdma::Registration<Qedr>>,
-    watchdog: Arc<Watchdog>,
+    device: Arc<Qedr>,
     /// Steers QP1's packets to this PCI function.
     filter: Pin<KBox<Mutex<Option<MacFilter>>>>,
 }
 
 impl Adapter {
     fn start(adapter: &mut qed::Adapter) -> Result<Self> {
-        let events = Events::new(adapter.device(), adapter.vectors())?;
+        let services = Services::new(adapter.device())?;
+        let events = Events::new(services.clone(), adapter.vectors())?;
         let function = adapter.start(events.clone())?;
         let filter = MacFilter::new(&function, function.netdev().address())?;
         let filter = KBox::pin_init(new_mutex!(Some(filter)), GFP_KERNEL)?;
-        let device = Arc::new(Qedr::new(&function, events)?, GFP_KERNEL)?;
-        let watchdog = Watchdog::new(&device)?;
-        let registration = rdma::Registration::new(function.device(), function.netdev(), device)?;
+        let device = Arc::new(Qedr::new(&function, services, events)?, GFP_KERNEL)?;
+        let registration =
+            rdma::Registration::new(function.device(), &[function.netdev()], device.clone())?;
         Ok(Self {
             registration: Some(registration),
-            watchdog,
+            device,
             filter,
         })
     }
@@ -37,7 +38,7 @@ impl Adapter {
 
 impl Drop for Adapter {
     fn drop(&mut self) {
-        Watchdog::during(&self.watchdog, || self.registration = None);
+        Watchdog::during(&self.device.watchdog, || self.registration = None);
     }
 }
 
@@ -74,15 +75,17 @@ impl qed::Driver for Adapter {
         );
     }
 
-    fn notify(&self, change: qed::Change) {
+    fn notify(&self, change: qed::NetdevEvent) {
         let Some(registration) = &self.registration else {
             return;
         };
-        let function = &registration.data().function;
+        let function = &self.device.function;
         match change {
-            qed::Change::Link => registration.link_changed(function.netdev()),
+            qed::NetdevEvent::Link => {
+                registration.link_changed(function.device(), function.netdev())
+            }
             // The core updates the GID table by itself.
-            qed::Change::Address => {
+            qed::NetdevEvent::Address => {
                 let mut filter = self.filter.lock();
                 *filter = None;
                 match MacFilter::new(function, function.netdev().address()) {

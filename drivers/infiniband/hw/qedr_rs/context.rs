@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! A program's context: its doorbell window, and the recovery records of its doorbells.
+//! A program's context: its DPI, and the recovery records of its doorbells.
 
 use crate::device::{Caller, Device, Qedr};
 use hsi::abi;
@@ -9,25 +9,25 @@ use rdma::{mmap, Udata};
 
 /// What a program can map.
 pub(crate) enum Mapping {
-    /// Owning the window keeps it from another program for as long as this one has it mapped.
-    Doorbells(Arc<qed::Window>),
+    /// Owning the DPI keeps it from another program for as long as this one has it mapped.
+    Dpi(Arc<qed::Dpi>),
     Record(Arc<Page>),
 }
 
 impl mmap::Mapping for Mapping {
     fn memory(&self) -> mmap::Memory<'_> {
         match self {
-            Self::Doorbells(window) => mmap::Memory::WriteCombining(window.addresses()),
+            Self::Dpi(dpi) => mmap::Memory::WriteCombining(dpi.addresses()),
             Self::Record(page) => mmap::Memory::Page(page),
         }
     }
 }
 
 pub(crate) struct Context {
-    pub(crate) window: Arc<qed::Window>,
+    pub(crate) dpi: Arc<qed::Dpi>,
     /// `abi::CONTEXT_*`, and junk from some released providers.
     flags: u32,
-    _doorbells: mmap::Entry,
+    _entry: mmap::Entry,
 }
 
 impl Context {
@@ -36,24 +36,25 @@ impl Context {
     }
 }
 
+#[vtable]
 impl rdma::ucontext::Operations<Qedr> for Context {
     fn create(device: &Device, mappings: mmap::Table<'_, Qedr>, udata: Udata<'_>) -> Result<Self> {
         let request: abi::ContextRequest = udata.request(0)?;
-        let window = qed::Window::new(&device.function).inspect_err(|_| {
+        let dpi = qed::Dpi::new(&device.function).inspect_err(|_| {
             complain!(
                 device.function.device(),
                 NO_DOORBELL_WINDOW,
                 "no doorbell window is free for another context"
             );
         })?;
-        let window = Arc::new(window, GFP_KERNEL)?;
+        let dpi = Arc::new(dpi, GFP_KERNEL)?;
         // Being first, it gets the key 0, which in a recovery record's place means "none".
-        let doorbells = mappings.insert(Mapping::Doorbells(window.clone()))?;
+        let entry = mappings.insert(Mapping::Dpi(dpi.clone()))?;
 
         let limits = device.limits();
         let mut response = abi::ContextResponse {
-            db_pa: doorbells.key(),
-            db_size: window.size(),
+            db_pa: entry.key(),
+            db_size: dpi.size(),
             max_send_wr: limits.max_wr,
             max_recv_wr: limits.max_wr,
             max_srq_wr: limits.max_srq_wr,
@@ -62,10 +63,10 @@ impl rdma::ucontext::Operations<Qedr> for Context {
             sges_per_srq_wr: limits.max_srq_sge,
             max_cqes: hsi::limits::max_cqe(kernel::page::PAGE_SIZE),
             wids_enabled: 1,
-            wid_count: window.parts(),
+            wid_count: dpi.wid_count(),
             ..Default::default()
         };
-        if limits.direct_push {
+        if limits.user_dpm_enabled {
             response.dpm_flags =
                 abi::DPM_ROCE_ENHANCED | abi::DPM_ROCE_LEGACY | abi::DPM_ROCE_EDPM_MODE;
         }
@@ -77,24 +78,24 @@ impl rdma::ucontext::Operations<Qedr> for Context {
         }
         udata.respond(response)?;
         Ok(Self {
-            window,
+            dpi,
             flags: request.context_flags,
-            _doorbells: doorbells,
+            _entry: entry,
         })
     }
 }
 
 /// The page where a provider keeps the last value of one of its doorbells, if it does that.
 #[derive(Default)]
-pub(crate) struct Recovery(Option<(qed::UserRecord, mmap::Entry)>);
+pub(crate) struct DoorbellRecord(Option<(qed::UserDbRecord, mmap::Entry)>);
 
-impl Recovery {
-    /// For the doorbell `offset` bytes into the caller's window.
+impl DoorbellRecord {
+    /// For the doorbell `offset` bytes into the caller's DPI.
     pub(crate) fn new<V: qed::DoorbellValue>(caller: &Caller<'_>, offset: u32) -> Result<Self> {
         if caller.context.flags & abi::CONTEXT_DB_REC == 0 {
             return Ok(Self(None));
         }
-        let record = qed::UserRecord::new::<V>(&caller.context.window, offset)?;
+        let record = qed::UserDbRecord::new::<V>(&caller.context.dpi, offset)?;
         let entry = caller
             .mappings
             .insert(Mapping::Record(record.page().clone()))?;

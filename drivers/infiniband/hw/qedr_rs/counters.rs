@@ -2,45 +2,34 @@
 
 //! What has gone wrong on an adapter since the driver took it.
 
-use crate::device::Qedr;
 use kernel::sync::atomic::{Atomic, Relaxed};
-use rdma::Counter;
 
-pub(crate) struct Count(Atomic<u64>);
+pub(crate) struct Counter(Atomic<u64>);
 
-impl Count {
-    /// Adds one, and gives the sum.
-    pub(crate) fn raise(&self) -> u64 {
-        self.0.fetch_add(1, Relaxed).wrapping_add(1)
+impl Default for Counter {
+    fn default() -> Self {
+        Self(Atomic::new(0))
     }
 }
 
-macro_rules! counters {
-    ($($name:ident)*) => {
-        pub(crate) struct Counters {
-            $(pub(crate) $name: Count,)*
-        }
+impl Counter {
+    /// Adds one, and gives the sum.
+    pub(crate) fn increment(&self) -> u64 {
+        self.0.fetch_add(1, Relaxed).wrapping_add(1)
+    }
 
-        impl Counters {
-            pub(crate) fn new() -> Self {
-                Self { $($name: Count(Atomic::new(0)),)* }
-            }
-        }
-
-        pub(crate) const ALL: &[Counter<Qedr>] = &[
-            $(Counter {
-                name: kernel::c_str!(stringify!($name)),
-                read: |device| device.events.counters.$name.0.load(Relaxed),
-            },)*
-            Counter {
-                name: c"command_failures",
-                read: |device| device.function.failed_commands(),
-            },
-        ];
-    };
+    pub(crate) fn get(&self) -> u64 {
+        self.0.load(Relaxed)
+    }
 }
 
-counters! {
-    cq_overruns cq_failures qp_failures stale_events stale_completions abandoned_objects
-    bad_datagrams
+#[derive(Default)]
+pub(crate) struct Counters {
+    pub(crate) cq_overruns: Counter,
+    pub(crate) cq_failures: Counter,
+    pub(crate) qp_failures: Counter,
+    pub(crate) stale_events: Counter,
+    pub(crate) stale_completions: Counter,
+    pub(crate) abandoned_objects: Counter,
+    pub(crate) bad_datagrams: Counter,
 }

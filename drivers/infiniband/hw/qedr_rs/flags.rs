@@ -2,18 +2,15 @@
 
 //! The module parameters that turn on what has not been tried on hardware.
 
-use crate::QedrRs;
 use kernel_ext::module_flag;
 
 module_flag!(
-    QedrRs,
     "qedr_rs",
     large_pages,
     "Describe huge pages to firmware as such (untested on hardware)"
 );
 
 module_flag!(
-    QedrRs,
     "qedr_rs",
     memory_windows,
     "Offer type 2 memory windows (untested on hardware)"

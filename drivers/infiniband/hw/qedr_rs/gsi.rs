@@ -10,19 +10,22 @@ mod headers;
 
 use crate::{
     ah,
-    cq::{Berth, Cq, Datagrams, Source},
+    datapath::{cq::GsiAttachment, datagrams::Datagrams},
     device::{Device, Qedr},
-    events::{Events, Subscription},
+    removal::Waiter,
+    services::Services,
+    table::Subscription,
 };
+pub(crate) use headers::QP_NUMBER;
 use headers::{Datagram, Headers};
 use kernel::{
     prelude::*,
     sync::{new_spinlock_irq, Arc, SpinLockIrq},
 };
-use qed::ll2::{self, Arrival, Buffer, Packet};
+use qed::ll2::{self, Buffer, Packet, RxCompletion};
 use rdma::{
     qp::{Attributes, Capacity, Init, Modify, Report, State},
-    wr::{self, Posting, ReceiveList, SendList, Sge},
+    wr::{Operation, Producer, RecvList, SendList, SendWr, Sge},
 };
 
 const MAX_DEPTH: u32 = 4096;
@@ -31,20 +34,20 @@ const MAX_SGES: usize = hsi::limits::MAX_SGES as usize;
 const MAD_BYTES: u16 = 256;
 
 struct Queues {
-    connection: ll2::Connection<Shared>,
+    connection: ll2::Connection<GsiState>,
     state: State,
     attributes: Attributes,
-    sends: (Posting, Berth),
-    receives: (Posting, Berth),
+    sends: (Producer<()>, GsiAttachment),
+    receives: (Producer<()>, GsiAttachment),
     /// Whether the driver flushes sends, and no longer gives them to qed.
     flushing: bool,
-    events: Arc<Events>,
+    services: Arc<Services>,
 }
 
 /// What qed's callbacks reach.
 #[pin_data]
-pub(crate) struct Shared {
-    /// Held while posting, so that a request is in its journal before it can finish. `None` once
+struct GsiState {
+    /// Held while posting, so that a request is in its shadow ring before it can finish. `None` once
     /// the QP is being destroyed.
     #[pin]
     queues: SpinLockIrq<Option<Queues>>,
@@ -52,55 +55,59 @@ pub(crate) struct Shared {
     headers: qed::Ring,
 }
 
-impl Shared {
+impl Waiter for GsiState {
     /// Gives up on qed if it has sent nothing since the last call. The adapter only reads the
     /// buffers of a send, so a late one corrupts nothing.
-    pub(crate) fn flush_if_stuck(&self) {
+    fn firmware_is_late(self: Arc<Self>) {
         if let Some(Queues {
             sends, flushing, ..
         }) = &mut *self.queues.lock()
         {
-            sends.1.update(|source| *flushing = source.flush_if_stuck());
+            sends.1.update(|queue| *flushing = queue.flush_if_stuck());
         }
     }
 }
 
-impl ll2::Handler for Shared {
+impl ll2::Handler for GsiState {
     fn sent(&self) {
         if let Some(queues) = &*self.queues.lock() {
-            let finish = |source: &Source| source.finish_datagram(Arrival::default());
-            queues.sends.1.update(finish);
+            queues
+                .sends
+                .1
+                .update(|queue| queue.finish(RxCompletion::default()));
         }
     }
 
     /// A datagram of the wrong length gets no completion. The MAD layer never replaces a receive
     /// that has failed, and would take the rest of a short one from the buffer's old contents.
-    fn received(&self, buffer: Buffer, arrival: Arrival) {
+    fn received(&self, buffer: Buffer, arrival: RxCompletion) {
         let Some(queues) = &mut *self.queues.lock() else {
             return;
         };
-        let (posting, berth) = &mut queues.receives;
+        let (producer, cq) = &mut queues.receives;
         if arrival.truncated || arrival.length < MAD_BYTES {
-            queues.events.counters.bad_datagrams.raise();
+            queues.services.counters.bad_datagrams.increment();
             // This datagram has just made room in qed's queue.
             if queues.connection.receive(buffer).is_ok() {
-                return berth.update(|source| source.requeue_datagram(posting));
+                return cq.update(|queue| queue.requeue(producer));
             }
         }
-        berth.update(|source| source.finish_datagram(arrival));
+        cq.update(|queue| queue.finish(arrival));
     }
 }
 
 pub(crate) struct Gsi {
-    _subscription: Subscription,
-    shared: Arc<Shared>,
+    _subscription: Subscription<dyn Waiter>,
+    /// A power of two, so that a wrapping count of sends picks them in turn.
+    header_slots: u32,
+    state: Arc<GsiState>,
     function: qed::Function,
     pub(crate) capacity: Capacity,
 }
 
 fn buffer(sge: &Sge) -> Result<Buffer> {
     Ok(Buffer {
-        address: sge.address,
+        address: sge.addr,
         length: sge.length.try_into()?,
     })
 }
@@ -115,68 +122,64 @@ fn full(error: Error) -> Error {
 }
 
 impl Gsi {
-    pub(crate) const NUMBER: u32 = 1;
-
-    pub(crate) fn new(
-        device: &Device,
-        init: &Init<'_, Qedr>,
-        send_cq: &Cq,
-        receive_cq: &Cq,
-    ) -> Result<Self> {
+    pub(crate) fn new(device: &Device, init: &Init<'_, Qedr>) -> Result<Self> {
+        let (send_cq, receive_cq) = init.send_cq.zip(init.recv_cq).ok_or(EINVAL)?;
         let capacity = init.capacity;
         let depths = 1..=MAX_DEPTH;
-        if !depths.contains(&capacity.sends)
-            || !depths.contains(&capacity.receives)
-            || capacity.send_sges as usize > MAX_SGES
-            || capacity.receive_sges > 1
-            || capacity.inline_bytes != 0
+        if !depths.contains(&capacity.max_send_wr)
+            || !depths.contains(&capacity.max_recv_wr)
+            || capacity.max_send_sge as usize > MAX_SGES
+            || capacity.max_recv_sge > 1
+            || capacity.max_inline_data != 0
         {
             return Err(EINVAL);
         }
-        let queue = |(posting, pending), cq: &Cq, arrivals: u32| -> Result<_> {
-            let source = Source::Datagrams(Datagrams::new(pending, arrivals as usize)?);
-            Ok((posting, Berth::new(&cq.shared, source)?))
+        let queue = |(producer, consumer), cq, arrivals| -> Result<_> {
+            Ok((
+                producer,
+                GsiAttachment::new(cq, Datagrams::new(consumer, arrivals)?)?,
+            ))
         };
-        let Capacity {
-            sends, receives, ..
-        } = capacity;
-        let send_queue = queue(init.send_journal(sends)?, send_cq, 0)?;
-        let receive_queue = queue(init.receive_journal(receives)?, receive_cq, receives)?;
-        let pages = (sends as usize).div_ceil(qed::PAGE_SIZE / Headers::ROOM);
+        let (sends, receives) = (capacity.max_send_wr, capacity.max_recv_wr);
+        let send_queue = queue(init.send_shadow(sends)?, send_cq.kernel()?, 0)?;
+        let receive_queue = queue(init.recv_shadow(receives)?, receive_cq.kernel()?, receives)?;
+        let header_slots = sends.checked_next_power_of_two().ok_or(EINVAL)?;
+        let pages = (header_slots as usize).div_ceil(qed::PAGE_SIZE / Headers::ROOM);
         let headers = qed::Ring::new(device.function.device(), pages)?;
-        let shared = pin_init!(Shared {
+        let state = pin_init!(GsiState {
             queues <- new_spinlock_irq!(None),
             headers,
         });
-        let shared = Arc::pin_init(shared, GFP_KERNEL)?;
-        let _subscription = Subscription::datagram_qp(&device.events, &shared)?;
+        let state = Arc::pin_init(state, GFP_KERNEL)?;
+        let _subscription = device.watchdog.subscribe(state.clone())?;
 
         // Each send takes one of qed's descriptors for its headers, and one for each buffer.
-        let pieces = sends.saturating_mul(capacity.send_sges.saturating_add(1));
+        let pieces = sends.saturating_mul(capacity.max_send_sge.saturating_add(1));
         let function = device.function.clone();
         let connection =
-            ll2::Connection::new(&function, receives as u16, pieces as u16, shared.clone())?;
-        send_cq.shared.dedicate_to_software()?;
-        receive_cq.shared.dedicate_to_software()?;
-        *shared.queues.lock() = Some(Queues {
+            ll2::Connection::new(&function, receives as u16, pieces as u16, state.clone())?;
+        send_cq.dedicate_to_software()?;
+        receive_cq.dedicate_to_software()?;
+        *state.queues.lock() = Some(Queues {
             connection,
             state: State::Reset,
             attributes: Attributes::default(),
             sends: send_queue,
             receives: receive_queue,
             flushing: false,
-            events: device.events.clone(),
+            services: device.services.clone(),
         });
         Ok(Self {
             _subscription,
-            shared,
+            header_slots,
+            state,
             function,
             capacity,
         })
     }
 
     fn with_queues<T>(&self, verb: impl FnOnce(&mut Queues) -> Result<T>) -> Result<T> {
-        verb((*self.shared.queues.lock()).as_mut().ok_or(EINVAL)?)
+        verb((*self.state.queues.lock()).as_mut().ok_or(EINVAL)?)
     }
 
     pub(crate) fn modify(&self, modify: &Modify) -> Result {
@@ -205,7 +208,7 @@ impl Gsi {
     #[inline(never)]
     pub(crate) fn post_send(&self, requests: &mut SendList<'_, Qedr>) -> Result {
         self.with_queues(|queues| {
-            if queues.state != State::ReadyToSend {
+            if queues.state != State::Rts {
                 return Err(EINVAL);
             }
             if queues.flushing {
@@ -213,9 +216,9 @@ impl Gsi {
                 queues.sends.1.update(|_| ());
                 return result;
             }
-            let psn = queues.attributes.send_psn.get_or_insert(0);
-            requests.post(&mut queues.sends.0, |ticket, request| {
-                let slot = ticket.checked_rem(self.capacity.sends.into());
+            let psn = queues.attributes.sq_psn.get_or_insert(0);
+            requests.post(&mut queues.sends.0, |shadow, request| {
+                let slot = shadow.posted().checked_rem(self.header_slots);
                 let slot = slot.ok_or(EINVAL)? as usize;
                 self.send(&queues.connection, slot, *psn, &request)?;
                 *psn = psn.wrapping_add(1) & 0xff_ffff;
@@ -226,12 +229,16 @@ impl Gsi {
 
     fn send(
         &self,
-        connection: &ll2::Connection<Shared>,
+        connection: &ll2::Connection<GsiState>,
         slot: usize,
         psn: u32,
-        request: &wr::Send<'_, Qedr>,
+        request: &SendWr<'_, Qedr>,
     ) -> Result {
-        let (ah, destination_qp) = request.destination()?;
+        let (Operation::Send, (ah, dest_qp_num, _)) =
+            (request.operation()?, request.destination()?)
+        else {
+            return Err(EINVAL);
+        };
         let sges = request.sges()?;
         let mut payload = [Buffer::default(); MAX_SGES];
         let payload = payload.get_mut(..sges.len()).ok_or(EINVAL)?;
@@ -245,12 +252,12 @@ impl Gsi {
         let headers = Headers::new(&Datagram {
             address: &ah.0,
             source_mac,
-            destination_qp,
+            dest_qp_num,
             psn,
             solicited: request.is_solicited(),
             length,
         })?;
-        let ring = &self.shared.headers;
+        let ring = &self.state.headers;
         ring.write(slot, headers.words());
         let packet = Packet {
             headers: Buffer {
@@ -265,9 +272,9 @@ impl Gsi {
     }
 
     #[inline(never)]
-    pub(crate) fn post_receive(&self, requests: &mut ReceiveList<'_>) -> Result {
+    pub(crate) fn post_recv(&self, requests: &mut RecvList<'_>) -> Result {
         self.with_queues(|queues| {
-            if !matches!(queues.state, State::ReadyToReceive | State::ReadyToSend) {
+            if !matches!(queues.state, State::Rtr | State::Rts) {
                 return Err(EINVAL);
             }
             requests.post(&mut queues.receives.0, |_, sges| match sges {
@@ -279,9 +286,9 @@ impl Gsi {
 }
 
 impl Drop for Gsi {
-    /// Closes the connection, which holds `shared`. That is leaked if firmware does not stop, and
+    /// Closes the connection, which holds `state`. That is leaked if firmware does not stop, and
     /// must then keep nothing else alive.
     fn drop(&mut self) {
-        let _dropped_after_the_lock = self.shared.queues.lock().take();
+        let _dropped_after_the_lock = self.state.queues.lock().take();
     }
 }

@@ -3,40 +3,40 @@
 //! Memory regions.
 
 use crate::{
-    device::{Device, Qedr},
-    domain::Pd,
+    device::{Caller, Device, Qedr},
+    domain::{MwCount, Pd},
     flags,
     memory::Pinned,
-    mw,
 };
-use kernel::{dma::DmaAddress, page::PAGE_SHIFT, prelude::*, sync::Arc};
-use qed::{mr::Extent, PageList};
-use rdma::{
-    mr::Kind,
-    umem::{Source, Umem},
-    Access, Permission,
+use kernel::{
+    dma::DmaAddress,
+    page::PAGE_SHIFT,
+    prelude::*,
+    sync::{atomic::Relaxed, Arc},
 };
+use qed::{mr::IovaRange, Pbl};
+use rdma::{mr::UserMemory, umem::Umem, Access, Permission};
 
 /// The longest region: what a page list of two levels can describe.
-pub(crate) const MAX_BYTES: u64 = (PageList::MAX_REGION_PAGES * qed::PAGE_SIZE) as u64;
+pub(crate) const MAX_BYTES: u64 = (Pbl::MAX_MR_PAGES * qed::PAGE_SIZE) as u64;
 
 pub(crate) enum Mr {
     User {
         key: qed::mr::Mr<Pinned>,
         page_shift: u32,
         /// Those of its domain, if they may be bound to it.
-        windows: Option<mw::Count>,
+        windows: Option<MwCount>,
     },
     Dma(qed::mr::Mr<()>),
-    Fast(qed::mr::Mr<SharedList>, SharedList),
+    Fast(qed::mr::Mr<FastList>, FastList),
 }
 
 /// A page list that the driver goes on writing while firmware has it.
 #[derive(Clone)]
-pub(crate) struct SharedList(Arc<PageList>);
+pub(crate) struct FastList(Arc<Pbl>);
 
-impl AsRef<PageList> for SharedList {
-    fn as_ref(&self) -> &PageList {
+impl AsRef<Pbl> for FastList {
+    fn as_ref(&self) -> &Pbl {
         &self.0
     }
 }
@@ -47,31 +47,52 @@ fn firmware_access(access: Access) -> qed::mr::Access {
         remote_read: access.contains(Permission::RemoteRead),
         remote_write: access.contains(Permission::RemoteWrite),
         remote_atomic: access.contains(Permission::RemoteAtomic),
-        bind_windows: access.contains(Permission::BindWindows) && flags::memory_windows.value(),
+        mw_bind: access.contains(Permission::BindWindows) && flags::memory_windows.value(),
     }
 }
 
 impl Mr {
-    fn user(
+    /// The page list of a region for fast registration.
+    #[inline]
+    pub(crate) fn fast_list(&self) -> Result<&Pbl> {
+        match self {
+            Self::Fast(_, list) => Ok(&list.0),
+            Self::User { .. } | Self::Dma(_) => Err(EINVAL),
+        }
+    }
+}
+
+#[vtable]
+impl rdma::mr::Operations<Qedr> for Mr {
+    fn get_dma_mr(device: &Device, pd: &Pd, access: Access) -> Result<Self> {
+        qed::mr::Mr::for_dma(&device.function, pd.id(), firmware_access(access)).map(Self::Dma)
+    }
+
+    fn reg_user_mr(
         device: &Device,
         pd: &Pd,
-        source: Source,
-        (address, length): (u64, u64),
-        access: Access,
+        memory: UserMemory,
+        _: Option<Caller<'_>>,
     ) -> Result<Self> {
+        let UserMemory {
+            source,
+            length,
+            iova: address,
+            access,
+        } = memory;
         device.check_limit("a region", "length", length, MAX_BYTES)?;
         address.checked_add(length).ok_or(EINVAL)?;
         let mut umem = Umem::pin(device, source, length, access)?;
         let page_shift = match flags::large_pages.value() {
             true => umem
-                .best_page_shift(device.limits().page_sizes, address)
+                .best_page_shift(device.limits().page_size_cap, address)
                 .ok_or(EINVAL)?,
             false => PAGE_SHIFT as u32,
         };
         let memory = Pinned::new(umem, page_shift, |pages| {
-            PageList::for_region(device.function.device(), pages)
+            Pbl::for_mr(device.function.device(), pages)
         })?;
-        let extent = Extent {
+        let extent = IovaRange {
             address,
             length,
             page_shift,
@@ -80,46 +101,23 @@ impl Mr {
         Ok(Self::User {
             key: qed::mr::Mr::new(&device.function, pd.id(), extent, access, memory)?,
             page_shift,
-            windows: access.bind_windows.then(|| pd.windows.clone()),
+            windows: access.mw_bind.then(|| pd.mw_count.clone()),
         })
     }
 
-    fn fast(device: &Device, pd: &Pd, pages: u32) -> Result<Self> {
+    fn alloc_mr(device: &Device, pd: &Pd, pages: u32) -> Result<Self> {
         device.check_limit("a region", "max_num_sg", pages, device.max_fast_pages())?;
-        let list = PageList::for_region(device.function.device(), pages as usize)?;
-        let list = SharedList(Arc::new(list, GFP_KERNEL)?);
+        let list = Pbl::for_mr(device.function.device(), pages as usize)?;
+        let list = FastList(Arc::new(list, GFP_KERNEL)?);
         let key = qed::mr::Mr::for_fast_registration(&device.function, pd.id(), list.clone())?;
         Ok(Self::Fast(key, list))
     }
 
-    /// The page list of a region for fast registration.
-    #[inline]
-    pub(crate) fn fast_list(&self) -> Result<&PageList> {
-        match self {
-            Self::Fast(_, list) => Ok(&list.0),
-            Self::User { .. } | Self::Dma(_) => Err(EINVAL),
-        }
-    }
-}
-
-impl rdma::mr::Operations<Qedr> for Mr {
-    fn create(device: &Device, pd: &Pd, kind: Kind) -> Result<Self> {
-        match kind {
-            Kind::User {
-                source,
-                length,
-                address,
-                access,
-            } => Self::user(device, pd, source, (address, length), access),
-            Kind::Dma(access) => {
-                let access = firmware_access(access);
-                qed::mr::Mr::for_dma(&device.function, pd.id(), access).map(Self::Dma)
-            }
-            Kind::FastRegistration(pages) => Self::fast(device, pd, pages),
-        }
+    fn rkey(&self) -> u32 {
+        self.lkey()
     }
 
-    fn key(&self) -> u32 {
+    fn lkey(&self) -> u32 {
         match self {
             Self::User { key, .. } => key.key(),
             Self::Dma(key) => key.key(),
@@ -141,9 +139,9 @@ impl rdma::mr::Operations<Qedr> for Mr {
 
     fn prepare_to_drop(&mut self) -> Result {
         let result = match self {
-            Self::User { key, .. } => key.revoke(),
-            Self::Dma(key) => key.revoke(),
-            Self::Fast(key, _) => key.revoke(),
+            Self::User { key, .. } => key.deregister(),
+            Self::Dma(key) => key.deregister(),
+            Self::Fast(key, _) => key.deregister(),
         };
         match result {
             Err(error) if error == EINVAL && self.may_have_windows() => Err(EBUSY),
@@ -152,6 +150,6 @@ impl rdma::mr::Operations<Qedr> for Mr {
     }
 
     fn may_have_windows(&self) -> bool {
-        matches!(self, Self::User { windows: Some(windows), .. } if !windows.is_zero())
+        matches!(self, Self::User { windows: Some(windows), .. } if windows.load(Relaxed) != 0)
     }
 }

@@ -5,14 +5,18 @@
 //! This crate is policy only. [`rdma`] wraps the RDMA core, [`qed`] wraps the adapter's firmware,
 //! and [`hsi`] knows the formats of its queues.
 //!
+//! [`verbs`] names the type of each verbs object, which has a module of its own. Those stand on the
+//! [`device`] and its services, which reach them only through traits. A kernel client's posts and
+//! polls are in [`datapath`]; a program's never enter the kernel.
+//!
 //! # Lock order
 //!
-//! 1. A CQ's members (mutex).
-//! 2. A QP's state (mutex).
-//! 3. A table of [`events`], then the handlers of CQs and SRQs that it leads to.
-//! 4. A work queue's producer, or QP1's queues.
+//! 1. A CQ's rings (mutex).
+//! 2. A QP's state machine (mutex).
+//! 3. A table of [`events`] or of [`removal`], then the handlers of CQs and SRQs that it leads to.
+//! 4. A send or receive queue, or QP1's queues.
 //! 5. A CQ's poller, or a QP's backlog of events.
-//! 6. An SRQ's producer.
+//! 6. An SRQ's queue.
 //!
 //! A QP's event handler runs under no lock.
 
@@ -31,8 +35,10 @@ mod ah;
 mod context;
 mod counters;
 mod cq;
+mod datapath;
 mod device;
 mod domain;
+mod error_watch;
 mod events;
 mod flags;
 mod gsi;
@@ -41,8 +47,11 @@ mod mr;
 mod mw;
 mod qp;
 mod removal;
+mod services;
 mod srq;
 mod table;
+mod verbs;
+mod xrcd_ids;
 
 use kernel::{page::PAGE_SIZE, prelude::*};
 use log::Show;

@@ -4,31 +4,27 @@
 
 mod backlog;
 mod connected;
-mod kernel_queues;
 mod layout;
+mod machine;
 mod plan;
-mod post;
-mod shared;
 mod state;
 
-pub(crate) use post::{buffers, refusal};
-pub(crate) use shared::Shared;
-
 use crate::{
+    datapath::qp::KernelQp,
     device::{Caller, Device, Qedr},
-    gsi::Gsi,
+    gsi::{self, Gsi},
 };
 use connected::Connected;
 use kernel::{prelude::*, sync::Arc};
-use kernel_queues::KernelQueues;
 use rdma::{
-    qp::{Capacity, Init, Kind, Modify, Report},
-    wr::{self, Lone, ReceiveList, SendList},
+    qp::{Capacity, Init, Modify, Report, Type},
+    wr::{RecvList, SendList},
 };
+use state::QpState;
 
 pub(crate) struct Qp {
-    /// Those of a kernel client's connected QP, where the short ways of posting find them at once.
-    queues: Option<Arc<KernelQueues>>,
+    /// The data path of a kernel client's connected QP.
+    kernel: Option<Arc<KernelQp>>,
     transport: Transport,
 }
 
@@ -39,29 +35,24 @@ enum Transport {
     Gsi(Gsi),
 }
 
+#[vtable]
 impl rdma::qp::Operations<Qedr> for Qp {
     fn create(device: &Device, init: Init<'_, Qedr>, caller: Option<Caller<'_>>) -> Result<Self> {
-        let (queues, transport) = match init.kind {
-            Kind::Gsi { .. } if caller.is_some() => return Err(EOPNOTSUPP),
-            Kind::Gsi {
-                send_cq,
-                receive_cq,
-            } => (
-                None,
-                Transport::Gsi(Gsi::new(device, &init, send_cq, receive_cq)?),
-            ),
+        let (kernel, transport) = match init.qp_type {
+            Type::GSI if caller.is_some() || init.srq.is_some() => return Err(EOPNOTSUPP),
+            Type::GSI => (None, Transport::Gsi(Gsi::new(device, &init)?)),
             _ => {
                 let qp = Connected::new(device, &init, caller)?;
-                (qp.queues.clone(), Transport::Connected(qp))
+                (qp.kernel.clone(), Transport::Connected(qp))
             }
         };
-        Ok(Self { queues, transport })
+        Ok(Self { kernel, transport })
     }
 
     fn number(&self) -> u32 {
         match &self.transport {
             Transport::Connected(qp) => qp.number,
-            Transport::Gsi(_) => Gsi::NUMBER,
+            Transport::Gsi(_) => gsi::QP_NUMBER,
         }
     }
 
@@ -72,16 +63,16 @@ impl rdma::qp::Operations<Qedr> for Qp {
         }
     }
 
-    fn modify(&self, device: &Device, modify: &Modify) -> Result {
+    fn modify(&self, device: &Device, modify: &Modify, _: Option<rdma::Udata<'_>>) -> Result {
         match &self.transport {
-            Transport::Connected(qp) => Shared::modify(&qp.shared, device, modify),
+            Transport::Connected(qp) => QpState::modify(&qp.state, device, modify),
             Transport::Gsi(qp) => qp.modify(modify),
         }
     }
 
     fn query(&self) -> Result<Report> {
         match &self.transport {
-            Transport::Connected(qp) => Shared::query(&qp.shared),
+            Transport::Connected(qp) => QpState::query(&qp.state),
             Transport::Gsi(qp) => qp.query(),
         }
     }
@@ -95,33 +86,19 @@ impl rdma::qp::Operations<Qedr> for Qp {
 
     #[inline(always)]
     fn post_send(&self, requests: &mut SendList<'_, Qedr>) -> Result {
-        match (&self.queues, &self.transport) {
-            (Some(queues), _) => queues.send.post(requests),
+        match (&self.kernel, &self.transport) {
+            (Some(qp), _) => qp.send.post(requests),
             (None, Transport::Gsi(qp)) => qp.post_send(requests),
             (None, Transport::Connected(_)) => Err(EINVAL),
         }
     }
 
     #[inline(always)]
-    fn post_receive(&self, requests: &mut ReceiveList<'_>) -> Result {
-        match (&self.queues, &self.transport) {
-            (Some(queues), _) => queues.receive.post(requests),
-            (None, Transport::Gsi(qp)) => qp.post_receive(requests),
+    fn post_recv(&self, requests: &mut RecvList<'_>) -> Result {
+        match (&self.kernel, &self.transport) {
+            (Some(qp), _) => qp.recv.post(requests),
+            (None, Transport::Gsi(qp)) => qp.post_recv(requests),
             (None, Transport::Connected(_)) => Err(EINVAL),
-        }
-    }
-
-    #[inline(always)]
-    fn post_lone_send(&self, request: &mut Lone<'_, wr::Send<'_, Qedr>>) {
-        if let Some(queues) = &self.queues {
-            queues.send.post_lone(request);
-        }
-    }
-
-    #[inline(always)]
-    fn post_lone_receive(&self, request: &mut Lone<'_, ()>) {
-        if let Some(queues) = &self.queues {
-            queues.receive.post_lone(request);
         }
     }
 }

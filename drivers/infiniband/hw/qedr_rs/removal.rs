@@ -3,10 +3,13 @@
 //! Lets an adapter's removal end although its firmware is dead.
 //!
 //! Removal waits for kernel clients, and they wait for their last completions without a limit.
-//! After a crash qed pretends that every command has worked, and does not tell us. So a removal
+//! After a crash qed pretends that every command has worked, but nothing is flushed. So a removal
 //! that takes long has the driver complete those requests itself.
 
-use crate::{device::Qedr, events::Events};
+use crate::{
+    services::Services,
+    table::{self, Listeners, Subscription},
+};
 use kernel::{
     prelude::*,
     sync::{
@@ -21,30 +24,43 @@ const PAUSE: Delta = Delta::from_millis(10);
 /// How many pauses firmware gets to show progress.
 const PATIENCE: u32 = 100;
 
+/// A kernel client's QP.
+pub(crate) trait Waiter: Send + Sync {
+    /// Called once a second for as long as the removal lasts. It may not sleep.
+    fn firmware_is_late(self: Arc<Self>);
+}
+
 #[pin_data]
 pub(crate) struct Watchdog {
     #[pin]
     work: Work<Self>,
     over: AtomicFlag,
-    events: Arc<Events>,
+    waiters: Listeners<dyn Waiter>,
+    services: Arc<Services>,
     /// Dropped last: holds up the adapter's removal while work is queued.
     _function: qed::Function,
 }
 
 impl Watchdog {
-    pub(crate) fn new(device: &Qedr) -> Result<Arc<Self>> {
+    pub(crate) fn new(function: &qed::Function, services: Arc<Services>) -> Result<Arc<Self>> {
+        let waiters = table::listeners()?;
         let watchdog = pin_init!(Self {
             work <- new_work!("qedr_rs::removal"),
             over: AtomicFlag::new(false),
-            events: device.events.clone(),
-            _function: device.function.clone(),
+            waiters,
+            services,
+            _function: function.clone(),
         });
         Arc::pin_init(watchdog, GFP_KERNEL)
     }
 
+    pub(crate) fn subscribe(&self, qp: Arc<dyn Waiter>) -> Result<Subscription<dyn Waiter>> {
+        Subscription::new(&self.waiters, qp)
+    }
+
     /// Watches over `remove`.
     pub(crate) fn during(this: &Arc<Self>, remove: impl FnOnce()) {
-        this.events.work.enqueue(this.clone());
+        this.services.removal.enqueue(this.clone());
         remove();
         this.over.store(true, Relaxed);
     }
@@ -65,7 +81,9 @@ impl WorkItem for Watchdog {
                 }
                 fsleep(PAUSE);
             }
-            this.events.stop_waiting_for_firmware();
+            for qp in this.waiters.lock().values() {
+                qp.clone().firmware_is_late();
+            }
         }
     }
 }

@@ -2,17 +2,14 @@
 
 //! Shared receive queues, ordinary and XRC.
 
-mod journal;
-
-pub(crate) use journal::Journal;
-
 use crate::{
-    cq::{Demand, Occupant, Seat},
+    cq::Reservation,
+    datapath::{ring::WorkRing, srq::KernelSrq},
     device::{Caller, Device, Qedr},
-    events::Subscription,
-    memory::{self, KernelRing, Ring},
+    events::{SrqListener, SrqSubscription},
+    memory::{self, Ring},
 };
-use hsi::{abi, Shape};
+use hsi::{abi, Demand, Shape};
 use kernel::{
     dma::DmaAddress,
     prelude::*,
@@ -21,42 +18,40 @@ use kernel::{
         Arc,
     },
 };
-use qed::{srq::SrqId, PageList};
+use qed::{srq::SrqId, Pbl};
 use rdma::{
     srq::{Capacity, Event, Init},
     umem::Umem,
-    wr::ReceiveList,
+    wr::RecvList,
 };
 
 /// The size of the largest request: a header and its buffers.
 const LARGEST_REQUEST: usize = (1 + hsi::limits::MAX_SGES as usize) * hsi::ELEMENT_BYTES;
 
 /// The part that events reach.
-pub(crate) struct Shared {
+struct SrqState {
     client: rdma::srq::Handle,
     limit: Atomic<u32>,
 }
 
-impl Shared {
-    pub(crate) fn reached_limit(&self) {
-        self.limit.store(0, Relaxed);
-        self.client.raise(Event::LimitReached);
-    }
-
-    pub(crate) fn ran_empty(&self) {
-        self.client.raise(Event::Error);
+impl SrqListener for SrqState {
+    fn event(&self, event: Event) {
+        if let Event::LimitReached = event {
+            self.limit.store(0, Relaxed);
+        }
+        self.client.raise(event);
     }
 }
 
 /// Where firmware reads the two producer counts, which take up one word.
-enum Counts {
+enum Producers {
     User(Umem),
     Kernel(qed::Ring),
 }
 
 struct Memory {
     ring: Ring,
-    counts: Counts,
+    producers: Producers,
 }
 
 impl Memory {
@@ -69,32 +64,32 @@ impl Memory {
         }
         Ok(Self {
             ring: Ring::user(device, request.srq_addr, request.srq_len, LARGEST_REQUEST)?,
-            counts: Counts::User(memory::pin(device, request.prod_pair_addr, WORD)?),
+            producers: Producers::User(memory::pin(device, request.prod_pair_addr, WORD)?),
         })
     }
 
-    fn counts_address(&self) -> Result<DmaAddress> {
-        match &self.counts {
-            Counts::User(umem) => Ok(umem.start()),
-            Counts::Kernel(page) => page.address::<1>(0).ok_or(EINVAL),
+    fn producers_address(&self) -> Result<DmaAddress> {
+        match &self.producers {
+            Producers::User(umem) => Ok(umem.start()),
+            Producers::Kernel(page) => page.address::<1>(0).ok_or(EINVAL),
         }
     }
 }
 
-impl AsRef<PageList> for Memory {
-    fn as_ref(&self) -> &PageList {
+impl AsRef<Pbl> for Memory {
+    fn as_ref(&self) -> &Pbl {
         self.ring.as_ref()
     }
 }
 
 pub(crate) struct Srq {
     // Dropped in this order.
-    _subscription: Subscription,
+    _subscription: SrqSubscription,
     hardware: qed::srq::Srq<Memory>,
     /// An XRC SRQ's.
-    _seat: Option<Seat>,
-    journal: Option<Arc<Journal>>,
-    shared: Arc<Shared>,
+    _reservation: Option<Reservation>,
+    kernel: Option<Arc<KernelSrq>>,
+    state: Arc<SrqState>,
     capacity: Capacity,
     ring_bytes: u32,
 }
@@ -104,64 +99,76 @@ impl Srq {
         self.hardware.id()
     }
 
-    /// The journal of a kernel client's SRQ.
-    pub(crate) fn journal(&self) -> Result<Arc<Journal>> {
-        self.journal.clone().ok_or(EINVAL)
+    /// The data path of a kernel client's SRQ.
+    pub(crate) fn kernel(&self) -> Result<Arc<KernelSrq>> {
+        self.kernel.clone().ok_or(EINVAL)
+    }
+
+    /// What it needs in the CQ of a QP that uses it.
+    pub(crate) fn demand(&self) -> Demand {
+        Demand {
+            depth: self.capacity.max_wr,
+            srq: Some(u16::from(self.id()).into()),
+        }
     }
 }
 
+#[vtable]
 impl rdma::srq::Operations<Qedr> for Srq {
     fn create(device: &Device, init: Init<'_, Qedr>, caller: Option<Caller<'_>>) -> Result<Self> {
-        let Capacity { requests, sges } = init.capacity;
+        let Capacity { max_wr, max_sge } = init.capacity;
         let limits = device.limits();
-        device.check_limit("an SRQ", "max_wr", requests, limits.max_srq_wr)?;
-        device.check_limit("an SRQ", "max_sge", sges, limits.max_srq_sge)?;
-        let shape = Shape::shared(requests, sges).ok_or(EINVAL)?;
-        let (journal, memory) = match &caller {
+        device.check_limit("an SRQ", "max_wr", max_wr, limits.max_srq_wr)?;
+        device.check_limit("an SRQ", "max_sge", max_sge, limits.max_srq_sge)?;
+        let shape = Shape::shared(max_wr, max_sge).ok_or(EINVAL)?;
+        let depth = shape.depth();
+        let (kernel, memory) = match &caller {
             Some(caller) => (None, Memory::user(device, caller)?),
             None if init.xrc.is_some() => return Err(EOPNOTSUPP),
             None => {
-                let (ring, counts) = (
-                    KernelRing::for_work(device, shape)?,
-                    qed::Ring::new(device.function.device(), 1)?,
-                );
-                let journal = Journal::new(shape, ring.clone(), counts.clone(), &init.handle)?;
-                let (ring, counts) = (Ring::Kernel(ring), Counts::Kernel(counts));
-                (Some(journal), Memory { ring, counts })
+                let ring = WorkRing::new(device, shape)?;
+                let page = qed::Ring::new(device.function.device(), 1)?;
+                let memory = Memory {
+                    ring: Ring::KernelWork(ring.0.pages()),
+                    producers: Producers::Kernel(page.clone()),
+                };
+                (
+                    Some(KernelSrq::new(depth, ring, page, &init.handle)?),
+                    memory,
+                )
             }
         };
-        let demand = Demand {
-            depth: shape.depth(),
-            srq: None,
-        };
-        let seat = init
+        let reservation = init
             .xrc
-            .map(|(_, cq)| Seat::new(device, cq, Occupant::XrcSrq, demand))
+            .map(|(_, cq)| cq.reserve(device, None, Demand { depth, srq: None }))
             .transpose()?;
         let params = qed::srq::Params {
             pd: init.pd.id(),
-            producers: memory.counts_address()?,
+            producers: memory.producers_address()?,
             xrc: init
                 .xrc
-                .zip(seat.as_ref())
-                .map(|((domain, _), seat)| (domain.id, seat.cq_id)),
+                .zip(reservation.as_ref())
+                .map(|((domain, _), it)| (domain.id, it.cq_id)),
         };
-        let shared = Shared {
+        let state = SrqState {
             client: init.handle,
             limit: Atomic::new(0),
         };
-        let shared = Arc::new(shared, GFP_KERNEL)?;
+        let state = Arc::new(state, GFP_KERNEL)?;
         let ring_bytes = memory.ring.bytes();
         let hardware = qed::srq::Srq::new(&device.function, params, memory)?;
         let srq = Self {
-            _subscription: Subscription::srq(&device.events, hardware.id(), &shared)?,
+            _subscription: device
+                .events
+                .clone()
+                .subscribe_srq(hardware.id(), state.clone())?,
             hardware,
-            _seat: seat,
-            journal,
-            shared,
+            _reservation: reservation,
+            kernel,
+            state,
             capacity: Capacity {
-                requests: shape.depth(),
-                sges,
+                max_wr: depth,
+                max_sge,
             },
             ring_bytes,
         };
@@ -180,23 +187,24 @@ impl rdma::srq::Operations<Qedr> for Srq {
         u16::from(self.id()).into()
     }
 
-    fn arm(&self, limit: u32) -> Result {
-        if limit > self.capacity.requests {
+    fn arm(&self, limit: u32, _: Option<rdma::Udata<'_>>) -> Result {
+        if limit > self.capacity.max_wr {
             return Err(EINVAL);
         }
         // First, because the event that clears it can come before the command returns.
-        let before = self.shared.limit.xchg(limit, Relaxed);
+        let before = self.state.limit.xchg(limit, Relaxed);
         self.hardware
             .arm(limit)
-            .inspect_err(|_| self.shared.limit.store(before, Relaxed))
+            .inspect_err(|_| self.state.limit.store(before, Relaxed))
     }
 
     fn limit(&self) -> u32 {
-        self.shared.limit.load(Relaxed)
+        self.state.limit.load(Relaxed)
     }
 
-    fn post(&self, requests: &mut ReceiveList<'_>) -> Result {
-        self.journal.as_ref().ok_or(EINVAL)?.post(requests)
+    #[inline]
+    fn post(&self, requests: &mut RecvList<'_>) -> Result {
+        self.kernel.as_ref().ok_or(EINVAL)?.post(requests)
     }
 
     fn describe(&self, details: &mut rdma::Details) -> Result {

@@ -3,7 +3,10 @@
 //! Tables of slots and generations that interrupts look into, and so cannot grow under their lock.
 
 use hsi::{Entry, Key};
-use kernel::{prelude::*, sync::SpinLockIrq};
+use kernel::{
+    prelude::*,
+    sync::{new_spinlock_irq, Arc, SpinLockIrq},
+};
 
 pub(crate) type Table<T> = hsi::Table<KVVec<Entry<T>>>;
 
@@ -33,5 +36,39 @@ pub(crate) fn insert<S: Unpin, T>(
         }
         let unused = table(&mut lock.lock()).grow(storage);
         drop(unused);
+    }
+}
+
+/// A table of listeners. They are called under its lock, so once one has been removed no call to it
+/// is running.
+pub(crate) type Listeners<L> = Arc<SpinLockIrq<Table<Arc<L>>>>;
+
+pub(crate) fn listeners<L: ?Sized>() -> Result<Listeners<L>> {
+    Arc::pin_init(new_spinlock_irq!(Table::default()), GFP_KERNEL)
+}
+
+/// Keeps a listener in its table until it is dropped.
+pub(crate) struct Subscription<L: ?Sized> {
+    table: Listeners<L>,
+    pub(crate) key: Key,
+}
+
+impl<L: ?Sized> Subscription<L> {
+    pub(crate) fn new(table: &Listeners<L>, listener: Arc<L>) -> Result<Self> {
+        let key = insert(table, |table| table, listener)?;
+        let table = table.clone();
+        Ok(Self { table, key })
+    }
+
+    /// Gives the low half of firmware's handle, by which a traced event is matched with its object.
+    pub(crate) fn describe(&self, details: &mut rdma::Details) -> Result {
+        details.hex(c"event_handle", self.key.into())
+    }
+}
+
+impl<L: ?Sized> Drop for Subscription<L> {
+    fn drop(&mut self) {
+        // The table's reference may be the last.
+        let _dropped_after_the_lock = self.table.lock().remove(self.key);
     }
 }

@@ -1,27 +1,31 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 
-//! Rings in plain memory, a completion queue's surroundings, and seeded random numbers.
+//! A CQ and its QPs, with the caller's side and firmware's, and seeded random numbers.
 
 #![allow(dead_code)] // Each test file uses a part.
 
+mod rings;
+
 use std::cell::{Cell, RefCell};
+use std::collections::VecDeque;
+use std::fmt::Debug;
 use std::rc::Rc;
 
 use hsi::doorbell::Merge;
 use hsi::*;
+pub use rings::*;
 
 pub const PAGE: usize = 4096;
 pub const SEEDS: std::ops::Range<u64> = 0..40;
 
-pub const SIGNALED: Request = Request {
-    id: 0,
+pub const SIGNALED: SendOptions = SendOptions {
     flags: SEND_SIGNALED,
     xrc_srq: 0,
 };
 pub const BUFFER: Sge = Sge {
-    address: 0x0102_0304_0506_0708,
+    addr: 0x0102_0304_0506_0708,
     length: 64,
-    key: 0x1100,
+    lkey: 0x1100,
 };
 
 /// SplitMix64.
@@ -40,163 +44,291 @@ impl Random {
     }
 }
 
-thread_local! {
-    /// The words that have been read from any CQ's ring.
-    pub static CQ_READS: Cell<usize> = Cell::default();
+#[derive(Default)]
+struct Requests {
+    /// The outstanding ones, and then those that are staged.
+    entries: VecDeque<(u64, WqeInfo)>,
+    outstanding: usize,
+    retired: u32,
 }
 
-/// A ring that panics on an index that is out of range.
+/// Both ends of a shadow ring. For an SRQ, only the number of its entries means anything.
 #[derive(Clone)]
-pub struct Memory<const N: usize>(pub Rc<[Cell<[u64; N]>]>);
+pub struct Shadow {
+    depth: u32,
+    requests: Rc<RefCell<Requests>>,
+}
 
-impl<const N: usize> Memory<N> {
-    pub fn new(bytes: usize) -> Self {
-        Self(vec![Cell::new([0; N]); bytes / (8 * N)].into())
+impl Shadow {
+    fn new(depth: u32) -> Self {
+        Self {
+            depth,
+            requests: Rc::default(),
+        }
     }
 
-    /// The entry at `index`, going round the ring.
-    pub fn at(&self, index: usize) -> [u64; N] {
-        self.0[index % self.0.len()].get()
+    pub fn outstanding(&self) -> u32 {
+        self.requests.borrow().outstanding as u32
+    }
+
+    /// Keeps the WQE that `post` writes, given the oldest one.
+    pub fn stage(
+        &self,
+        id: u64,
+        post: impl FnOnce(Option<WqeInfo>) -> Result<WqeInfo, PostError>,
+    ) -> Result<(), PostError> {
+        let entries = &mut self.requests.borrow_mut().entries;
+        if entries.len() == self.depth as usize {
+            return Err(PostError::Full);
+        }
+        entries.push_back((id, post(entries.front().map(|it| it.1))?));
+        Ok(())
+    }
+
+    /// Gives the count of all posted requests.
+    pub fn commit(&self) -> u32 {
+        let requests = &mut *self.requests.borrow_mut();
+        requests.outstanding = requests.entries.len();
+        requests.retired + requests.outstanding as u32
+    }
+
+    pub fn abort(&self) {
+        let requests = &mut *self.requests.borrow_mut();
+        requests.entries.truncate(requests.outstanding);
+    }
+
+    pub fn reset(&self) {
+        self.requests.take();
+    }
+
+    fn retire(&self, offset: u32) -> Option<u64> {
+        let requests = &mut *self.requests.borrow_mut();
+        requests.outstanding = requests.outstanding.checked_sub(offset as usize + 1)?;
+        requests.retired += offset + 1;
+        let last = requests.entries.drain(..=offset as usize).next_back();
+        last.map(|it| it.0)
     }
 }
 
-impl WorkRing for Memory<2> {
-    fn elements(&self) -> usize {
-        self.0.len()
+/// A work queue in the table of its CQ.
+pub struct Queue {
+    key: Key,
+    shadow: Shadow,
+    is_srq: bool,
+}
+
+impl WorkQueue for Queue {
+    fn retired(&self) -> u32 {
+        self.shadow.requests.borrow().retired
     }
 
-    fn read(&self, index: usize) -> Element {
-        self.0[index].get()
+    fn peek(&mut self, offset: u32) -> Option<WqeInfo> {
+        let outstanding = !self.is_srq && offset < self.shadow.outstanding();
+        outstanding.then(|| self.shadow.requests.borrow().entries[offset as usize].1)
     }
 
-    fn write(&self, index: usize, element: Element) {
-        self.0[index].set(element);
+    fn skip(&mut self, offset: u32) {
+        self.shadow.retire(offset).unwrap();
     }
 }
 
-impl CqRing for Memory<4> {
-    fn entries(&self) -> usize {
-        self.0.len()
-    }
-
-    fn read(&self, index: usize, word: usize) -> u64 {
-        CQ_READS.set(CQ_READS.get() + 1);
-        self.0[index].get()[word]
-    }
-
-    fn write(&self, index: usize, entry: [u64; 4]) {
-        self.0[index].set(entry);
-    }
-
-    fn read_barrier(&self) {}
+/// A completion, with its request and its queue.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Polled {
+    pub id: u64,
+    pub key: Key,
+    pub xrc_qp: Option<u32>,
+    pub wc: Completion,
 }
 
-pub fn ledger(shape: Shape) -> Ledger<Vec<Slot>> {
-    Ledger::new((0..shape.slots()).map(|_| Slot::new()).collect())
+struct Output {
+    budget: usize,
+    polled: Vec<Polled>,
 }
 
-pub struct Books {
-    pub send: Ledger<Vec<Slot>>,
-    pub receive: Ledger<Vec<Slot>>,
-    pub shared: SharedLedger,
-    newest: [NewestEntry; 2],
+impl Output {
+    fn push(
+        &mut self,
+        queue: &Queue,
+        id: Option<u64>,
+        xrc_qp: Option<u32>,
+        wc: Completion,
+    ) -> bool {
+        assert!(self.has_room());
+        let key = queue.key;
+        self.polled.extend(id.map(|id| Polled {
+            id,
+            key,
+            xrc_qp,
+            wc,
+        }));
+        id.is_some()
+    }
 }
 
-impl Owner for Books {
-    type Slots = Vec<Slot>;
-
-    fn send(&self) -> Option<&Ledger<Vec<Slot>>> {
-        Some(&self.send)
+impl Completions<Queue> for Output {
+    fn has_room(&self) -> bool {
+        self.polled.len() < self.budget
     }
 
-    fn receive(&self) -> Option<&Ledger<Vec<Slot>>> {
-        Some(&self.receive)
+    fn complete(&mut self, queue: &mut Queue, offset: u32, wc: Completion) -> bool {
+        assert!(!queue.is_srq);
+        self.push(queue, queue.shadow.retire(offset), None, wc)
     }
 
-    fn shared(&self) -> Option<&SharedLedger> {
-        Some(&self.shared)
-    }
-
-    fn newest_entry(&self, direction: Direction) -> Option<&NewestEntry> {
-        Some(&self.newest[direction as usize])
+    fn complete_srq(
+        &mut self,
+        queue: &mut Queue,
+        id: u64,
+        xrc_qp: Option<u32>,
+        wc: Completion,
+    ) -> bool {
+        assert!(queue.is_srq);
+        self.push(queue, queue.shadow.retire(0).and(Some(id)), xrc_qp, wc)
     }
 }
 
 /// A QP with a queue of each kind, all of one depth and for one SGE.
 pub struct Qp {
-    pub books: Rc<Books>,
     pub handle: Handle,
-    pub send: SendQueue<Memory<2>>,
-    pub receive: ReceiveQueue<Memory<2>>,
-    pub shared: SharedQueue<Memory<2>>,
-    /// The rings of those three.
-    pub rings: [Memory<2>; 3],
+    /// The keys of its SRQ, as that of a QP and as an XRC SRQ.
+    pub srq_key: Key,
+    pub xrc_key: Key,
+    pub send: SendQueue<Memory>,
+    pub receive: ReceiveQueue<Memory>,
+    pub shared: SharedReceiveQueue<Memory>,
+    /// The shadow rings of those three.
+    pub shadows: [Shadow; 3],
 }
 
 impl Qp {
+    /// The ring of the send queue, the receive queue or the SRQ.
+    pub fn ring(&self, queue: usize) -> Snapshot {
+        let queues: [&dyn Debug; 3] = [&self.send, &self.receive, &self.shared];
+        Snapshot::of(queues[queue])
+    }
+
+    pub fn keys(&self) -> [Key; 4] {
+        [
+            self.handle.send,
+            self.handle.receive,
+            self.srq_key,
+            self.xrc_key,
+        ]
+    }
+
+    pub fn stage(
+        &mut self,
+        id: u64,
+        options: SendOptions,
+        transfer: Transfer,
+        sges: &[Sge],
+    ) -> Result<(), PostError> {
+        self.shadows[0].stage(id, |oldest| {
+            self.send
+                .post(|| oldest, options, transfer, sges.iter().copied())
+        })
+    }
+
+    pub fn stage_inline(&mut self, transfer: Transfer, data: &[u8]) -> Result<(), PostError> {
+        // Pieces that start and end inside words.
+        let (first, rest) = data.split_at(data.len() / 3);
+        self.shadows[0].stage(0, |oldest| {
+            self.send.post_inline(
+                || oldest,
+                SIGNALED,
+                transfer,
+                [first, &[], rest].into_iter(),
+            )
+        })
+    }
+
+    pub fn stage_command(
+        &mut self,
+        options: SendOptions,
+        command: Command,
+    ) -> Result<(), PostError> {
+        self.shadows[0].stage(0, |oldest| {
+            self.send.post_command(|| oldest, options, command)
+        })
+    }
+
+    /// Commits the staged sends, and gives the doorbell value.
+    pub fn commit(&mut self) -> u32 {
+        self.send.commit(self.shadows[0].commit())
+    }
+
     /// Posts and commits a send of one buffer.
     pub fn post(&mut self, id: u64, flags: u32) -> Result<(), PostError> {
-        let request = Request {
+        self.stage(
             id,
-            flags,
-            xrc_srq: 0,
-        };
-        self.send.transfer(
-            &self.books.send,
-            request,
-            Operation::send(),
-            [BUFFER].into_iter(),
+            SendOptions { flags, xrc_srq: 0 },
+            Transfer::send(),
+            &[BUFFER],
         )?;
-        self.send.commit(&self.books.send).unwrap();
+        self.commit();
         Ok(())
+    }
+
+    /// Posts and commits a receive, and gives the doorbell value.
+    pub fn post_buffers(&mut self, id: u64, sges: &[Sge]) -> Result<u32, PostError> {
+        self.shadows[1].stage(id, |oldest| {
+            self.receive.post(|| oldest, sges.iter().copied())
+        })?;
+        Ok(self.receive.doorbell(self.shadows[1].commit()))
     }
 
     pub fn post_receive(&mut self, id: u64) -> Result<(), PostError> {
-        self.receive
-            .post(&self.books.receive, id, [BUFFER].into_iter())?;
-        self.receive.commit(&self.books.receive).unwrap();
-        Ok(())
+        self.post_buffers(id, &[BUFFER]).map(drop)
     }
 
     pub fn post_shared(&mut self, id: u64) -> Result<u64, PostError> {
-        self.shared
-            .post(&self.books.shared, id, [BUFFER].into_iter())?;
-        Ok(self.shared.commit(&self.books.shared))
+        self.shadows[2].stage(id, |_| {
+            self.shared
+                .post(id, [BUFFER].into_iter())
+                .map(|()| WqeInfo::default())
+        })?;
+        assert_eq!(self.shadows[2].commit(), self.shared.posted());
+        Ok(self.shared.producers())
     }
 
-    fn entry(&self, first: u64, kind: u64, count: usize, status: u8) -> [u64; 4] {
-        let tail = (u64::from(count as u16) << 32) | (kind << 49) | (u64::from(status) << 56);
-        [first, self.handle.into(), 0, tail]
-    }
-
-    /// The entry that completes its sends up to the `count`th.
+    /// The CQE that completes its sends up to the `count`th.
     pub fn sent(&self, count: usize, status: u8) -> [u64; 4] {
-        self.entry(u64::from(count as u16), 0, 0, status)
+        cqe(u64::from(count as u16), self.handle, 0, 0, status)
     }
 
     pub fn received(&self, count: usize, status: u8) -> [u64; 4] {
-        self.entry(0, 1, count, status)
+        cqe(0, self.handle, 1, count, status)
     }
 
     pub fn received_shared(&self, id: u64) -> [u64; 4] {
-        self.entry(id, 2, 0, 0)
+        cqe(
+            id,
+            Handle {
+                receive: self.srq_key,
+                ..self.handle
+            },
+            2,
+            0,
+            0,
+        )
     }
+}
+
+fn cqe(first: u64, handle: Handle, kind: u64, count: usize, status: u8) -> [u64; 4] {
+    let tail = (u64::from(count as u16) << 32) | (kind << 49) | (u64::from(status) << 56);
+    [first, handle.into(), 0, tail]
 }
 
 #[derive(Default)]
-pub struct Surroundings {
-    pub table: Table<Vec<Entry<Rc<Books>>>>,
+pub struct Host {
     pub doorbells: RefCell<Vec<u64>>,
     pub faults: RefCell<Vec<Fault>>,
+    /// The id and the key of the CQ's one XRC SRQ.
+    pub xrc: Option<(u16, Key)>,
 }
 
-impl Owners for Surroundings {
-    type Owner = Books;
-
-    fn find(&self, key: Key) -> Option<&Books> {
-        self.table.get(key).map(Rc::as_ref)
-    }
-
+impl CqHost for Host {
     fn ring(&self, doorbell: u64) {
         self.doorbells.borrow_mut().push(doorbell);
     }
@@ -204,23 +336,27 @@ impl Owners for Surroundings {
     fn fault(&self, fault: Fault, _: [u64; 4]) {
         self.faults.borrow_mut().push(fault);
     }
+
+    fn xrc_srq(&self, id: u16) -> Option<Key> {
+        self.xrc.filter(|it| it.0 == id).map(|it| it.1)
+    }
 }
 
 /// A completion queue, with firmware's side of it.
 pub struct Cq {
-    pub queue: CompletionQueue<Memory<4>>,
-    pub around: Surroundings,
-    pub ring: Memory<4>,
+    pub queue: CompletionQueue<Cqes, Host>,
+    pub queues: Queues<Vec<Entry<Attached<Queue>>>>,
+    pub ring: Cqes,
     produced: usize,
 }
 
 impl Cq {
     pub fn new(shape: CqShape) -> Self {
-        let ring = Memory::new(shape.ring_bytes());
-        let queue = CompletionQueue::new(ring.clone(), shape, 9, Merge::Set);
+        let ring = Cqes(vec![Cell::default(); shape.ring_bytes() / CQE_BYTES].into());
+        let queue = CompletionQueue::new(ring.clone(), shape, 9, Merge::Set, Host::default());
         Self {
             queue,
-            around: Surroundings::default(),
+            queues: Queues::default(),
             ring,
             produced: 0,
         }
@@ -231,48 +367,70 @@ impl Cq {
         Self::new(CqShape::new(100, PAGE).unwrap())
     }
 
+    fn attach(&mut self, shadow: &Shadow, kind: QueueKind) -> Key {
+        let table = &mut self.queues.table;
+        if table.is_full() {
+            table.grow(
+                (0..=2 * table.capacity())
+                    .map(|_| Entry::default())
+                    .collect(),
+            );
+        }
+        let is_srq = matches!(kind, QueueKind::Srq | QueueKind::XrcSrq);
+        let queue = Queue {
+            key: Key::default(),
+            shadow: shadow.clone(),
+            is_srq,
+        };
+        let key = table.insert(Attached::new(queue, kind)).ok().unwrap();
+        table.get_mut(key).unwrap().queue.key = key;
+        key
+    }
+
     pub fn qp(&mut self, depth: u32) -> Qp {
         let shapes = [
             Shape::send(depth, 1, 0),
             Shape::receive(depth, 1),
             Shape::shared(depth, 1),
-        ]
-        .map(Option::unwrap);
-        let rings = shapes.map(|shape| Memory::new(shape.ring_bytes(PAGE)));
-        let books = Rc::new(Books {
-            send: ledger(shapes[0]),
-            receive: ledger(shapes[1]),
-            shared: SharedLedger::new(),
-            newest: Default::default(),
-        });
-        let table = &mut self.around.table;
-        table.grow((0..=table.capacity()).map(|_| Entry::default()).collect());
-        let key = table.insert(books.clone()).ok().unwrap();
+        ];
+        let [send, receive, shared] =
+            shapes.map(|shape| Memory(vec![0xa5; shape.unwrap().ring_bytes(PAGE)]));
+        let shadows = [depth; 3].map(Shadow::new);
         Qp {
-            books,
             handle: Handle {
-                send: key,
-                receive: key,
+                send: self.attach(&shadows[0], QueueKind::Send),
+                receive: self.attach(&shadows[1], QueueKind::Receive),
             },
-            send: SendQueue::new(rings[0].clone(), shapes[0], 7, false),
-            receive: ReceiveQueue::new(rings[1].clone(), shapes[1], 6),
-            shared: SharedQueue::new(rings[2].clone(), shapes[2]),
-            rings,
+            srq_key: self.attach(&shadows[2], QueueKind::Srq),
+            xrc_key: self.attach(&shadows[2], QueueKind::XrcSrq),
+            send: SendQueue::new(send, 7, false),
+            receive: ReceiveQueue::new(receive, 6),
+            shared: SharedReceiveQueue::new(shared),
+            shadows,
         }
     }
 
-    /// Removes the entries of one of the QP's queues, and gives the ids of those of its SRQ.
-    pub fn scrub(&mut self, qp: &Qp, direction: Direction) -> Vec<u64> {
+    pub fn doorbells(&self) -> Vec<u64> {
+        self.queue.host.doorbells.borrow().clone()
+    }
+
+    pub fn faults(&self) -> Vec<Fault> {
+        self.queue.host.faults.borrow().clone()
+    }
+
+    /// Removes the CQEs of a queue, and gives the ids of those that are an SRQ's.
+    pub fn scrub(&mut self, key: Key) -> Vec<u64> {
         let mut lost = Vec::new();
         self.queue
-            .scrub(&self.around, &qp.books, direction, |id| lost.push(id));
+            .scrub(&mut self.queues, key, |_, id| lost.push(id));
         lost
     }
 
-    /// The entries that firmware can write, going by the doorbells that it has had.
+    /// The CQEs that firmware can write, going by the doorbells that it has had.
     pub fn room(&self) -> usize {
         let consumed = self
-            .around
+            .queue
+            .host
             .doorbells
             .borrow()
             .last()
@@ -280,7 +438,7 @@ impl Cq {
         self.ring.0.len() - 2 - (self.produced - consumed as usize)
     }
 
-    /// Writes an entry as firmware does.
+    /// Writes a CQE as firmware does.
     pub fn write(&mut self, mut entry: [u64; 4]) {
         assert!(self.room() > 0, "the CQ overflowed");
         let entries = self.ring.0.len();
@@ -289,23 +447,22 @@ impl Cq {
         self.produced += 1;
     }
 
-    pub fn poll(&mut self, budget: usize) -> Vec<Completion> {
-        let mut polled = Vec::new();
-        if budget == 1
-            && self
-                .queue
-                .poll_sent(&self.around, |_, completion| polled.push(completion))
-                .is_some()
-        {
-            return polled;
+    /// Polls without the doorbell at the end, as a step of extended polling does.
+    pub fn poll_unreported(&mut self, budget: usize) -> Vec<Polled> {
+        let mut output = Output {
+            budget,
+            polled: Vec::new(),
+        };
+        self.queue.poll(&mut self.queues, &mut output);
+        if !self.queue.has_cqe() {
+            self.queues.poll_flushed(&mut output);
         }
-        let count = self
-            .queue
-            .poll(&self.around, budget, |ordinal, _, completion| {
-                assert_eq!(ordinal, polled.len());
-                polled.push(completion);
-            });
-        assert!(count == polled.len() && count <= budget);
+        output.polled
+    }
+
+    pub fn poll(&mut self, budget: usize) -> Vec<Polled> {
+        let polled = self.poll_unreported(budget);
+        self.queue.report();
         polled
     }
 
@@ -313,7 +470,7 @@ impl Cq {
     pub fn drain(&mut self) -> Vec<(u64, Status)> {
         self.poll(usize::MAX)
             .iter()
-            .map(|completion| (completion.id, completion.status))
+            .map(|it| (it.id, it.wc.status))
             .collect()
     }
 }

@@ -9,7 +9,7 @@ use core::sync::atomic::{
     Ordering::{AcqRel, Relaxed},
 };
 
-use crate::domain::{Domain, Lent};
+use crate::domain::{CustomMemory, Domain};
 use crate::error::check;
 use crate::{Errno, Result};
 
@@ -17,7 +17,7 @@ use crate::{Errno, Result};
 pub fn page_bytes() -> usize {
     static KNOWN: AtomicUsize = AtomicUsize::new(0);
     if KNOWN.load(Relaxed) == 0 {
-        // SAFETY: It has no requirements.
+        // SAFETY: `sysconf` takes no pointer, and POSIX makes it thread-safe.
         let bytes = unsafe { libc::sysconf(libc::_SC_PAGESIZE) };
         KNOWN.store(bytes as usize, Relaxed);
     }
@@ -25,15 +25,15 @@ pub fn page_bytes() -> usize {
 }
 
 /// How many pages are mapped at once for small rings, which then need no `mmap` of their own.
-const STOCK_PAGES: usize = 64;
+const POOL_PAGES: usize = 64;
 
 /// What is left of those: address space that has never been touched, and so costs no memory.
 ///
 /// # Invariants
 ///
 /// It is null, or the start of anonymous pages that it alone owns, plus their number. That is less
-/// than [`STOCK_PAGES`].
-static STOCK: AtomicPtr<u8> = AtomicPtr::new(null_mut());
+/// than [`POOL_PAGES`].
+static POOL: AtomicPtr<u8> = AtomicPtr::new(null_mut());
 
 /// Whole pages, from `mmap` or from the program's allocator.
 ///
@@ -44,13 +44,15 @@ pub(super) struct Pages {
     start: NonNull<u8>,
     bytes: usize,
     /// Whether a child process is kept from inheriting them.
-    unforked: bool,
-    lent: Option<Lent>,
+    dontfork: bool,
+    custom: Option<CustomMemory>,
 }
 
-// SAFETY: The pages belong to no thread, and the allocator's callbacks may be called from any.
+// SAFETY: The pages belong to no thread, and by the verbs contract the program's allocator may be
+// called from any.
 unsafe impl Send for Pages {}
-// SAFETY: Its methods that take `&self` only read its fields.
+// SAFETY: The methods that take `&self` only read fields that never change while it is shared. They
+// do not touch the pages.
 unsafe impl Sync for Pages {}
 
 impl Pages {
@@ -61,7 +63,8 @@ impl Pages {
         file: c_int,
         offset: i64,
     ) -> Result<Self> {
-        // SAFETY: Without `MAP_FIXED`, a new mapping disturbs nothing.
+        // SAFETY: No caller passes `MAP_FIXED`, so the kernel picks a range that nothing else in
+        // the process uses.
         let start = unsafe { libc::mmap(null_mut(), bytes, protection, flags, file, offset) };
         let start = NonNull::new(start.cast())
             .filter(|_| start != libc::MAP_FAILED)
@@ -69,8 +72,8 @@ impl Pages {
         Ok(Self {
             start,
             bytes,
-            unforked: false,
-            lent: None,
+            dontfork: false,
+            custom: None,
         })
     }
 
@@ -88,48 +91,50 @@ impl Pages {
     /// Zeroed pages that the adapter can share. `resource` is for the domain's allocator.
     pub(super) fn for_ring(domain: &Domain, bytes: usize, resource: u64) -> Result<Self> {
         let mut pages = match domain.allocate(bytes, resource)? {
-            Some(lent) => Self {
-                start: lent.start(),
+            Some(custom) => Self {
+                start: custom.start(),
                 bytes,
-                unforked: false,
-                lent: Some(lent),
+                dontfork: false,
+                custom: Some(custom),
             },
-            None => Self::from_stock(bytes).map_or_else(|| Self::anonymous(bytes), Ok)?,
+            None => Self::from_pool(bytes).map_or_else(|| Self::anonymous(bytes), Ok)?,
         };
-        // SAFETY: The range is ours. A copy on write after a fork would part it from the adapter.
+        // SAFETY: By the type invariant the range is mapped and belongs to `pages`, whose drop
+        // undoes this. Without it, a copy on write after a fork would part the ring from the
+        // adapter.
         check(unsafe { sys::ibv_dontfork_range(pages.start.as_ptr().cast(), bytes) })?;
-        pages.unforked = true;
+        pages.dontfork = true;
         Ok(pages)
     }
 
-    /// Cuts a small ring from the stock. One that is too short is replaced.
-    fn from_stock(bytes: usize) -> Option<Self> {
+    /// Cuts a small ring from the pool. One that is too short is replaced.
+    fn from_pool(bytes: usize) -> Option<Self> {
         let page = page_bytes();
-        let whole = page.checked_mul(STOCK_PAGES)?;
+        let whole = page.checked_mul(POOL_PAGES)?;
         if !(1..=whole / 4).contains(&bytes) || bytes.checked_rem(page)? != 0 {
             return None;
         }
-        let mut stock = Self::exchange_stock(null_mut())
-            .filter(|stock| stock.bytes >= bytes)
+        let mut pool = Self::swap_pool(null_mut())
+            .filter(|pool| pool.bytes >= bytes)
             .or_else(|| Self::anonymous(whole).ok())?;
-        let left = stock.bytes.wrapping_sub(bytes);
+        let left = pool.bytes.wrapping_sub(bytes);
         if left != 0 {
             let count = left.checked_div(page)?;
-            stock.bytes = bytes;
-            Self::exchange_stock(stock.start.as_ptr().wrapping_add(bytes | count));
+            pool.bytes = bytes;
+            Self::swap_pool(pool.start.as_ptr().wrapping_add(bytes | count));
         }
-        Some(stock)
+        Some(pool)
     }
 
-    /// Puts `new`, which must keep the invariant of [`STOCK`], in its place.
-    fn exchange_stock(new: *mut u8) -> Option<Self> {
-        let old = STOCK.swap(new, AcqRel);
-        let count = old.addr() % STOCK_PAGES;
+    /// Puts `new`, which must keep the invariant of [`POOL`], in its place.
+    fn swap_pool(new: *mut u8) -> Option<Self> {
+        let old = POOL.swap(new, AcqRel);
+        let count = old.addr() % POOL_PAGES;
         Some(Self {
             start: NonNull::new(old.wrapping_sub(count))?,
             bytes: count.wrapping_mul(page_bytes()),
-            unforked: false,
-            lent: None,
+            dontfork: false,
+            custom: None,
         })
     }
 
@@ -145,12 +150,14 @@ impl Pages {
 impl Drop for Pages {
     fn drop(&mut self) {
         let start = self.start.as_ptr().cast();
-        // SAFETY: The range is ours, and whatever pointed into it held a reference to `self`.
+        // SAFETY: By the type invariant the range belongs to `self`, and without `custom` it came
+        // from `mmap`. `Buffer`, `SharedBuffer` and `Register` each keep `self` alive, so no
+        // pointer into it is left.
         unsafe {
-            if self.unforked {
+            if self.dontfork {
                 sys::ibv_dofork_range(start, self.bytes);
             }
-            if self.lent.is_none() {
+            if self.custom.is_none() {
                 libc::munmap(start, self.bytes);
             }
         }
@@ -163,10 +170,11 @@ mod tests {
     use super::*;
 
     #[test]
-    fn rings_from_the_stock_are_zeroed_and_apart() {
+    fn rings_from_the_pool_are_zeroed_and_apart() {
         let take = |turn: usize| {
-            let pages = Pages::from_stock((turn % 16 + 1) * page_bytes()).unwrap();
-            // SAFETY: By the invariant, the pages are ours, and anonymous ones can be read.
+            let pages = Pages::from_pool((turn % 16 + 1) * page_bytes()).unwrap();
+            // SAFETY: By the invariant of `Pages` the range belongs to `pages`, and `from_pool`
+            // maps it readable.
             let bytes =
                 unsafe { core::slice::from_raw_parts_mut(pages.start.as_ptr(), pages.bytes) };
             assert_eq!(bytes.len(), (turn % 16 + 1) * page_bytes());
@@ -179,6 +187,6 @@ mod tests {
                 scope.spawn(|| (0..100).map(take).step_by(3).collect::<Vec<_>>());
             }
         });
-        assert!(Pages::from_stock(17 * page_bytes()).is_none());
+        assert!(Pages::from_pool(17 * page_bytes()).is_none());
     }
 }

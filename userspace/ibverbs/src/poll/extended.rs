@@ -7,244 +7,124 @@
 
 use core::ffi::c_int;
 
-use super::{CompletionQueue, CqObject, WorkCompletion};
+use super::{CompletionQueue, Completions, CqObject, WorkCompletion};
+use crate::{context, Provider};
 
 type Header = *mut sys::ibv_cq_ex;
 
-/// The completion that extended polling is at, besides the id and the status in the header.
-#[derive(Default)]
-pub(super) struct Current {
-    opcode: u32,
-    length: u32,
-    /// The QP's number, and above it [`DETAILED`].
-    qp: u64,
-    details: Details,
-}
+/// The place of the current completion, until it is filled.
+impl Completions for Option<&mut WorkCompletion> {
+    #[inline]
+    fn has_room(&self) -> bool {
+        self.is_some()
+    }
 
-/// Says that the details are this completion's. Most have none, and are spared writing them.
-const DETAILED: u64 = 1 << 32;
-
-#[derive(Clone, Copy, Default, PartialEq)]
-struct Details {
-    syndrome: u32,
-    data: u32,
-    flags: u32,
-    source: u32,
-}
-
-impl Current {
-    fn details(&self) -> Details {
-        if self.qp & DETAILED != 0 {
-            self.details
-        } else {
-            Details::default()
+    #[inline]
+    fn push(&mut self, completion: WorkCompletion) {
+        if let Some(current) = self.take() {
+            *current = completion;
         }
     }
 }
 
-/// Fills in the extended polling calls. `threaded` must be what [`CqData::new`](super::CqData::new)
-/// gets.
-pub(crate) fn extend<T: CompletionQueue>(cq: &mut sys::ibv_cq_ex, threaded: bool) {
+/// Fills in the extended polling calls.
+pub(crate) fn extend<P: Provider>(cq: &mut sys::ibv_cq_ex) {
     macro_rules! readers {
         ($($reader:ident -> $type:ty = $read:expr;)*) => {$(
             unsafe extern "C" fn $reader<T: CompletionQueue>(cq: Header) -> $type {
-                let read: fn(&Current) -> $type = $read;
-                // SAFETY: The verbs contract: the calling thread is in the CQ's section.
+                let read: fn(&WorkCompletion) -> $type = $read;
+                // SAFETY: By the verbs contract the calling thread is in the CQ's section.
                 read(unsafe { CqObject::<T>::of(cq).current.held() })
             }
-            cq.$reader = Some($reader::<T>);
+            cq.$reader = Some($reader::<P::Cq>);
         )*};
     }
     readers! {
-        read_opcode -> u32 = |current| current.opcode;
-        read_byte_len -> u32 = |current| current.length;
-        read_qp_num -> u32 = |current| current.qp as u32;
-        read_vendor_err -> u32 = |current| current.details().syndrome;
-        read_imm_data -> u32 = |current| current.details().data;
-        read_wc_flags -> u32 = |current| current.details().flags;
-        read_src_qp -> u32 = |current| current.details().source;
+        read_opcode -> u32 = |wc| wc.opcode;
+        read_byte_len -> u32 = |wc| wc.byte_len;
+        read_qp_num -> u32 = |wc| wc.qp_num;
+        read_vendor_err -> u32 = |wc| wc.vendor_err;
+        read_imm_data -> u32 = |wc| wc.imm_data;
+        read_wc_flags -> u32 = |wc| wc.wc_flags;
+        read_src_qp -> u32 = |wc| wc.src_qp;
         read_slid -> u32 = |_| 0;
         read_sl -> u8 = |_| 0;
         read_dlid_path_bits -> u8 = |_| 0;
     }
-    if threaded {
-        cq.start_poll = Some(start_poll::<T, false>);
-        cq.next_poll = Some(next_poll::<T, false>);
-        cq.end_poll = Some(end_poll::<T, false>);
-    } else {
-        cq.start_poll = Some(start_poll::<T, true>);
-        cq.next_poll = Some(next_poll::<T, true>);
-        cq.end_poll = Some(end_poll::<T, true>);
-    }
+    cq.start_poll = Some(start_poll::<P>);
+    cq.next_poll = Some(next_poll::<P::Cq>);
+    cq.end_poll = Some(end_poll::<P::Cq>);
 }
 
-unsafe extern "C" fn start_poll<T: CompletionQueue, const BIASED: bool>(
+unsafe extern "C" fn start_poll<P: Provider>(
     header: Header,
     asked: *mut sys::ibv_poll_cq_attr,
 ) -> c_int {
-    // SAFETY: The verbs contract. The section of a CQ with one poller starts by itself.
+    // SAFETY: By the verbs contract the CQ is a live one of `P`, whose context is open, and `asked` is
+    // readable.
     unsafe {
-        let cq = CqObject::<T>::of(header);
         if (*asked).comp_mask != 0 {
             return libc::EINVAL;
         }
-        let empty = match BIASED {
-            true => cq.watch.is_empty::<false>(),
-            false => cq.watch.is_empty::<true>(),
-        };
-        match empty {
+        let failed = context::has_failed::<P>((*header).context);
+        match !failed && CqObject::<P::Cq>::of(header).next_cqe.is_empty::<P::Cq>() {
             true => libc::ENOENT,
-            false => enter::<T, BIASED>(header),
+            false => enter::<P::Cq>(header, failed),
         }
     }
 }
 
-/// `ibv_start_poll` on a device that has gone.
-pub(crate) unsafe extern "C" fn start_poll_after_failure<T: CompletionQueue>(
-    header: Header,
-    _: *mut sys::ibv_poll_cq_attr,
-) -> c_int {
-    // SAFETY: The verbs contract: the CQ is an extended one, so `extend` has set these calls.
+/// Starts the section, and stays in it if there is a completion. It is apart from [`start_poll`] so
+/// that an empty poll saves no registers.
+#[inline(never)]
+unsafe extern "C" fn enter<T: CompletionQueue>(header: Header, device_failed: bool) -> c_int {
+    // SAFETY: `start_poll` passes a live CQ of ours, and after `enter` this thread is in its
+    // section. By the verbs contract the program ends that only after a success.
     unsafe {
         let cq = CqObject::<T>::of(header);
-        cq.with(T::flush_all);
-        match cq.queue.is_biased() {
-            true => enter::<T, true>(header),
-            false => enter::<T, false>(header),
+        if device_failed {
+            cq.with(T::flush_all);
         }
-    }
-}
-
-/// Starts the section, and stays in it if there is a completion.
-#[inline(never)]
-unsafe extern "C" fn enter<T: CompletionQueue, const BIASED: bool>(header: Header) -> c_int {
-    // SAFETY: The verbs contract, and this thread is in the section after `enter`. The program
-    // ends it only after a success.
-    unsafe {
-        let current = &CqObject::<T>::of(header).current;
-        if !BIASED {
-            if current.is_in_section() {
-                return libc::EBUSY;
-            }
-            current.enter();
+        if !cq.current.enter() {
+            return libc::EBUSY;
         }
-        let code = next_poll::<T, BIASED>(header);
+        let code = next_poll::<T>(header);
         if code != 0 {
-            end_poll::<T, BIASED>(header);
+            end_poll::<T>(header);
         }
         code
     }
 }
 
-/// Makes a completion the current one.
-///
-/// # Safety
-///
-/// The calling thread must be in the CQ's section, which also covers `current` and these two fields
-/// of the header.
-#[inline(always)]
-unsafe fn show<T>(cq: &CqObject<T>, shown: WorkCompletion) {
-    let completion = shown.completion;
-    let details = Details {
-        syndrome: completion.syndrome,
-        data: completion.data,
-        flags: completion.flags,
-        source: shown.source,
-    };
-    // SAFETY: The caller's promise.
-    let current = unsafe {
-        (*cq.header()).wr_id = completion.id;
-        (*cq.header()).status = completion.status as u32;
-        cq.current.held()
-    };
-    (current.opcode, current.length) = (completion.opcode.number(), completion.length);
-    current.qp = shown.qp.into();
-    if details != Details::default() {
-        current.details = details;
-        current.qp |= DETAILED;
-    }
-}
-
-/// Each kind of entry has a function of its own, which then has registers enough.
-unsafe extern "C" fn next_poll<T: CompletionQueue, const BIASED: bool>(header: Header) -> c_int {
-    // SAFETY: The verbs contract: the calling thread is in the CQ's section. The queue is used only
-    // under its lock, which each callee but the first takes over.
+unsafe extern "C" fn next_poll<T: CompletionQueue>(header: Header) -> c_int {
+    // SAFETY: By the verbs contract the calling thread is in the CQ's section, which covers `current`
+    // and these two fields of the header. This is a poll, which the program makes from outside the queue.
     unsafe {
         let cq = CqObject::<T>::of(header);
-        if !cq.queue.try_acquire_as::<BIASED>() {
-            return lock_and_next::<T>(header);
+        let current = cq.current.held();
+        let mut place = Some(&mut *current);
+        cq.queue.polling(|queue| {
+            queue.poll(&mut place);
+            // A classic poll may come before the section ends.
+            cq.next_cqe.suspend();
+        });
+        if place.is_some() {
+            return libc::ENOENT;
         }
-        if cq.queue.held().next_sent(
-            #[inline(always)]
-            |sent| show(cq, sent),
-        ) {
-            cq.queue.release_as::<BIASED>();
-            return 0;
-        }
-        next_received::<T>(header)
+        ((*header).wr_id, (*header).status) = (current.wr_id, current.status);
+        0
     }
 }
 
-#[cold]
-unsafe extern "C" fn lock_and_next<T: CompletionQueue>(header: Header) -> c_int {
-    // SAFETY: The verbs contract: the calling thread is in the CQ's section. It then has the lock.
-    unsafe {
-        CqObject::<T>::of(header).queue.acquire();
-        next_slowly::<T>(header)
-    }
-}
-
-#[inline(never)]
-unsafe extern "C" fn next_received<T: CompletionQueue>(header: Header) -> c_int {
-    // SAFETY: The calling thread is in the CQ's section, and holds its lock.
-    unsafe {
-        let cq = CqObject::<T>::of(header);
-        if cq.queue.held().next_received(
-            #[inline(always)]
-            |received| show(cq, received),
-        ) {
-            cq.queue.release();
-            return 0;
-        }
-        next_slowly::<T>(header)
-    }
-}
-
-#[inline(never)]
-unsafe extern "C" fn next_slowly<T: CompletionQueue>(header: Header) -> c_int {
-    // SAFETY: The calling thread is in the CQ's section, and holds its lock.
-    unsafe {
-        let cq = CqObject::<T>::of(header);
-        let queue = cq.queue.held();
-        let found = queue.next(
-            #[inline(always)]
-            |completion| show(cq, completion),
-        );
-        // Only this way leads past the ring's end.
-        cq.watch.follow(queue);
-        cq.queue.release();
-        if found {
-            0
-        } else {
-            libc::ENOENT
-        }
-    }
-}
-
-unsafe extern "C" fn end_poll<T: CompletionQueue, const BIASED: bool>(cq: Header) {
-    // SAFETY: The verbs contract: the calling thread is in the CQ's section, which ends here. The
-    // queue is used only under its lock.
+unsafe extern "C" fn end_poll<T: CompletionQueue>(cq: Header) {
+    // SAFETY: By the verbs contract the calling thread is in the CQ's section, which ends here. This is
+    // part of a poll, which the program makes from outside the queue.
     unsafe {
         let cq = CqObject::<T>::of(cq);
-        if !cq.queue.try_acquire_as::<BIASED>() {
-            cq.queue.acquire();
-        }
-        let queue = cq.queue.held();
-        cq.watch.move_to(queue.watch().0);
-        queue.report();
-        cq.queue.release_as::<BIASED>();
-        if !BIASED {
-            cq.current.leave();
-        }
+        cq.queue.polling(|queue| {
+            queue.report();
+            cq.next_cqe.update(queue);
+        });
+        cq.current.leave();
     }
 }

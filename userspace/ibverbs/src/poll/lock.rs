@@ -52,87 +52,74 @@ impl<T> PollLock<T> {
         }
     }
 
-    pub(super) fn is_biased(&self) -> bool {
-        self.biased
-    }
-
-    /// Takes the lock for a poll, if it is free. After a failure, call [`acquire`](Self::acquire).
-    #[inline(always)]
-    pub(super) fn try_acquire(&self) -> bool {
+    /// Runs `action` under the lock, for a poll.
+    ///
+    /// # Safety
+    ///
+    /// The call must be one of those that the program has promised to keep apart on a biased lock, and
+    /// the calling thread must have no reference to the value.
+    #[inline]
+    pub(super) unsafe fn polling<R>(&self, action: impl FnOnce(&mut T) -> R) -> R {
+        if !self.biased {
+            self.spin.acquire();
+        } else if !self.announce_poll() {
+            self.give_way();
+        }
+        // SAFETY: Either we hold `spin`, and there is no other kind of poller, or we are the one poller
+        // and have seen `spin` free after setting `polling`.
+        let result = action(unsafe { self.held() });
         match self.biased {
-            true => self.try_acquire_as::<true>(),
-            false => self.try_acquire_as::<false>(),
+            true => self.polling.store(false, Release),
+            false => self.spin.release(),
         }
+        result
     }
 
-    /// The same, for a caller that knows whether the lock is biased.
-    #[inline(always)]
-    pub(super) fn try_acquire_as<const BIASED: bool>(&self) -> bool {
-        if !BIASED {
-            return self.spin.try_acquire();
-        }
+    /// Returns whether the poller of a biased lock may go ahead.
+    #[inline]
+    fn announce_poll(&self) -> bool {
         self.polling.store(true, Relaxed);
         light_fence();
         self.spin.is_free()
     }
 
-    /// Takes the lock for a poll.
-    #[inline(always)]
-    pub(super) fn acquire(&self) {
-        if !self.biased {
-            return self.spin.acquire();
-        }
-        while !self.try_acquire_as::<true>() {
+    #[cold]
+    fn give_way(&self) {
+        loop {
             self.polling.store(false, Release);
             self.spin.wait();
-        }
-    }
-
-    /// # Safety
-    ///
-    /// The calling thread must hold the lock for a poll, and have no reference to the value.
-    #[inline(always)]
-    pub(super) unsafe fn release(&self) {
-        // SAFETY: The caller's promise, and the field says which kind it is.
-        unsafe {
-            match self.biased {
-                true => self.release_as::<true>(),
-                false => self.release_as::<false>(),
+            if self.announce_poll() {
+                return;
             }
-        }
-    }
-
-    /// # Safety
-    ///
-    /// As for [`release`](Self::release), and `BIASED` must say whether the lock is.
-    #[inline(always)]
-    pub(super) unsafe fn release_as<const BIASED: bool>(&self) {
-        match BIASED {
-            true => self.polling.store(false, Release),
-            false => self.spin.release(),
         }
     }
 
     /// # Safety
     ///
     /// The calling thread must hold the lock, and have no other reference to the value.
-    #[inline(always)]
+    #[inline]
     #[allow(clippy::mut_from_ref)]
-    pub(super) unsafe fn held(&self) -> &mut T {
+    unsafe fn held(&self) -> &mut T {
         #[cfg(loom)]
         self.uses.set(());
         // SAFETY: By the invariant no other thread has a reference, and the caller has none.
         unsafe { &mut *self.value.get() }
     }
 
+    #[cold]
+    fn wait_for_poller(&self) {
+        heavy_fence();
+        while self.polling.load(Acquire) {
+            spin_loop();
+        }
+    }
+
     /// Runs `action` under the lock, from any thread.
+    #[inline]
     pub(super) fn with<R>(&self, action: impl FnOnce(&mut T) -> R) -> R {
         self.spin.acquire();
         if self.biased {
-            heavy_fence();
-            while self.polling.load(Acquire) {
-                spin_loop();
-            }
+            self.wait_for_poller();
         }
         // SAFETY: We hold `spin`. After the fence, a poller either has been seen and has finished,
         // or sees `spin` taken. A thread that had a reference already would still be waiting above.

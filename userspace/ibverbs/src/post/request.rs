@@ -2,283 +2,344 @@
 
 //! Reading the program's work requests.
 
-use core::slice;
-
-use hsi::limits::{MAX_INLINE, MAX_SGES};
-use hsi::{Access, Atomic, Binding, Operation, Remote, Request, Sge, Transfer, Transfers};
+use core::ffi::c_int;
+use core::marker::PhantomData;
+use core::{ptr, slice};
 
 use crate::log::refused;
-use crate::{Errno, Result, SendQueue};
+use crate::{Errno, Result};
 
-// The opcodes that have short ways.
-pub(super) const WRITE: u32 = sys::IBV_WR_RDMA_WRITE;
-pub(super) const READ: u32 = sys::IBV_WR_RDMA_READ;
-pub(super) const SEND: u32 = sys::IBV_WR_SEND;
+/// A buffer of a request.
+pub type Sge = sys::ibv_sge;
 
-#[inline(always)]
-pub(super) fn sge(sge: &sys::ibv_sge) -> Sge {
-    Sge {
-        address: sge.addr,
-        length: sge.length,
-        key: sge.lkey,
-    }
+/// `enum ibv_wr_opcode`.
+#[allow(missing_docs)]
+pub mod opcode {
+    pub use sys::{
+        IBV_WR_ATOMIC_CMP_AND_SWP as ATOMIC_CMP_AND_SWP,
+        IBV_WR_ATOMIC_FETCH_AND_ADD as ATOMIC_FETCH_AND_ADD, IBV_WR_BIND_MW as BIND_MW,
+        IBV_WR_LOCAL_INV as LOCAL_INV, IBV_WR_RDMA_READ as RDMA_READ,
+        IBV_WR_RDMA_WRITE as RDMA_WRITE, IBV_WR_RDMA_WRITE_WITH_IMM as RDMA_WRITE_WITH_IMM,
+        IBV_WR_SEND as SEND, IBV_WR_SEND_WITH_IMM as SEND_WITH_IMM,
+        IBV_WR_SEND_WITH_INV as SEND_WITH_INV,
+    };
 }
 
-#[cold]
-#[inline(never)]
-fn too_many(count: usize, limit: u32) -> Errno {
-    let what = if limit == MAX_SGES {
-        "SGEs"
-    } else {
-        "bytes of inline data"
-    };
-    let count = count as isize;
-    refused(
-        Errno::INVALID,
-        format_args!("a request has at most {limit} {what}, not {count}"),
+/// Whether a request with that opcode carries the data of its buffers, which can then be inline.
+#[inline]
+pub(super) fn sends_data(opcode: u32) -> bool {
+    use opcode::*;
+    matches!(
+        opcode,
+        SEND | SEND_WITH_IMM | SEND_WITH_INV | RDMA_WRITE | RDMA_WRITE_WITH_IMM
     )
 }
 
-/// The program's array. More than `limit` items are refused before any is touched, and so is a
-/// negative count.
+/// The program's array, whose pointer may be null if it is empty.
 ///
 /// # Safety
 ///
-/// If `count` is from 1 to `limit`, that many items at `start` must be valid during `'a`.
-#[inline(always)]
-pub(super) unsafe fn array<'a, T>(start: *const T, count: usize, limit: u32) -> Result<&'a [T]> {
-    if count > limit as usize {
-        return Err(too_many(count, limit));
+/// `count` items at `start` must be valid and unchanged during `'a`.
+#[inline]
+pub(super) unsafe fn array<'a, T>(start: *const T, count: usize) -> &'a [T] {
+    match count {
+        0 => &[],
+        // SAFETY: The caller vouches for the items, so with any the pointer is not null.
+        _ => unsafe { slice::from_raw_parts(start, count) },
     }
-    if count == 0 {
-        // The pointer may then be null.
-        return Ok(&[]);
-    }
-    // SAFETY: The caller's promise.
-    Ok(unsafe { slice::from_raw_parts(start, count) })
-}
-
-/// Stages inline data, given the address and the length of each piece.
-///
-/// # Safety
-///
-/// If the pieces are within the limit on inline data, they must be readable.
-#[inline(always)]
-pub(super) unsafe fn inline<T>(
-    queue: &mut impl SendQueue,
-    request: Request,
-    operation: Operation,
-    pieces: &[T],
-    range: impl Fn(&T) -> (*const u8, usize),
-) -> Result {
-    // SAFETY: The caller's promise.
-    let bytes = |piece| unsafe { array(range(piece).0, range(piece).1, MAX_INLINE) };
-    if let [piece] = pieces {
-        return queue.inline(request, operation, bytes(piece)?);
-    }
-    let total = pieces
-        .iter()
-        .fold(0usize, |total, piece| total.saturating_add(range(piece).1));
-    if total > MAX_INLINE as usize {
-        return Err(too_many(total, MAX_INLINE));
-    }
-    queue.inline_list(request, operation, pieces.iter().flat_map(bytes))
 }
 
 /// # Safety
 ///
-/// The window and the region must be null or live.
-pub(super) unsafe fn binding(
-    mw: *mut sys::ibv_mw,
-    key: u32,
-    info: &sys::ibv_mw_bind_info,
-) -> Result<Binding> {
-    // SAFETY: The caller's promise.
-    let (mw, mr) = unsafe { mw.as_ref().zip(info.mr.as_ref()) }.ok_or(Errno::INVALID)?;
-    // Only the lowest byte of a key is the program's to choose.
-    ensure!(
-        mw.type_ == sys::IBV_MW_TYPE_2 && (key ^ mw.rkey) >> 8 == 0,
-        INVALID,
-        "a bind needs a type 2 window, and may change only the low byte of its key {:#x}, not make it {key:#x}",
-        mw.rkey
-    );
-    Ok(Binding {
-        key,
-        access: Access(info.mw_access_flags),
-        address: info.addr,
-        length: info.length,
-        region: mr.lkey,
-    })
+/// As for [`array`], unless `count` is negative.
+#[inline]
+pub(super) unsafe fn sges<'a>(start: *const Sge, count: c_int) -> Result<&'a [Sge]> {
+    #[cold]
+    fn negative(count: c_int) -> Errno {
+        refused(
+            Errno::INVALID,
+            format_args!("a request has at least 0 SGEs, not {count}"),
+        )
+    }
+    match count {
+        // SAFETY: The caller vouches for the items, so the pointer is not null.
+        1.. => unsafe {
+            core::hint::assert_unchecked(!start.is_null());
+            Ok(slice::from_raw_parts(start, count as usize))
+        },
+        0 => Ok(&[]),
+        _ => Err(negative(count)),
+    }
 }
 
-/// A `struct ibv_send_wr`. Only the fields that its opcode uses are read, because a program need
-/// not initialize the others, and an old one's struct lacks the last of them.
-///
-/// # Invariants
-///
-/// The request, and what it points to, is valid under the verbs contract.
+/// A place in the peer's memory.
 #[derive(Clone, Copy)]
-pub(super) struct SendWr(pub(super) *mut sys::ibv_send_wr);
-
-impl SendWr {
-    #[inline(always)]
-    fn request(self, xrc: bool) -> Request {
-        // SAFETY: By the invariant.
-        unsafe {
-            let xrc_srq = if xrc {
-                (*self.0).qp_type.xrc.remote_srqn
-            } else {
-                0
-            };
-            Request {
-                id: (*self.0).wr_id,
-                flags: (*self.0).send_flags,
-                xrc_srq,
-            }
-        }
-    }
-
-    /// # Safety
-    ///
-    /// It must be an RDMA write or read.
-    #[inline(always)]
-    unsafe fn remote(self) -> Remote {
-        // SAFETY: By the invariant, and the caller knows that this member of the union is set.
-        unsafe {
-            Remote {
-                address: (*self.0).wr.rdma.remote_addr,
-                key: (*self.0).wr.rdma.rkey,
-            }
-        }
-    }
-
-    /// The operation, if it is a send, a write or a read.
-    #[inline(always)]
-    fn operation(self) -> Option<Operation> {
-        let wr = self.0;
-        // SAFETY: By the invariant, and the opcode says which members of the unions are set.
-        unsafe {
-            let remote = || self.remote();
-            let argument = || (*wr).__bindgen_anon_1.imm_data;
-            Some(match (*wr).opcode {
-                sys::IBV_WR_RDMA_WRITE => Operation::write(remote()),
-                sys::IBV_WR_RDMA_WRITE_WITH_IMM => Operation::write_immediate(remote(), argument()),
-                sys::IBV_WR_SEND => Operation::send(),
-                sys::IBV_WR_SEND_WITH_IMM => Operation::send_immediate(argument()),
-                sys::IBV_WR_SEND_WITH_INV => Operation::send_invalidate(argument()),
-                sys::IBV_WR_RDMA_READ => Operation::read(remote()),
-                _ => return None,
-            })
-        }
-    }
-
-    /// Whether it has that opcode and one SGE, and no flag from the inline flag up.
-    #[inline(always)]
-    fn is_simple(self, opcode: u32) -> bool {
-        // SAFETY: By the invariant.
-        unsafe {
-            (*self.0).opcode == opcode
-                && (*self.0).num_sge == 1
-                && (*self.0).send_flags < sys::IBV_SEND_INLINE
-        }
-    }
-
-    /// # Safety
-    ///
-    /// It must have one SGE and be of that opcode: a plain write, read or send.
-    #[inline(always)]
-    pub(super) unsafe fn transfer(self, opcode: u32) -> Transfer {
-        // SAFETY: By the invariant and the caller's promise.
-        unsafe {
-            let operation = match opcode {
-                WRITE => Operation::write(self.remote()),
-                READ => Operation::read(self.remote()),
-                _ => Operation::send(),
-            };
-            (self.request(false), operation, sge(&*(*self.0).sg_list))
-        }
-    }
-
-    /// Stages any request.
-    #[inline(never)]
-    pub(super) fn stage(self, queue: &mut impl SendQueue, xrc: bool) -> Result {
-        let (wr, request) = (self.0, self.request(xrc));
-        // SAFETY: By the invariant, and the opcode says which members of the unions are set.
-        unsafe {
-            let sges = || array((*wr).sg_list, (*wr).num_sge as usize, MAX_SGES);
-            if let Some(operation) = self.operation() {
-                return if request.flags & sys::IBV_SEND_INLINE != 0 && operation.can_be_inline() {
-                    inline(queue, request, operation, sges()?, |sge| {
-                        (sge.addr as *const u8, sge.length as usize)
-                    })
-                } else {
-                    queue.transfer(request, operation, sges()?.iter().map(sge))
-                };
-            }
-            let operands = &raw const (*wr).wr.atomic;
-            let atomic = match (*wr).opcode {
-                sys::IBV_WR_ATOMIC_CMP_AND_SWP => Atomic::CompareSwap {
-                    compare: (*operands).compare_add,
-                    swap: (*operands).swap,
-                },
-                sys::IBV_WR_ATOMIC_FETCH_AND_ADD => Atomic::FetchAdd((*operands).compare_add),
-                sys::IBV_WR_LOCAL_INV => {
-                    return queue.invalidate(request, (*wr).__bindgen_anon_1.invalidate_rkey)
-                }
-                sys::IBV_WR_BIND_MW => {
-                    let bind = &(*wr).__bindgen_anon_2.bind_mw;
-                    return queue.bind(request, binding(bind.mw, bind.rkey, &bind.bind_info)?);
-                }
-                other => {
-                    return Err(refused(
-                        Errno::INVALID,
-                        format_args!("the adapter has no opcode {other}"),
-                    ))
-                }
-            };
-            let target = Remote {
-                address: (*operands).remote_addr,
-                key: (*operands).rkey,
-            };
-            queue.atomic(request, atomic, target, sges()?.iter().map(sge))
-        }
-    }
+#[allow(missing_docs)]
+pub struct Remote {
+    pub addr: u64,
+    pub rkey: u32,
 }
 
-/// The rest of a list, whose transfers are its simple requests of one opcode.
+/// The operands of an atomic operation.
+#[derive(Clone, Copy)]
+#[allow(missing_docs)]
+pub struct Atomic {
+    pub target: Remote,
+    pub compare_add: u64,
+    pub swap: u64,
+}
+
+/// The bind of a type 2 memory window.
+#[derive(Clone, Copy)]
+pub struct Bind {
+    /// The window's new key.
+    pub rkey: u32,
+    /// `enum ibv_access_flags`.
+    pub access: u32,
+    /// The address of its first byte in the region.
+    pub addr: u64,
+    /// Its size in bytes.
+    pub length: u64,
+    /// The region's local key.
+    pub lkey: u32,
+}
+
+/// A `struct ibv_send_wr`. A field that its opcode does not use has some value that means nothing.
 ///
 /// # Invariants
 ///
-/// It is null, or the list is valid under the verbs contract.
-struct Rest<const OPCODE: u32>(*mut sys::ibv_send_wr);
+/// The request is valid under the verbs contract during `'a`.
+#[derive(Clone, Copy)]
+pub struct SendWr<'a>(*const sys::ibv_send_wr, PhantomData<&'a sys::ibv_send_wr>);
 
-impl<const OPCODE: u32> Transfers for Rest<OPCODE> {
-    #[inline(always)]
-    fn current(&self) -> Option<Transfer> {
-        let wr = SendWr(self.0);
-        // SAFETY: By the invariant, and it is simple.
-        (!self.0.is_null() && wr.is_simple(OPCODE)).then(|| unsafe { wr.transfer(OPCODE) })
+/// Reads a field of a [`SendWr`]. It makes no reference to the whole, which is shorter in an old
+/// program.
+macro_rules! field {
+    ($wr:expr, $($field:ident).+) => {
+        // SAFETY: The request is valid by the type invariant. These fields are integers and pointers in
+        // memory that C has passed, so whatever they hold is a value.
+        unsafe { (*$wr.0).$($field).+ }
+    };
+}
+
+impl SendWr<'_> {
+    /// # Safety
+    ///
+    /// `wr` must meet the type invariant.
+    #[inline]
+    pub(super) unsafe fn from_raw(wr: *const sys::ibv_send_wr) -> Self {
+        Self(wr, PhantomData)
     }
 
-    #[inline(always)]
-    fn advance(&mut self) -> bool {
-        if !self.0.is_null() {
-            // SAFETY: By the invariant.
-            self.0 = unsafe { (*self.0).next };
+    /// What its completion is to return.
+    #[inline]
+    pub fn wr_id(self) -> u64 {
+        field!(self, wr_id)
+    }
+
+    /// One of [`opcode`], if the program is right.
+    #[inline]
+    pub fn opcode(self) -> u32 {
+        field!(self, opcode)
+    }
+
+    /// `enum ibv_send_flags`.
+    #[inline]
+    pub fn send_flags(self) -> u32 {
+        field!(self, send_flags)
+    }
+
+    /// The immediate, in network byte order.
+    #[inline]
+    pub fn imm_data(self) -> u32 {
+        field!(self, __bindgen_anon_1.imm_data)
+    }
+
+    /// The key to invalidate.
+    #[inline]
+    pub fn invalidate_rkey(self) -> u32 {
+        field!(self, __bindgen_anon_1.invalidate_rkey)
+    }
+
+    /// Where an RDMA write or read goes.
+    #[inline]
+    pub fn remote(self) -> Remote {
+        let (addr, rkey) = (
+            field!(self, wr.rdma.remote_addr),
+            field!(self, wr.rdma.rkey),
+        );
+        Remote { addr, rkey }
+    }
+
+    /// What an atomic operation does.
+    #[inline]
+    pub fn atomic(self) -> Atomic {
+        let (addr, rkey) = (
+            field!(self, wr.atomic.remote_addr),
+            field!(self, wr.atomic.rkey),
+        );
+        Atomic {
+            target: Remote { addr, rkey },
+            compare_add: field!(self, wr.atomic.compare_add),
+            swap: field!(self, wr.atomic.swap),
         }
-        !self.0.is_null()
+    }
+
+    /// The remote SRQ of a request on an XRC QP.
+    #[inline]
+    pub fn remote_srqn(self) -> u32 {
+        field!(self, qp_type.xrc.remote_srqn)
+    }
+
+    /// What a bind does. It fails for another opcode, and for a window of type 1.
+    pub fn bind(self) -> Result<Bind> {
+        ensure!(
+            self.opcode() == opcode::BIND_MW,
+            INVALID,
+            "the request is no bind"
+        );
+        let bind = field!(self, __bindgen_anon_2.bind_mw);
+        let (rkey, info) = (bind.rkey, bind.bind_info);
+        // SAFETY: The request is a valid bind, so its window and its region are null or live.
+        let (Some(mw), Some(mr)) = (unsafe { (bind.mw.as_ref(), info.mr.as_ref()) }) else {
+            return Err(refused(
+                Errno::INVALID,
+                format_args!("a bind needs a window and a region"),
+            ));
+        };
+        ensure!(
+            mw.type_ == sys::IBV_MW_TYPE_2 && (rkey ^ mw.rkey) >> 8 == 0,
+            INVALID,
+            "a bind needs a type 2 window, and may change only the low byte of its key {:#x}, not make it {rkey:#x}",
+            mw.rkey
+        );
+        Ok(Bind {
+            rkey,
+            access: info.mw_access_flags,
+            addr: info.addr,
+            length: info.length,
+            lkey: mr.lkey,
+        })
     }
 }
 
-/// Stages simple requests of one opcode from `wr` on, and returns the first that is left.
-#[inline(never)]
-pub(super) fn run<const OPCODE: u32>(
-    queue: &mut impl SendQueue,
-    wr: SendWr,
-) -> *mut sys::ibv_send_wr {
-    let mut rest = Rest::<OPCODE>(wr.0);
-    if !rest.0.is_null() {
-        queue.transfer_run(&mut rest);
-    }
-    rest.0
+/// The data of a send request.
+pub trait Payload: Copy {
+    /// Its registered buffers. A local invalidation and a bind have none.
+    fn sges(&self) -> Result<&[Sge]>;
+
+    /// Whether the program has asked for its bytes to be copied at once. Only some opcodes have any.
+    fn is_inline(&self) -> bool;
+
+    /// Its bytes, if they are to be copied at once.
+    fn inline_data(&self) -> Option<impl Iterator<Item = &[u8]> + Clone>;
 }
+
+/// A description of some of the program's bytes.
+pub(super) trait InlineBuffer: Copy {
+    fn range(self) -> (*const u8, usize);
+}
+
+impl InlineBuffer for Sge {
+    #[inline]
+    fn range(self) -> (*const u8, usize) {
+        (
+            ptr::with_exposed_provenance(self.addr as usize),
+            self.length as usize,
+        )
+    }
+}
+
+impl InlineBuffer for sys::ibv_data_buf {
+    #[inline]
+    fn range(self) -> (*const u8, usize) {
+        (self.addr.cast(), self.length)
+    }
+}
+
+/// # Invariants
+///
+/// The bytes of each buffer can be read during `'a`, and are no memory of the provider's.
+#[derive(Clone, Copy)]
+pub(super) struct InlineBuffers<'a, T>(pub(super) &'a [T]);
+
+impl<'a, T: InlineBuffer> InlineBuffers<'a, T> {
+    #[inline]
+    fn bytes(self) -> impl Iterator<Item = &'a [u8]> + Clone {
+        self.0.iter().map(|buffer| {
+            let (start, length) = buffer.range();
+            // SAFETY: By the type invariant the buffer can be read during `'a`. One that is longer than
+            // any object can only be the program's mistake, and is cut to a length that no queue takes.
+            unsafe { array(start, length.min(isize::MAX as usize)) }
+        })
+    }
+}
+
+impl<T: InlineBuffer> Payload for InlineBuffers<'_, T> {
+    #[inline]
+    fn is_inline(&self) -> bool {
+        true
+    }
+
+    #[inline]
+    fn sges(&self) -> Result<&[Sge]> {
+        Ok(&[])
+    }
+
+    #[inline]
+    fn inline_data(&self) -> Option<impl Iterator<Item = &[u8]> + Clone> {
+        Some(self.bytes())
+    }
+}
+
+/// The buffers that an `ibv_wr_*` call has been given.
+#[derive(Clone, Copy)]
+pub(super) struct Sges<'a>(pub(super) &'a [Sge]);
+
+impl Payload for Sges<'_> {
+    #[inline]
+    fn is_inline(&self) -> bool {
+        false
+    }
+
+    #[inline]
+    fn sges(&self) -> Result<&[Sge]> {
+        Ok(self.0)
+    }
+
+    #[inline]
+    fn inline_data(&self) -> Option<impl Iterator<Item = &[u8]> + Clone> {
+        None::<core::iter::Empty<_>>
+    }
+}
+
+/// A request of a list has its own buffers. The inline flag counts only if it sends their data.
+impl Payload for ListWr<'_> {
+    #[inline]
+    fn is_inline(&self) -> bool {
+        self.0.send_flags() & sys::IBV_SEND_INLINE != 0
+    }
+
+    #[inline]
+    fn sges(&self) -> Result<&[Sge]> {
+        if matches!(self.0.opcode(), opcode::LOCAL_INV | opcode::BIND_MW) {
+            return Ok(&[]);
+        }
+        let (start, count) = (field!(self.0, sg_list), field!(self.0, num_sge));
+        // SAFETY: The request is valid by the type invariant, and its opcode has buffers.
+        unsafe { sges(start, count) }
+    }
+
+    #[inline]
+    fn inline_data(&self) -> Option<impl Iterator<Item = &[u8]> + Clone> {
+        let is_inline = self.is_inline() && sends_data(self.0.opcode());
+        // INVARIANT: The SGEs of a valid inline request are addresses in the program's memory.
+        is_inline
+            .then(|| self.sges().ok().map(|sges| InlineBuffers(sges).bytes()))
+            .flatten()
+    }
+}
+
+/// A request of `ibv_post_send`, as its own payload.
+#[derive(Clone, Copy)]
+pub(super) struct ListWr<'a>(pub(super) SendWr<'a>);

@@ -9,7 +9,7 @@ use std::sync::{Mutex, PoisonError};
 use super::QpObject;
 use crate::error::{self, check};
 use crate::log::refused;
-use crate::{context, Control, Provider, Result, Shared};
+use crate::{context, Arc, Control, Provider, Result};
 
 /// The states of a QP that matter to its queues, in the order in which it passes them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -19,9 +19,9 @@ pub enum QpState {
     /// INIT.
     Init,
     /// RTR.
-    ReadyToReceive,
+    Rtr,
     /// RTS or SQD.
-    Sending,
+    Rts,
     /// ERR. A QP that fails by itself while it is sending may go on counting as that.
     Error,
 }
@@ -31,9 +31,9 @@ impl QpState {
         match state {
             sys::IBV_QPS_RESET => Self::Reset,
             sys::IBV_QPS_INIT => Self::Init,
-            sys::IBV_QPS_RTR => Self::ReadyToReceive,
+            sys::IBV_QPS_RTR => Self::Rtr,
             sys::IBV_QPS_ERR => Self::Error,
-            _ => Self::Sending,
+            _ => Self::Rts,
         }
     }
 }
@@ -56,7 +56,8 @@ pub struct Modification {
 unsafe fn is_in_error(qp: *mut sys::ibv_qp) -> bool {
     let (mut attributes, mut initial, mut request) = Default::default();
     let (mask, bytes) = (sys::IBV_QP_STATE as c_int, size_of::<sys::ibv_query_qp>());
-    // SAFETY: The command reads only the QP's header, and writes only these locals.
+    // SAFETY: The caller promises an allocated header and an open context, which is all that the
+    // command reads. Its answers go to locals, and `request` is one of `bytes`.
     let code = unsafe {
         sys::ibv_cmd_query_qp(qp, &mut attributes, mask, &mut initial, &mut request, bytes)
     };
@@ -69,7 +70,7 @@ unsafe fn is_in_error(qp: *mut sys::ibv_qp) -> bool {
 ///
 /// `header` must be a live QP of `P`, and `state` the contents of its mutex. The calling thread must
 /// have no reference to the QP's queues.
-unsafe fn follow<P: Provider>(
+unsafe fn notify_provider<P: Provider>(
     header: *mut sys::ibv_qp,
     state: &mut QpState,
     to: QpState,
@@ -77,7 +78,8 @@ unsafe fn follow<P: Provider>(
 ) {
     let from = core::mem::replace(state, to);
     let change = Modification { from, to, loopback };
-    // SAFETY: The caller's promise. A live QP's context is open.
+    // SAFETY: The caller promises a live QP of `P`, whose context is open by the verbs contract. It
+    // also promises that this thread has no reference to the queues, as the token requires.
     unsafe {
         let provider = context::provider::<P>((*header).context);
         provider.qp_modified(QpObject::<P>::of(header), change, &mut Control::new());
@@ -91,15 +93,16 @@ unsafe fn follow<P: Provider>(
 /// `header` must be a live QP of `P`, and the calling thread must have no reference to its queues.
 #[cold]
 pub(crate) unsafe fn has_failed_unnoticed<P: Provider>(header: *mut sys::ibv_qp) -> bool {
-    // SAFETY: The caller's promise.
+    // SAFETY: The caller promises a live QP of `P`, and that this thread has no reference to its
+    // queues. `state` is that QP's, as `notify_provider` requires.
     unsafe {
         // Whoever has the mutex may be waiting for this thread's `ibv_wr_*` section.
         let Ok(mut state) = QpObject::<P>::of(header).state.try_lock() else {
             return false;
         };
-        let failed = *state == QpState::ReadyToReceive && is_in_error(header);
+        let failed = *state == QpState::Rtr && is_in_error(header);
         if failed {
-            follow::<P>(header, &mut state, QpState::Error, None);
+            notify_provider::<P>(header, &mut state, QpState::Error, None);
         }
         failed
     }
@@ -113,8 +116,9 @@ pub(super) unsafe extern "C" fn query_qp<P: Provider>(
 ) -> c_int {
     let mut request = sys::ibv_query_qp::default();
     let bytes = size_of_val(&request);
-    // SAFETY: The verbs contract: the QP is ours, both answers are writable, and the program does
-    // not call from under a lock. The request has that size.
+    // SAFETY: By the verbs contract the QP is a live one of `P`, and both answers are writable. No
+    // queue calls the program, so this thread has no reference to one. `request` is a local of
+    // `bytes`.
     error::code(|| unsafe {
         let qp = QpObject::<P>::of(header);
         // Only before RTS does a failure change anything for the provider. A modification that is
@@ -123,7 +127,7 @@ pub(super) unsafe extern "C" fn query_qp<P: Provider>(
             .state
             .try_lock()
             .ok()
-            .filter(|state| **state < QpState::Sending);
+            .filter(|state| **state < QpState::Rts);
         check(sys::ibv_cmd_query_qp(
             header,
             attributes,
@@ -137,7 +141,7 @@ pub(super) unsafe extern "C" fn query_qp<P: Provider>(
             (*initial).sq_sig_all = signal_all.into();
         }
         if let (Some(mut state), sys::IBV_QPS_ERR) = (state, (*attributes).qp_state) {
-            follow::<P>(header, &mut state, QpState::Error, None);
+            notify_provider::<P>(header, &mut state, QpState::Error, None);
         }
         Ok(())
     })
@@ -150,7 +154,8 @@ pub(super) unsafe extern "C" fn query_qp<P: Provider>(
 /// `context` must be open.
 unsafe fn is_loopback(context: *mut sys::ibv_context, path: &sys::ibv_ah_attr) -> bool {
     let (mut source, index) = (sys::ibv_gid::default(), path.grh.sgid_index.into());
-    // SAFETY: The caller's promise, and every member of a GID covers the same bytes.
+    // SAFETY: The caller promises an open context. Every member of the GID union covers the same 16
+    // bytes, so `raw` is initialized.
     unsafe {
         sys::ibv_query_gid(context, path.port_num, index, &mut source) != 0
             || source.raw == path.grh.dgid.raw
@@ -165,8 +170,9 @@ pub(super) unsafe extern "C" fn modify_qp<P: Provider>(
     let mut request = sys::ibv_modify_qp::default();
     let bytes = size_of_val(&request);
     let has = |field: u32| mask as u32 & field != 0;
-    // SAFETY: The verbs contract: the fields that the mask names are set. The request has the size
-    // that is passed, and the program does not call from under a lock.
+    // SAFETY: By the verbs contract the QP is a live one of `P`, and the fields that the mask names
+    // are set. No queue calls the program, so this thread has no reference to one. `request` is a
+    // local of `bytes`.
     error::code(|| unsafe {
         let qp = QpObject::<P>::of(header);
         let state = &mut *qp.state.lock().unwrap_or_else(PoisonError::into_inner);
@@ -182,9 +188,9 @@ pub(super) unsafe extern "C" fn modify_qp<P: Provider>(
             bytes,
         )) {
             let (number, from) = ((*header).qp_num, *state);
-            // A command that firmware fails leaves the QP in the error state.
-            if from < QpState::Sending && is_in_error(header) {
-                follow::<P>(header, state, QpState::Error, None);
+            // A driver may put the QP in the error state when a modification fails.
+            if from < QpState::Rts && is_in_error(header) {
+                notify_provider::<P>(header, state, QpState::Error, None);
             }
             return Err(refused(
                 error,
@@ -193,7 +199,7 @@ pub(super) unsafe extern "C" fn modify_qp<P: Provider>(
         }
         let loopback =
             has(sys::IBV_QP_AV).then(|| is_loopback((*header).context, &(*attributes).ah_attr));
-        follow::<P>(header, state, to, loopback);
+        notify_provider::<P>(header, state, to, loopback);
         Ok(())
     })
 }
@@ -201,7 +207,7 @@ pub(super) unsafe extern "C" fn modify_qp<P: Provider>(
 /// The header of a QP.
 struct Header(NonNull<sys::ibv_qp>);
 
-// SAFETY: Any thread may query a QP.
+// SAFETY: The pointer is used only to query the QP, which libibverbs allows from any thread.
 unsafe impl Send for Header {}
 
 /// Has the kernel look at a QP, from any thread and for as long as the QP exists.
@@ -210,29 +216,30 @@ unsafe impl Send for Header {}
 ///
 /// A header in the mutex is allocated.
 #[derive(Clone)]
-pub struct QpProbe(Shared<Mutex<Option<Header>>>);
+pub struct QpProbe(Arc<Mutex<Option<Header>>>);
 
 impl QpProbe {
     /// Queries the QP. A driver that does not see completions learns so that it has failed.
     pub fn query(&self) {
         if let Ok(Some(Header(qp))) = self.0.lock().as_deref() {
-            // SAFETY: It is allocated by the invariant. Its context is null until the kernel has
-            // created it, and from then on open.
-            unsafe { _ = !(*qp.as_ptr()).context.is_null() && is_in_error(qp.as_ptr()) };
+            // SAFETY: By the type invariant the header is allocated, and the mutex holds off
+            // `ProbeRegistration::drop`. Its context is null until the kernel has created the QP,
+            // and `if_open` keeps it open.
+            unsafe { context::if_open((*qp.as_ptr()).context, || _ = is_in_error(qp.as_ptr())) };
         }
     }
 }
 
 /// The QP's end of its [`QpProbe`]s. Dropping it cuts them off.
-pub(super) struct Probed(QpProbe);
+pub(super) struct ProbeRegistration(QpProbe);
 
-impl Probed {
+impl ProbeRegistration {
     /// # Safety
     ///
     /// `qp` must stay allocated until the result has been dropped.
     pub(super) unsafe fn new(qp: *mut sys::ibv_qp) -> Result<Self> {
         // INVARIANT: By the safety requirement, and by `drop`.
-        Shared::new(Mutex::new(NonNull::new(qp).map(Header))).map(|shared| Self(QpProbe(shared)))
+        Arc::new(Mutex::new(NonNull::new(qp).map(Header))).map(|shared| Self(QpProbe(shared)))
     }
 
     pub(super) fn probe(&self) -> QpProbe {
@@ -240,7 +247,7 @@ impl Probed {
     }
 }
 
-impl Drop for Probed {
+impl Drop for ProbeRegistration {
     fn drop(&mut self) {
         *self.0 .0.lock().unwrap_or_else(PoisonError::into_inner) = None;
     }

@@ -3,13 +3,14 @@
 //! The headers of QP1's packets, as annexes A16 and A17 of the InfiniBand specification give them.
 //! Firmware fills in the IPv4 checksum and appends the ICRC.
 
-use super::Gsi;
 use kernel::prelude::*;
 use kernel_ext::net::MacAddress;
 use rdma::{
     ah::{Address, Network},
-    port::PARTITION_KEY,
+    port::DEFAULT_PKEY,
 };
+
+pub(crate) const QP_NUMBER: u32 = 1;
 
 const ETHERTYPE_VLAN: u16 = 0x8100;
 const ETHERTYPE_ROCE: u16 = 0x8915;
@@ -20,7 +21,7 @@ const NEXT_IS_TRANSPORT: u8 = 0x1b;
 const DONT_FRAGMENT: u16 = 0x4000;
 const ROCE_PORT: u16 = 4791;
 const UD_SEND_ONLY: u8 = 0x64;
-const QP1_QUEUE_KEY: u32 = 0x8001_0000;
+const QP1_QKEY: u32 = 0x8001_0000;
 
 const IPV4_BYTES: u16 = 20;
 const UDP_BYTES: u16 = 8;
@@ -31,7 +32,7 @@ const MAX_PAYLOAD: u16 = 4096;
 pub(super) struct Datagram<'a> {
     pub(super) address: &'a Address,
     pub(super) source_mac: MacAddress,
-    pub(super) destination_qp: u32,
+    pub(super) dest_qp_num: u32,
     pub(super) psn: u32,
     pub(super) solicited: bool,
     /// Of the payload.
@@ -128,11 +129,11 @@ impl Headers {
 
     fn transport(&mut self, datagram: &Datagram<'_>) {
         self.put([UD_SEND_ONLY, u8::from(datagram.solicited) << 7])
-            .short(PARTITION_KEY)
-            .long(datagram.destination_qp & 0xff_ffff)
+            .short(DEFAULT_PKEY)
+            .long(datagram.dest_qp_num & 0xff_ffff)
             .long(datagram.psn)
-            .long(QP1_QUEUE_KEY)
-            .long(Gsi::NUMBER);
+            .long(QP1_QKEY)
+            .long(QP_NUMBER);
     }
 
     pub(super) fn length(&self) -> u16 {

@@ -3,18 +3,20 @@
 //! Creating and destroying RC and XRC QPs.
 
 use super::{
-    kernel_queues::{KernelQueues, Preparation},
     layout::Layout,
+    machine::Machine,
     plan::{self, Plan, Queues, Receives},
-    state::Machine,
-    Shared,
+    state::QpState,
 };
 use crate::{
-    context::Recovery,
-    cq::{Generation, Occupant, Seat},
+    context::DoorbellRecord,
+    cq::{Generation, QpInfo, Reservation},
+    datapath::qp::{self as datapath, KernelQp},
     device::{Caller, Device, Qedr},
-    events::Subscription,
+    events::QpListener,
     memory::Ring,
+    removal::Waiter,
+    table::Subscription,
 };
 use hsi::{
     abi,
@@ -30,22 +32,25 @@ pub(crate) struct Connected {
     pub(super) number: u32,
     pub(super) capacity: Capacity,
     layout: Layout,
-    pub(super) shared: Arc<Shared>,
-    recovery: [Recovery; 2],
-    pub(super) queues: Option<Arc<KernelQueues>>,
+    pub(super) state: Arc<QpState>,
+    records: [DoorbellRecord; 2],
+    pub(super) kernel: Option<Arc<KernelQp>>,
+    waiter: Option<Subscription<dyn Waiter>>,
     /// Given up only when the CQs have been scrubbed.
-    seats: [Option<Seat>; 2],
-    subscription: Subscription,
+    reservations: [Option<Reservation>; 2],
+    subscription: Subscription<dyn QpListener>,
+    /// What firmware's events call it.
+    handle: u64,
 }
 
 /// What differs between a program's queues and the kernel's, to firmware.
 struct Owner<'a> {
     send_ring: Ring,
     receive_ring: Option<Ring>,
-    window: &'a qed::Window,
+    dpi: &'a qed::Dpi,
     cqe_handle: u64,
     privileged: bool,
-    new_push_format: bool,
+    edpm_mode: bool,
 }
 
 impl Connected {
@@ -55,21 +60,24 @@ impl Connected {
         caller: Option<Caller<'_>>,
     ) -> Result<Self> {
         let (plan, capacity) = Plan::new(device, init)?;
-        let shared = Shared::new(device, init)?;
+        let state = QpState::new(device, init)?;
+        let (subscription, handle) = device.events.subscribe_qp(state.clone())?;
         let mut qp = Self {
             number: 0,
             capacity,
             layout: Layout::default(),
-            subscription: Subscription::qp(&device.events, &shared)?,
-            shared,
-            recovery: Default::default(),
-            queues: None,
-            seats: [None, None],
+            subscription,
+            handle,
+            state,
+            records: Default::default(),
+            kernel: None,
+            waiter: None,
+            reservations: [None, None],
         };
 
         let machine = match (plan, caller) {
-            (Plan::XrcTarget(domain), _) => {
-                let hardware = qp.hardware(device, Kind::XrcTarget(domain.id))?;
+            (Plan::XrcTgt(domain), _) => {
+                let hardware = qp.hardware(device, Kind::XrcTgt(domain.id))?;
                 Machine::new(hardware, init.signal_all, qp.cqs(), None)
             }
             (Plan::Queues(queues), Some(caller)) => {
@@ -77,7 +85,10 @@ impl Connected {
             }
             (Plan::Queues(queues), None) => qp.for_kernel(device, init, &queues)?,
         };
-        Shared::start(&qp.shared, machine);
+        QpState::start(&qp.state, machine);
+        if qp.kernel.is_some() {
+            qp.waiter = Some(device.watchdog.subscribe(qp.state.clone())?);
+        }
         Ok(qp)
     }
 
@@ -87,20 +98,20 @@ impl Connected {
     }
 
     fn cqs(&self) -> [Option<Generation>; 2] {
-        self.seats
+        self.reservations
             .each_ref()
-            .map(|seat| Some(seat.as_ref()?.generation.clone()))
+            .map(|it| Some(it.as_ref()?.generation.clone()))
     }
 
     fn hardware(&mut self, device: &Device, kind: Kind<'_, Ring>) -> Result<qed::qp::Qp<Ring>> {
-        let hardware = qed::qp::Qp::new(&device.function, self.subscription.handle(), kind)?;
+        let hardware = qed::qp::Qp::new(&device.function, self.handle, kind)?;
         self.number = hardware.number();
         self.layout.requester_icid = hardware.requester_icid();
         self.layout.responder_icid = hardware.responder_icid();
         Ok(hardware)
     }
 
-    /// Seats the queues on their CQs, and describes them to qed.
+    /// Makes room for the queues in their CQs, and describes them to qed.
     fn with_queues(
         &mut self,
         device: &Device,
@@ -108,38 +119,41 @@ impl Connected {
         queues: &Queues<'_>,
         owner: Owner<'_>,
     ) -> Result<qed::qp::Qp<Ring>> {
-        self.layout.window = Some(owner.window.index());
+        self.layout.dpi = Some(owner.dpi.index());
         self.layout.send_bytes = Some(owner.send_ring.bytes());
         self.layout.receive_bytes = owner.receive_ring.as_ref().map(Ring::bytes);
-        let [send_seat, receive_seat] = &mut self.seats;
+        let [send, receive] = &mut self.reservations;
         let (shape, cq) = queues.send;
-        let uses_srq = matches!(queues.receive, Some((Receives::Shared(_), _)));
-        let qp = || Occupant::Qp {
-            qp: self.shared.clone(),
+        let uses_srq = matches!(queues.receive, Some((Receives::Srq(_), _)));
+        let qp = || QpInfo {
+            listener: self.state.clone(),
             cqe_handle: owner.cqe_handle,
             uses_srq,
         };
-        let seat = send_seat.insert(Seat::new(device, cq, qp(), plan::demand(shape))?);
+        let cq = send
+            .insert(cq.reserve(device, Some(qp()), plan::demand(shape))?)
+            .cq_id;
         let requester = Requester {
             pd: queues.pd.id(),
-            window: owner.window,
+            dpi: owner.dpi,
             sq: WorkQueue {
                 ring: owner.send_ring,
-                cq: seat.cq_id,
+                cq,
             },
             cqe_handle: owner.cqe_handle,
             signal_all,
             privileged: owner.privileged,
-            new_push_format: owner.new_push_format,
+            edpm_mode: owner.edpm_mode,
         };
         let Some((receives, cq)) = queues.receive else {
-            return self.hardware(device, Kind::XrcSender(requester));
+            return self.hardware(device, Kind::XrcIni(requester));
         };
 
-        let seat = Seat::new(device, cq, qp(), receives.demand())?;
-        let cq = receive_seat.insert(seat).cq_id;
+        let cq = receive
+            .insert(cq.reserve(device, Some(qp()), receives.demand())?)
+            .cq_id;
         let receives = match receives {
-            Receives::Shared(srq) => qed::qp::Receives::Shared(srq.id(), cq),
+            Receives::Srq(srq) => qed::qp::Receives::Srq(srq.id(), cq),
             Receives::Own(_) => {
                 let ring = owner.receive_ring.ok_or(EINVAL)?;
                 qed::qp::Receives::Own(WorkQueue { ring, cq })
@@ -166,15 +180,15 @@ impl Connected {
             receive_ring: has_rq
                 .then(|| Ring::user(device, request.rq_addr, request.rq_len, RECEIVE))
                 .transpose()?,
-            window: &caller.context.window,
+            dpi: &caller.context.dpi,
             cqe_handle: (u64::from(request.qp_handle_hi) << 32) | u64::from(request.qp_handle_lo),
             privileged: false,
-            new_push_format: caller.context.has_new_push_format(),
+            edpm_mode: caller.context.has_new_push_format(),
         };
         let hardware = self.with_queues(device, init.signal_all, queues, owner)?;
 
-        let [send, receive] = &mut self.recovery;
-        *send = Recovery::new::<u32>(&caller, SEND_OFFSET)?;
+        let [send, receive] = &mut self.records;
+        *send = DoorbellRecord::new::<u32>(&caller, SEND_OFFSET)?;
         let mut response = abi::QpResponse {
             qp_id: hardware.number(),
             atomic_supported: device.limits().atomics.into(),
@@ -184,7 +198,7 @@ impl Connected {
             ..Default::default()
         };
         if has_rq {
-            *receive = Recovery::new::<u32>(&caller, RECEIVE_OFFSET)?;
+            *receive = DoorbellRecord::new::<u32>(&caller, RECEIVE_OFFSET)?;
             response.rq_db_offset = RECEIVE_OFFSET;
             response.rq_icid = hardware.responder_icid();
             response.rq_db_rec_addr = receive.key();
@@ -199,28 +213,38 @@ impl Connected {
         init: &Init<'_, Qedr>,
         queues: &Queues<'_>,
     ) -> Result<Machine> {
-        let preparation = Preparation::new(device, init, queues, &self.shared)?;
-        let (send_ring, receive_ring) = preparation.rings();
+        // A kernel client's request has no field for the SRQ that an XRC sender must name.
+        let (receives, recv_cq) = queues.receive.ok_or(EOPNOTSUPP)?;
+        let receives = match receives {
+            Receives::Own(shape) => datapath::Receives::Own(shape),
+            Receives::Srq(srq) => datapath::Receives::Srq(srq.kernel()?),
+        };
+        let (send, receives) = (
+            (queues.send.0, queues.send.1.kernel()?),
+            (receives, recv_cq.kernel()?),
+        );
+        let builder = datapath::Builder::new(device, init, send, receives, self.state.clone())?;
+        let (send_ring, receive_ring) = builder.rings();
         let owner = Owner {
             send_ring,
             receive_ring,
-            window: &device.window,
-            cqe_handle: preparation.handle().into(),
+            dpi: &device.dpi,
+            cqe_handle: builder.handle().into(),
             privileged: true,
-            new_push_format: false,
+            edpm_mode: false,
         };
         let hardware = self.with_queues(device, init.signal_all, queues, owner)?;
-        self.queues = Some(preparation.finish(device, &hardware, init.signal_all)?);
-        let kernel = self.queues.clone();
+        self.kernel = Some(builder.build(device, init, &hardware)?);
+        let kernel = self.kernel.clone();
         Ok(Machine::new(hardware, init.signal_all, self.cqs(), kernel))
     }
 }
 
 impl Drop for Connected {
     fn drop(&mut self) {
-        self.recovery = Default::default();
-        self.shared.stop();
-        if let Some(queues) = &self.queues {
+        self.records = Default::default();
+        self.state.stop();
+        if let Some(queues) = &self.kernel {
             queues.scrub();
         }
     }

@@ -10,7 +10,7 @@ pub(super) struct Layout {
     pub(super) requester_icid: u16,
     pub(super) responder_icid: u16,
     /// An XRC target has no doorbells and no rings.
-    pub(super) window: Option<u16>,
+    pub(super) dpi: Option<u16>,
     pub(super) send_bytes: Option<u32>,
     pub(super) receive_bytes: Option<u32>,
 }
@@ -20,7 +20,7 @@ impl Layout {
         let fields = [
             (c"sq_icid", Some(self.requester_icid.into())),
             (c"rq_icid", Some(self.responder_icid.into())),
-            (c"doorbell_window", self.window.map(u32::from)),
+            (c"doorbell_window", self.dpi.map(u32::from)),
             (c"sq_ring_bytes", self.send_bytes),
             (c"rq_ring_bytes", self.receive_bytes),
         ];

@@ -1,203 +1,227 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The state machine of a connected QP.
+//! The part of a connected QP that events and its CQs reach, and the events that it raises.
 
-use super::kernel_queues::KernelQueues;
-use crate::{ah, cq, device::Device, memory::Ring};
-use kernel::{device, prelude::*, sync::Arc};
-use qed::qp::{Path, RemoteAccess, Settings};
-use rdma::{
-    ah::Address,
-    port::PARTITION_KEY,
-    qp::{Attributes, Modify, Report, State},
-    Permission,
+use super::{backlog::Backlog, machine::Machine};
+use crate::{
+    device::{Device, Qedr},
+    events::QpListener,
+    removal::Waiter,
+    services::Services,
 };
+use kernel::{
+    prelude::*,
+    sync::{
+        atomic::{AtomicFlag, Full, Relaxed, Release},
+        new_mutex, Arc, Mutex,
+    },
+    workqueue::{impl_has_work, new_work, Work, WorkItem},
+};
+use qed::QpEvent;
+use rdma::qp::{Event, EventHandler, Init, Modify, Report, State, Type};
 
-/// Pairs the states of verbs with firmware's.
-macro_rules! states {
-    ($($state:ident)*) => {
-        fn to_firmware(state: State) -> qed::qp::State {
-            match state {
-                $(State::$state => qed::qp::State::$state,)*
-            }
-        }
+const DELIVER: u64 = 0;
+const REVIEW: u64 = 1;
+const QUERY: u64 = 2;
 
-        fn from_firmware(state: qed::qp::State) -> State {
-            match state {
-                $(qed::qp::State::$state => State::$state,)*
-            }
-        }
-    };
+#[pin_data]
+pub(super) struct QpState {
+    /// `None` while the QP is being created or destroyed.
+    #[pin]
+    machine: Mutex<Option<Machine>>,
+    client: EventHandler,
+    #[pin]
+    backlog: Backlog,
+    uses_srq: bool,
+    // Each is raised once between resets, whether firmware or the driver notices first.
+    raised_fatal: AtomicFlag,
+    raised_last_wqe: AtomicFlag,
+    counted_failure: AtomicFlag,
+    #[pin]
+    deliver: Work<Self, DELIVER>,
+    #[pin]
+    review: Work<Self, REVIEW>,
+    #[pin]
+    query: Work<Self, QUERY>,
+    is_xrc_target: bool,
+    /// See [`crate::removal`].
+    firmware_is_late: AtomicFlag,
+    services: Arc<Services>,
+    /// Dropped last: holds up the adapter's removal while work is queued.
+    _function: qed::Function,
 }
 
-states!(Reset Init ReadyToReceive ReadyToSend Draining Error);
+impl QpState {
+    pub(super) fn new(device: &Device, init: &Init<'_, Qedr>) -> Result<Arc<Self>> {
+        let backlog = Backlog::new()?;
+        let state = pin_init!(Self {
+            machine <- new_mutex!(None),
+            client: init.event_handler.clone(),
+            backlog <- backlog,
+            uses_srq: init.srq.is_some() || init.qp_type == Type::XRC_TGT,
+            raised_fatal: AtomicFlag::new(false),
+            raised_last_wqe: AtomicFlag::new(false),
+            counted_failure: AtomicFlag::new(false),
+            deliver <- new_work!("qedr_rs::qp::deliver"),
+            review <- new_work!("qedr_rs::qp::review"),
+            query <- new_work!("qedr_rs::qp::query"),
+            is_xrc_target: init.qp_type == Type::XRC_TGT,
+            firmware_is_late: AtomicFlag::new(false),
+            services: device.services.clone(),
+            _function: device.function.clone(),
+        });
+        Arc::pin_init(state, GFP_KERNEL)
+    }
 
-pub(super) struct Machine {
-    hardware: qed::qp::Qp<Ring>,
-    /// What the client has set since the last reset.
-    attributes: Attributes,
-    signal_all: bool,
-    cqs: [Option<cq::Generation>; 2],
-    kernel: Option<Arc<KernelQueues>>,
+    pub(super) fn start(this: &Arc<Self>, machine: Machine) {
+        let mut slot = this.machine.lock();
+        // A CQ that failed before now found no machine to fail.
+        let lost_cq = slot.insert(machine).has_lost_cq();
+        drop(slot);
+        if lost_cq {
+            this.clone().fail_with_cq();
+        }
+    }
+
+    /// Destroys firmware's QP.
+    pub(super) fn stop(&self) {
+        *self.machine.lock() = None;
+    }
+
+    /// Has the client told of `event`, after those before it. It does not sleep.
+    fn raise(this: &Arc<Self>, event: Event) {
+        if this.backlog.push(event).is_err() {
+            return this.services.stray_event(&event);
+        }
+        this.services.handlers.enqueue::<_, DELIVER>(this.clone());
+    }
+
+    fn raise_failure(this: &Arc<Self>, event: Event) {
+        if !this.counted_failure.xchg(true, Full) {
+            this.services.counters.qp_failures.increment();
+        }
+        if event != Event::Fatal || !this.raised_fatal.xchg(true, Full) {
+            Self::raise(this, event);
+        }
+    }
+
+    /// The QP is in the error state. A client that drains it waits for this event, which firmware
+    /// is not known to send.
+    fn has_failed(this: &Arc<Self>) {
+        if this.uses_srq && !this.raised_last_wqe.xchg(true, Full) {
+            Self::raise(this, Event::LastWqeReached);
+        }
+    }
+
+    /// Runs a verb on the state machine, and raises what is due in the state that it leaves.
+    fn run<T>(this: &Arc<Self>, verb: impl FnOnce(&mut Machine) -> Result<T>) -> Result<T> {
+        let machine = &mut *this.machine.lock();
+        let machine = machine.as_mut().ok_or(EINVAL)?;
+        let result = verb(machine);
+        match machine.state() {
+            State::Error => {
+                if this.firmware_is_late.load(Relaxed) {
+                    machine.flush_without_firmware();
+                }
+                Self::has_failed(this);
+            }
+            State::Reset => {
+                this.raised_fatal.store(false, Release);
+                this.raised_last_wqe.store(false, Release);
+                this.counted_failure.store(false, Release);
+            }
+            _ => {}
+        }
+        result
+    }
+
+    pub(super) fn modify(this: &Arc<Self>, device: &Device, modify: &Modify) -> Result {
+        Self::run(this, |machine| {
+            // Shutting a QP down must not fail for want of memory.
+            let next = modify.next_state(machine.state())?;
+            if !matches!(next, State::Reset | State::Error) {
+                this.backlog.reserve()?;
+            }
+            machine.modify(device, modify)
+        })
+    }
+
+    pub(super) fn query(this: &Arc<Self>) -> Result<Report> {
+        Self::run(this, Machine::query)
+    }
 }
 
-impl Machine {
-    pub(super) fn new(
-        hardware: qed::qp::Qp<Ring>,
-        signal_all: bool,
-        cqs: [Option<cq::Generation>; 2],
-        kernel: Option<Arc<KernelQueues>>,
-    ) -> Self {
-        Self {
-            hardware,
-            attributes: Attributes::default(),
-            signal_all,
-            cqs,
-            kernel,
+impl QpListener for QpState {
+    fn event(self: Arc<Self>, event: QpEvent) {
+        match event {
+            QpEvent::CommEst => return Self::raise(&self, Event::CommEst),
+            QpEvent::SqDrained => return Self::raise(&self, Event::SqDrained),
+            QpEvent::InvalidRequest => Self::raise_failure(&self, Event::ReqErr),
+            QpEvent::AccessError => Self::raise_failure(&self, Event::AccessErr),
+            QpEvent::Catastrophic => Self::raise_failure(&self, Event::Fatal),
+            QpEvent::LastWqeReached => {}
+        }
+        Self::has_failed(&self);
+    }
+
+    fn may_have_failed(self: Arc<Self>) {
+        self.services.work.enqueue::<_, QUERY>(self.clone());
+    }
+
+    fn fail_with_cq(self: Arc<Self>) {
+        if let Some(machine) = &mut *self.machine.lock() {
+            machine.fail(&self.services.device);
+            Self::raise_failure(&self, Event::Fatal);
+            Self::has_failed(&self);
         }
     }
 
-    pub(super) fn state(&self) -> State {
-        from_firmware(self.hardware.state())
+    fn is_xrc_target(&self) -> bool {
+        self.is_xrc_target
     }
+}
 
-    pub(super) fn has_lost_cq(&self) -> bool {
-        self.cqs.iter().flatten().any(|cq| cq.has_failed())
+impl Waiter for QpState {
+    fn firmware_is_late(self: Arc<Self>) {
+        if !self.firmware_is_late.xchg(true, Relaxed) {
+            self.services.work.enqueue::<_, REVIEW>(self.clone());
+        }
     }
+}
 
-    pub(super) fn modify(&mut self, device: &Device, modify: &Modify) -> Result {
-        let next = modify.next_state(self.state())?;
-        if self.has_lost_cq() && !matches!(next, State::Reset | State::Error) {
-            return Err(EINVAL);
-        }
+impl_has_work! {
+    impl HasWork<Self, DELIVER> for QpState { self.deliver }
+    impl HasWork<Self, REVIEW> for QpState { self.review }
+    impl HasWork<Self, QUERY> for QpState { self.query }
+}
 
-        // qed's commands that change a connected QP have no fields for these.
-        let link = |address: Address| (address.network, address.destination_mac, address.vlan);
-        let addresses = self.attributes.address.zip(modify.changes.address);
-        if addresses.is_some_and(|(old, new)| link(old) != link(new)) {
-            return Err(EOPNOTSUPP);
-        }
+impl WorkItem<QUERY> for QpState {
+    type Pointer = Arc<Self>;
 
-        let mut changes = modify.changes;
-        if let Some(mtu) = changes.mtu {
-            changes.mtu = Some(mtu.min(device.mtu().ok_or(EINVAL)?));
-        }
-        let mut attributes = self.attributes;
-        attributes.update(&changes);
-        let settings = settings(device, &changes, &attributes)?;
-
-        self.enter(next, &settings, device.function.device())?;
-        self.attributes = match next {
-            State::Reset => Attributes::default(),
-            _ => attributes,
+    fn run(this: Arc<Self>) {
+        let query = |machine: &mut Machine| match machine.state() {
+            State::Error => Ok(()),
+            _ => machine.query().map(drop),
         };
-        Ok(())
-    }
-
-    /// Moves to the error state, where a failed command leaves the QP too.
-    pub(super) fn fail(&mut self, device: &device::Device) {
-        self.enter(State::Error, &Settings::default(), device).ok();
-    }
-
-    /// Takes a kernel client's failed QP away from firmware, and has the driver flush its queues.
-    pub(super) fn flush_without_firmware(&mut self) {
-        if let Some(queues) = &self.kernel {
-            queues.bypass_firmware();
-            for state in [qed::qp::State::Reset, qed::qp::State::Error] {
-                self.hardware.modify(state, &Settings::default()).ok();
-            }
-            queues.follow(State::Error);
-        }
-    }
-
-    fn enter(&mut self, next: State, settings: &Settings, device: &device::Device) -> Result {
-        if let (Some(queues), State::Reset) = (&self.kernel, next) {
-            queues.close();
-        }
-        let result = self.hardware.modify(to_firmware(next), settings);
-        if let Some(queues) = &self.kernel {
-            queues.follow(self.state());
-        }
-        result.inspect_err(|error| {
-            let number = self.hardware.number();
-            complain!(
-                device,
-                QP_COMMAND_FAILED,
-                "QP {number:#x} could not be changed: {error:?}"
-            );
-        })
-    }
-
-    pub(super) fn query(&mut self) -> Result<Report> {
-        let progress = self.hardware.query()?;
-        Ok(Report {
-            state: self.state(),
-            draining: progress.draining,
-            signal_all: self.signal_all,
-            attributes: Attributes {
-                receive_psn: Some(progress.receive_psn),
-                send_psn: Some(progress.send_psn),
-                ..self.attributes
-            },
-        })
+        Self::run(&this, query).ok();
     }
 }
 
-/// Firmware's view of `changes`, after which the QP will have `attributes`.
-fn settings(device: &Device, changes: &Attributes, attributes: &Attributes) -> Result<Settings> {
-    if changes.max_reads_out.max(changes.max_reads_in) > Some(device.max_reads()) {
-        return Err(EINVAL);
-    }
-    // Firmware takes the address and the MTU together.
-    let address = attributes
-        .address
-        .filter(|_| changes.address.is_some() || changes.mtu.is_some());
-    let mtu = attributes.mtu.or(device.mtu()).map(|mtu| mtu.bytes());
-    Ok(Settings {
-        access: changes.access.map(|access| RemoteAccess {
-            read: access.contains(Permission::RemoteRead),
-            write: access.contains(Permission::RemoteWrite),
-            atomic: access.contains(Permission::RemoteAtomic),
-        }),
-        partition_key: changes.partition.map(|_| PARTITION_KEY),
-        path: address
-            .map(|address| path(device, &address, mtu.ok_or(EINVAL)?))
-            .transpose()?,
-        destination_qp: changes.destination_qp,
-        receive_psn: changes.receive_psn,
-        send_psn: changes.send_psn,
-        max_reads_out: changes.max_reads_out,
-        max_reads_in: changes.max_reads_in,
-        ack_timeout: changes.ack_timeout.map(milliseconds),
-        retries: changes.retries,
-        rnr_retries: changes.rnr_retries,
-        rnr_delay: changes.rnr_delay,
-        report_drained: changes.report_drained.is_some_and(|wanted| wanted != 0),
-    })
-}
+impl WorkItem<REVIEW> for QpState {
+    type Pointer = Arc<Self>;
 
-/// 4.096 µs times 2 to the 8th is about a millisecond, the least that firmware can wait.
-fn milliseconds(exponent: u8) -> u32 {
-    match exponent {
-        0 => 0,
-        _ => 1u32.wrapping_shl(exponent.saturating_sub(8).into()),
+    fn run(this: Arc<Self>) {
+        Self::run(&this, |_| Ok(())).ok();
     }
 }
 
-fn path(device: &Device, address: &Address, mtu: u16) -> Result<Path> {
-    if address.destination_gid == [0; 16] {
-        return Err(EINVAL);
+impl WorkItem<DELIVER> for QpState {
+    type Pointer = Arc<Self>;
+
+    /// A work item never runs twice at once, which keeps the order.
+    fn run(this: Arc<Self>) {
+        while let Some(event) = this.backlog.pop() {
+            this.client.raise(event);
+        }
     }
-    Ok(Path {
-        encapsulation: ah::encapsulation(address),
-        source_mac: device.function.netdev().address(),
-        destination_mac: address.destination_mac,
-        source_gid: address.source_gid,
-        destination_gid: address.destination_gid,
-        vlan: address.vlan.unwrap_or(0),
-        mtu,
-        traffic_class: address.traffic_class,
-        hop_limit: address.hop_limit,
-        flow_label: address.flow_label,
-    })
 }

@@ -1,0 +1,77 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! What lists of sends and of receives have in common.
+
+use kernel::prelude::*;
+
+/// A buffer of a request: `struct ib_sge`.
+///
+/// # Examples
+///
+/// ```
+/// # use rdma::wr::Sge;
+/// fn bytes(sges: &[Sge]) -> u64 {
+///     sges.iter().map(|sge| u64::from(sge.length)).sum()
+/// }
+/// ```
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct Sge {
+    /// Its address under `lkey`.
+    pub addr: u64,
+    /// Its length in bytes.
+    pub length: u32,
+    /// The local key of its region.
+    pub lkey: u32,
+}
+
+static_assert!(size_of::<Sge>() == size_of::<raw::ib_sge>());
+
+/// # Safety
+///
+/// `list` must point to `count` SGEs that do not change during `'a`, if `count` is positive.
+#[inline]
+pub(super) unsafe fn sges<'a>(list: *const raw::ib_sge, count: c_int) -> Result<&'a [Sge]> {
+    match count {
+        // SAFETY: By the safety requirement, and `Sge` has the layout of `ib_sge`.
+        1.. => Ok(unsafe { core::slice::from_raw_parts(list.cast(), count as usize) }),
+        0 => Ok(&[]),
+        _ => Err(EINVAL),
+    }
+}
+
+/// Tells a client how posting ended, given the first request that was not posted.
+///
+/// # Safety
+///
+/// `bad_wr` must be valid for a write.
+#[inline]
+pub(super) unsafe fn finish<W>(result: Result, rest: *const W, bad_wr: *mut *const W) -> c_int {
+    if rest.is_null() {
+        return 0;
+    }
+    // SAFETY: By the safety requirement.
+    unsafe { bad_wr.write(rest) };
+    result.err().unwrap_or(EINVAL).to_errno()
+}
+
+/// A number that no other live work queue has.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) struct QueueId(usize);
+
+impl QueueId {
+    #[inline]
+    pub(crate) fn sq(qp: *mut raw::ib_qp) -> Self {
+        Self(qp.addr() | 1)
+    }
+
+    #[inline]
+    pub(crate) fn rq(qp: *mut raw::ib_qp) -> Self {
+        Self(qp.addr())
+    }
+
+    #[inline]
+    pub(crate) fn srq(srq: *mut raw::ib_srq) -> Self {
+        Self(srq.addr())
+    }
+}
