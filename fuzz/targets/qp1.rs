@@ -15,7 +15,7 @@ extern crate self as rdma;
 mod headers;
 
 use ah::{Address, Network};
-use headers::{Datagram, Headers};
+use headers::{Datagram, Headers, QP_NUMBER};
 use libfuzzer_sys::{
     arbitrary::{Result, Unstructured},
     fuzz_target,
@@ -32,7 +32,7 @@ mod net {
 }
 
 mod port {
-    pub const PARTITION_KEY: u16 = 0xffff;
+    pub const DEFAULT_PKEY: u16 = 0xffff;
 }
 
 mod ah {
@@ -55,12 +55,6 @@ mod ah {
     }
 }
 
-struct Gsi;
-
-impl Gsi {
-    const NUMBER: u32 = 1;
-}
-
 fn run(mut input: Unstructured<'_>) -> Result<()> {
     let network = *input.choose(&[Network::Ethernet, Network::Ipv4, Network::Ipv6])?;
     let length = input.arbitrary()?;
@@ -77,7 +71,7 @@ fn run(mut input: Unstructured<'_>) -> Result<()> {
     let datagram = Datagram {
         address: &address,
         source_mac: input.arbitrary()?,
-        destination_qp: input.arbitrary::<u32>()? ^ Gsi::NUMBER,
+        dest_qp_num: input.arbitrary::<u32>()? ^ QP_NUMBER,
         psn: input.int_in_range(0..=0xff_ffff)?,
         solicited: input.arbitrary()?,
         length,
@@ -99,7 +93,7 @@ fn run(mut input: Unstructured<'_>) -> Result<()> {
     let expected = Carried {
         macs: [datagram.source_mac, address.destination_mac],
         gids: gids.map(|gid| (u128::from_be_bytes(gid) & gid_mask).to_be_bytes()),
-        qps: [1, datagram.destination_qp & 0xff_ffff],
+        qps: [1, datagram.dest_qp_num & 0xff_ffff],
         vlan: address.vlan.unwrap_or(0),
         traffic_class: address.traffic_class,
         flow_label: address.flow_label & label_mask,

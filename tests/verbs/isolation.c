@@ -146,6 +146,8 @@ TEST(locked_memory_limit)
 			xrcd = MUST(try_xrcd());
 			charged = pinned_kib();
 			REFUSED(try_to_pin(kind, 20000, cq, xrcd), ENOMEM);
+			/* By default the ring would be made to fit. */
+			OK(setenv("QEDR_OVERRUN_CQE", "65536", 1));
 			REFUSED(try_cq_ex(1, 0, IBV_CREATE_CQ_ATTR_IGNORE_OVERRUN), ENOMEM);
 			CHECK_EQ(pinned_kib(), charged);
 			for (long count = 0; try_to_pin(kind, 1, cq, xrcd); count++)
