@@ -7,7 +7,7 @@
 //! request with zeros, and cut a response to the caller's length.
 
 /// `RDMA_DRIVER_QEDR`, by which libibverbs picks a provider for the device.
-pub const DRIVER_ID: u32 = 12;
+pub const DRIVER_ID: u32 = 11;
 
 /// The version that the driver announces.
 pub const VERSION: u32 = 8;
