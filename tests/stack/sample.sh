@@ -14,7 +14,7 @@ serves_the_core() {
 	is "$netdev $address" 'lo 127.0.0.1'
 	has "$(rdma -dd resource show qp link null0/1 | xargs)" 'lqpn 1 type GSI state RTS.*receive_depth [1-9]'
 	has "$(rdma resource show qp link null0/2 | xargs)" 'lqpn 1 type GSI state RTS'
-	has "$(rdma statistic show link null0/2)" 'qps_created 2 gids [1-9]'
+	has "$(rdma statistic show link null0/2 | xargs)" 'qps_created 2 gids [1-9]'
 	rmmod rust_rdma_null
 }
 
