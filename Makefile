@@ -4,7 +4,7 @@
 MAKEFLAGS += --no-print-directory
 BUILD := $(CURDIR)/build
 
-.PHONY: all help clean module module-clippy sample provider provider-65 qedrctl qedsim guest guest-tests messages fmt run test test-long fuzz panics soak bench
+.PHONY: all help clean module module-clippy sample siw provider provider-65 qedrctl qedsim guest guest-tests messages fmt run test test-long fuzz panics soak bench
 .PHONY: stage deb install uninstall test-install
 
 ifdef KDIR
@@ -86,6 +86,13 @@ module-clippy:
 
 sample:
 	@$(KBUILD) M=$(CURDIR)/samples/rdma_null MO=$(OUT)/sample modules
+
+# Soft-iWARP, which Debian's kernel lacks, from that kernel's source.
+siw: $(OUT)/siw/siw.ko
+
+$(OUT)/siw/siw.ko: $(RELEASE)
+	@$(KBUILD) M=/opt/linux/src/drivers/infiniband/sw/siw MO=$(@D) CONFIG_RDMA_SIW=m modules
+	@touch $@
 
 provider:
 	@cargo build --release --locked -p libqedr-rs

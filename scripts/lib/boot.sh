@@ -33,7 +33,7 @@ await_socket() {
 # add_adapter ROLE INDEX MAC QEDSIM_ARGUMENTS: starts qedsim, and plugs it into `qemu`. Only adapter 0 is on the wire.
 add_adapter() {
 	local socket=$run/$1/adapter$2.sock args extra bus=pci.0
-	args=(--socket "$socket" --mac "$3" ${atomics:+--atomics})
+	args=(--socket "$socket" --mac "$3" ${atomics:+--atomics} ${iwarp:+--iwarp})
 	if [[ $1 == peer ]]; then
 		args+=(--wire-connect "$run/wire.sock")
 	elif (($2 == 0)); then
@@ -103,8 +103,8 @@ start_guest() {
 		qemu+=(-device 'intel-iommu,caching-mode=on,intremap=off')
 		cmdline+=" intel_iommu=on iommu.strict=1"
 	fi
-	if [[ $2 == rxe ]]; then add_virtio_nic "$role" "$mac"; else add_adapter "$role" 0 "$mac" "$5"; fi
-	[[ $role == peer || ! $second_adapter ]] || add_adapter main 1 02:00:00:00:64:01 ''
+	if has_adapter "$2"; then add_adapter "$role" 0 "$mac" "$5"; else add_virtio_nic "$role" "$mac"; fi
+	[[ $role == peer || ! $second_adapter ]] || add_adapter main 1 02:00:00:00:64:01 "$second_sim"
 	add_9p root / ,readonly=on
 	add_9p run "$run"
 	[[ ! $share ]] || add_9p share "$share"
