@@ -96,6 +96,25 @@ TEST(work_ring_too_long)
 	check_work_ring_refused(new_ring(TOO_MANY_PAGES), EINVAL);
 }
 
+/* qed keeps an iWARP QP's page lists itself, and they have a fixed size. */
+IWARP_TEST(work_rings_fill_the_page_lists_and_no_more)
+{
+	const size_t send = 1536 * PAGE, receive = 512 * PAGE;
+	uint32_t cq = start_with_cq();
+	long pinned = pinned_kib();
+	qp_reply qp;
+
+	CHECK_EQ(raw_create_qp(cq, 1, (struct qp_request){ 0, 1, new_ring(send + PAGE), new_ring(PAGE) }, &qp), EINVAL);
+	CHECK_EQ(raw_create_qp(cq, 1, (struct qp_request){ 0, 1, new_ring(PAGE), new_ring(receive + PAGE) }, &qp), EINVAL);
+	CHECK_EQ(pinned_kib(), pinned);
+	OK(raw_create_qp(cq, 1, (struct qp_request){ 0, 1, new_ring(send), new_ring(receive) }, &qp));
+}
+
+TEST(work_ring_that_is_one_page_in_16_bits)
+{
+	check_work_ring_refused(new_ring(TOO_MANY_PAGES + PAGE), EINVAL);
+}
+
 TEST(work_ring_misplaced)
 {
 	check_work_ring_refused(misaligned_ring(), EINVAL);

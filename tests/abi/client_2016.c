@@ -7,7 +7,7 @@
 #include "harness.h"
 #include "raw.h"
 
-TEST(maps_the_doorbells_and_writes)
+ROCE_TEST(maps_the_doorbells_and_writes)
 {
 	struct ring cq_ring = new_ring(PAGE);
 	struct qp_request rings = { 0x1234, 0x5678, new_ring(PAGE), new_ring(PAGE) };

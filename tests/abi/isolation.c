@@ -109,7 +109,7 @@ static void ring_once(uint8_t *window, const qp_reply *qp)
 }
 
 /* Every context's window has the key 0, and they are different windows. */
-TEST(doorbells_of_another_context)
+ROCE_TEST(doorbells_of_another_context)
 {
 	struct ring cq_ring = new_ring(PAGE);
 	struct qp_request rings = { 0, 1, new_ring(PAGE), new_ring(PAGE) };

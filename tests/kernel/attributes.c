@@ -74,12 +74,11 @@ static int receive_queues_take_what_is_advertised(void)
 	return 0;
 }
 
-/* The peer has no receive, so the first send holds up the rest. */
 static int send_queue_takes_what_is_advertised(void)
 {
 	const struct ib_device_attr *most = &device->attrs;
-	struct end *a = MUST(new_pair(QP(.cap = { .max_send_wr = most->max_qp_wr,
-						  .max_send_sge = most->max_send_sge }), QP()));
+	struct end *a = MUST(new_stalled(QP(.cap = { .max_send_wr = most->max_qp_wr,
+						     .max_send_sge = most->max_send_sge })));
 	struct ib_sge sges[MAX_SGES];
 	struct ib_send_wr wr = { .opcode = IB_WR_SEND, .sg_list = sges, .num_sge = MAX_SGES };
 
@@ -121,7 +120,7 @@ static int every_advertised_page_size(void)
 
 const struct test_case attribute_cases[] = {
 	CASE(query_names_what_the_qp_was_made_from),
-	CASE(connection_with_a_service_level),
+	ROCE_CASE(connection_with_a_service_level),
 	CASE(receive_queues_take_what_is_advertised),
 	CASE(send_queue_takes_what_is_advertised),
 	CASE(every_advertised_page_size),

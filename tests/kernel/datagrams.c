@@ -148,8 +148,8 @@ static int datagram_with_a_service_level(void)
 }
 
 const struct test_case datagram_cases[] = {
-	CASE(datagram_with_a_service_level),
-	CASE(short_datagrams_are_dropped),
-	CASE(long_datagrams_cost_no_receives),
+	ROCE_CASE(datagram_with_a_service_level),
+	ROCE_CASE(short_datagrams_are_dropped),
+	ROCE_CASE(long_datagrams_cost_no_receives),
 	{}
 };

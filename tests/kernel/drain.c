@@ -22,7 +22,9 @@ static int drain_in(enum ib_qp_state state)
 	atomic_set(&flushed, 0);
 	for (int i = 0; i < 3; i++)
 		OK(post_receive(end, (uintptr_t)&counted, 8));
-	for (enum ib_qp_state next = IB_QPS_RTR; next <= state; next++)
+	if (IS_IWARP && state == IB_QPS_RTS)
+		OK(connect_ends(end, MUST(new_end(QP()))));
+	for (enum ib_qp_state next = IB_QPS_RTR; !IS_IWARP && next <= state; next++)
 		OK(move_to(end, next));
 	ib_drain_qp(end->qp);
 	EQUAL(atomic_read(&flushed), 3);
@@ -56,6 +58,8 @@ static int drain_with_an_srq(void)
 	OK(move_to(a, IB_QPS_ERR));
 	msleep(100);
 	EQUAL(EVENTS(a->qp->qp_context, IB_EVENT_QP_LAST_WQE_REACHED), 1);
+	if (IS_IWARP)
+		return 0;
 
 	OK(move_to(a, IB_QPS_RESET) ?: move_to(a, IB_QPS_INIT) ?: move_to(a, IB_QPS_ERR));
 	AWAIT(EVENTS(a->qp->qp_context, IB_EVENT_QP_LAST_WQE_REACHED) == 2);
@@ -78,7 +82,7 @@ static int flush_from_init_notifies(void)
 /* Has the peer take the SRQ's oldest receive, without polling for that. */
 static int send_to_srq(struct end *end)
 {
-	return post(end, 0, IB_WR_SEND, 8) ?: expect(end->qp->send_cq, 0, IB_WC_SUCCESS);
+	return post(end, 0, IB_WR_SEND, 8) ?: expect(end->qp->send_cq, 0, IB_WC_SUCCESS) ?: await_arrival(end);
 }
 
 static int srq_keeps_its_receives_through_a_reset_and_a_destroy(void)
@@ -90,7 +94,7 @@ static int srq_keeps_its_receives_through_a_reset_and_a_destroy(void)
 	struct end *c = MUST(new_pair(QP(), QP(.recv_cq = cq, .srq = srq)));
 	struct ib_wc wc;
 
-	OK(post_receive(a->peer, 1, 8) ?: send_to_srq(a) ?: move_to(a->peer, IB_QPS_RESET));
+	OK(post_receive(a->peer, 1, 8) ?: send_to_srq(a) ?: move_to(a->peer, IS_IWARP ? IB_QPS_ERR : IB_QPS_RESET));
 	OK(next_completion(cq, &wc));
 	CHECK(wc.wr_id == 1 && wc.status == IB_WC_SUCCESS && wc.qp == a->peer->qp);
 
@@ -112,12 +116,12 @@ static int last_wqe_when_a_send_fails(void)
 		struct end *a = MUST(new_pair(QP(.srq = srq), QP()));
 		struct ib_sge sge = sge_of(a, 0, 8);
 		struct ib_rdma_wr refused = {
-			.wr = { .opcode = IB_WR_RDMA_WRITE, .sg_list = &sge, .num_sge = 1 },
+			.wr = { .opcode = IS_IWARP ? IB_WR_RDMA_READ : IB_WR_RDMA_WRITE, .sg_list = &sge, .num_sge = 1 },
 			.rkey = pd->unsafe_global_rkey ^ 1,
 		};
 
 		OK(ib_post_send(a->qp, &refused.wr, NULL));
-		OK(polls ? expect(a->qp->send_cq, 0, IB_WC_REM_ACCESS_ERR) : 0);
+		OK(polls ? expect_refusal(a, 0) : 0);
 		AWAIT(EVENTS(a->qp->qp_context, IB_EVENT_QP_LAST_WQE_REACHED));
 		OK(move_to(a, IB_QPS_ERR));
 		msleep(100);
@@ -128,7 +132,7 @@ static int last_wqe_when_a_send_fails(void)
 
 const struct test_case drain_cases[] = {
 	CASE(drain_when_connected),
-	CASE(drain_when_only_receiving),
+	ROCE_CASE(drain_when_only_receiving),
 	CASE(drain_when_unconnected),
 	CASE(drain_with_an_srq),
 	CASE(flush_from_init_notifies),

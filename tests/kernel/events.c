@@ -126,6 +126,6 @@ static int events_wait_in_order_for_a_sleeping_handler(void)
 const struct test_case event_cases[] = {
 	CASE(destroy_waits_for_a_handler_that_uses_the_qp),
 	CASE(sleeping_handler_holds_up_no_other_qp),
-	CASE(events_wait_in_order_for_a_sleeping_handler),
+	ROCE_CASE(events_wait_in_order_for_a_sleeping_handler),
 	{}
 };

@@ -17,9 +17,13 @@
 struct test_case {
 	const char *name;
 	int (*run)(void);
+	/* The protocol that it is for, or "any". */
+	const char *protocol;
 };
 
-#define CASE(function) { #function, function }
+#define CASE(function) { #function, function, "any" }
+#define ROCE_CASE(function) { #function, function, "roce" }
+#define IWARP_CASE(function) { #function, function, "iwarp" }
 
 extern const struct test_case transfer_cases[], memory_cases[], overrun_cases[], drain_cases[],
 	sweep_cases[], bench_cases[];
@@ -70,11 +74,15 @@ struct end {
 	struct end *peer;
 	u8 *bytes;
 	u64 dma;
+	/* What the connection manager knows of it, on iWARP. */
+	struct link *link;
 };
 
 extern struct ib_device *device;
 /* It has a global remote key. */
 extern struct ib_pd *pd;
+
+#define IS_IWARP rdma_protocol_iwarp(device, 1)
 
 int open_port(const char *name, unsigned int gid_index);
 void close_port(void);
@@ -98,6 +106,11 @@ void destroy_qp(struct end *end);
 
 int move_to(struct end *end, enum ib_qp_state state);
 int connect_ends(struct end *a, struct end *b);
+/* What connect_ends() does on iWARP, and its undoing. */
+int link_ends(struct end *a, struct end *b);
+void unlink_end(struct end *end);
+/* An end whose sends wait: on RoCE for a receive, and on iWARP for a connection. */
+struct end *new_stalled(struct ib_qp_init_attr attributes);
 
 struct ib_sge sge_of(struct end *end, u32 offset, u32 length);
 int post_receive(struct end *end, u64 id, u32 length);
@@ -105,6 +118,10 @@ int post_receive(struct end *end, u64 id, u32 length);
 int post(struct end *end, u64 id, enum ib_wr_opcode opcode, u32 length);
 int next_completion(struct ib_cq *cq, struct ib_wc *wc);
 int expect(struct ib_cq *cq, u64 id, enum ib_wc_status status);
+/* The peer refuses this request. On iWARP that ends the connection, and the status is any error. */
+int expect_refusal(struct end *end, u64 id);
+/* Returns when the end's completed requests have taken effect. On iWARP that takes a read. */
+int await_arrival(struct end *end);
 /* Posts a signalled request, and waits for its success. */
 int perform(struct end *end, struct ib_send_wr *wr);
 

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * Runs the cases. Reading the parameter "cases" lists them, writing a name to "run" runs one, and
- * reading "run" gives its output.
+ * Runs the cases. Reading the parameter "cases" lists them with their protocols, writing a name to
+ * "run" runs one, and reading "run" gives its output.
  */
 
 #include <linux/module.h>
@@ -43,7 +43,7 @@ static int list_cases(char *page, const struct kernel_param *parameter)
 	int length = 0;
 
 	for_each_case(test)
-		length += sysfs_emit_at(page, length, "%s\n", test->name);
+		length += sysfs_emit_at(page, length, "%s %s\n", test->name, test->protocol);
 	return length;
 }
 

@@ -90,7 +90,7 @@ static int local_invalidate(void)
 		OK(perform(b, &invalidate));
 	}
 	OK(post_read(a, mr->rkey, mr->iova, 8));
-	return expect(a->qp->send_cq, 0, IB_WC_REM_ACCESS_ERR);
+	return expect_refusal(a, 0);
 }
 
 static int send_with_invalidate(void)
@@ -108,7 +108,34 @@ static int send_with_invalidate(void)
 	EQUAL(wc.wc_flags, IB_WC_WITH_INVALIDATE);
 	EQUAL(wc.ex.invalidate_rkey, mr->rkey);
 	OK(post_read(a, mr->rkey, mr->iova, 8));
-	return expect(a->qp->send_cq, 0, IB_WC_REM_ACCESS_ERR);
+	return expect_refusal(a, 0);
+}
+
+/* As the core's rdma_rw does it: the sink is a region of its own, which the read invalidates. */
+static int read_with_invalidate(void)
+{
+	struct ib_mr *sink = MUST(new_mr(2));
+	struct end *a = MUST(new_pair(QP(), QP())), *b = a->peer;
+	struct ib_sge sge = { .length = PAGE_SIZE + 100 };
+	struct ib_rdma_wr read = {
+		.wr = { .opcode = IB_WR_RDMA_READ_WITH_INV, .send_flags = IB_SEND_SIGNALED, .sg_list = &sge, .num_sge = 1 },
+		.remote_addr = b->dma,
+		.rkey = pd->unsafe_global_rkey,
+	};
+	struct ib_wc wc;
+
+	/* Only a region that is invalid can be registered again. */
+	for (int round = 0; round < 3; round++) {
+		get_random_bytes(b->bytes, sge.length);
+		OK(register_pages(a, sink, 2, round));
+		sge.addr = sink->iova;
+		sge.lkey = read.wr.ex.invalidate_rkey = sink->lkey;
+		OK(ib_post_send(a->qp, &read.wr, NULL) ?: next_completion(a->qp->send_cq, &wc));
+		CHECK(wc.status == IB_WC_SUCCESS && wc.opcode == IB_WC_RDMA_READ);
+		OK(memcmp(a->bytes + round, b->bytes, sge.length));
+	}
+	OK(post_read(b, sink->rkey, sink->iova, 8));
+	return expect_refusal(b, 0);
 }
 
 /* On a machine without them, they must be refused. */
@@ -127,6 +154,7 @@ static int atomic_operations(void)
 	OK(register_pages(b, mr, 1, 0));
 	wr.remote_addr = mr->iova;
 	wr.rkey = mr->rkey;
+	CHECK(!IS_IWARP || device->attrs.atomic_cap == IB_ATOMIC_NONE);
 	if (device->attrs.atomic_cap == IB_ATOMIC_NONE) {
 		EQUAL(ib_post_send(a->qp, &wr.wr, NULL), -EINVAL);
 		return 0;
@@ -144,6 +172,7 @@ const struct test_case memory_cases[] = {
 	CASE(map_as_many_pages_as_advertised),
 	CASE(local_invalidate),
 	CASE(send_with_invalidate),
+	IWARP_CASE(read_with_invalidate),
 	CASE(atomic_operations),
 	{}
 };

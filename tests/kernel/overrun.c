@@ -102,7 +102,7 @@ static int unsignalled_flushes_do_not_overrun(void)
 
 	OK(ib_req_notify_cq(cq, IB_CQ_NEXT_COMP));
 	for (int i = 0; i < ARRAY_SIZE(ends); i++)
-		ends[i] = MUST(new_pair(QP(.send_cq = cq, .cap.max_send_wr = DEPTH), QP()));
+		ends[i] = MUST(new_stalled(QP(.send_cq = cq, .cap.max_send_wr = DEPTH)));
 	for (int i = ARRAY_SIZE(ends) - 1; i >= 0; i--) {
 		for (int id = 0; id < DEPTH; id++)
 			OK(ib_post_send(ends[i]->qp, &(struct ib_send_wr){ .wr_id = i * DEPTH + id, .opcode = IB_WR_SEND }, NULL));
@@ -148,7 +148,7 @@ static int reservations_are_refused_and_returned(void)
 }
 
 const struct test_case overrun_cases[] = {
-	CASE(failed_cq),
+	ROCE_CASE(failed_cq),
 	CASE(cq_holds_all_that_its_queues_can_give),
 	CASE(unsignalled_flushes_do_not_overrun),
 	CASE(cq_holds_what_it_reports),

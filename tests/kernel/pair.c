@@ -72,7 +72,7 @@ int open_port(const char *name, unsigned int gid_index)
 	OK(defer(unregister_client, &client));
 	CHECK(device);
 	gid = MUST(own((void *)rdma_get_gid_attr(device, 1, gid_index), put_gid));
-	OK(rdma_read_gid_l2_fields(gid, NULL, mac));
+	OK(IS_IWARP ? 0 : rdma_read_gid_l2_fields(gid, NULL, mac));
 	pd = MUST(own(ib_alloc_pd(device, IB_PD_UNSAFE_GLOBAL_RKEY), free_pd));
 	return 0;
 }
@@ -141,6 +141,7 @@ void destroy_qp(struct end *end)
 	if (!IS_ERR_OR_NULL(end->qp))
 		ib_destroy_qp(end->qp);
 	end->qp = NULL;
+	unlink_end(end);
 }
 
 static void free_end(void *object)
@@ -216,6 +217,8 @@ int move_to(struct end *end, enum ib_qp_state state)
 			       IB_QP_MAX_QP_RD_ATOMIC,
 	};
 
+	if (IS_IWARP)
+		return ib_modify_qp(end->qp, &attributes, IB_QP_STATE | (masks[state] & IB_QP_ACCESS_FLAGS));
 	fill_address(&attributes.ah_attr);
 	return ib_modify_qp(end->qp, &attributes, IB_QP_STATE | masks[state]);
 }
@@ -224,6 +227,8 @@ int connect_ends(struct end *a, struct end *b)
 {
 	a->peer = b;
 	b->peer = a;
+	if (IS_IWARP)
+		return link_ends(a, b);
 	return move_to(a, IB_QPS_RTR) ?: move_to(b, IB_QPS_RTR) ?:
 	       move_to(a, IB_QPS_RTS) ?: move_to(b, IB_QPS_RTS);
 }
@@ -233,6 +238,11 @@ struct end *new_pair(struct ib_qp_init_attr a, struct ib_qp_init_attr b)
 	struct end *first = new_end(a), *second = IS_ERR(first) ? first : new_end(b);
 
 	return ERR_PTR(PTR_ERR_OR_ZERO(second) ?: connect_ends(first, second)) ?: first;
+}
+
+struct end *new_stalled(struct ib_qp_init_attr attributes)
+{
+	return IS_IWARP ? new_end(attributes) : new_pair(attributes, QP());
 }
 
 struct ib_sge sge_of(struct end *end, u32 offset, u32 length)
@@ -277,6 +287,24 @@ int expect(struct ib_cq *cq, u64 id, enum ib_wc_status status)
 	EQUAL(wc.status, status);
 	EQUAL(wc.wr_id, id);
 	return 0;
+}
+
+int expect_refusal(struct end *end, u64 id)
+{
+	struct ib_wc wc;
+
+	if (!IS_IWARP)
+		return expect(end->qp->send_cq, id, IB_WC_REM_ACCESS_ERR);
+	OK(next_completion(end->qp->send_cq, &wc));
+	CHECK(wc.wr_id == id && wc.status != IB_WC_SUCCESS);
+	return 0;
+}
+
+int await_arrival(struct end *end)
+{
+	struct ib_rdma_wr read = { .wr.opcode = IB_WR_RDMA_READ };
+
+	return IS_IWARP ? perform(end, &read.wr) : 0;
 }
 
 int perform(struct end *end, struct ib_send_wr *wr)

@@ -9,7 +9,8 @@ static int send_gathers_and_scatters(void)
 	struct ib_sge from[] = { sge_of(a, 0, 1000), sge_of(a, 1000, 1), sge_of(a, 1001, 3999) };
 	struct ib_sge to[] = { sge_of(b, 0, 10), sge_of(b, 10, 8000) };
 	struct ib_send_wr send = {
-		.opcode = IB_WR_SEND_WITH_IMM, .ex.imm_data = htonl(0x01020304), .sg_list = from, .num_sge = 3,
+		.opcode = IS_IWARP ? IB_WR_SEND : IB_WR_SEND_WITH_IMM, .ex.imm_data = htonl(0x01020304),
+		.sg_list = from, .num_sge = 3,
 	};
 	struct ib_recv_wr receive = { .wr_id = ULLONG_MAX, .sg_list = to, .num_sge = 2 };
 	struct ib_wc wc;
@@ -20,8 +21,9 @@ static int send_gathers_and_scatters(void)
 	OK(next_completion(b->qp->recv_cq, &wc));
 	CHECK(wc.wr_id == ULLONG_MAX && wc.qp == b->qp && wc.opcode == IB_WC_RECV && !wc.status);
 	EQUAL(wc.byte_len, 5000);
-	EQUAL(wc.wc_flags, IB_WC_WITH_IMM);
-	EQUAL(ntohl(wc.ex.imm_data), 0x01020304);
+	EQUAL(wc.wc_flags, IS_IWARP ? 0 : IB_WC_WITH_IMM);
+	if (!IS_IWARP)
+		EQUAL(ntohl(wc.ex.imm_data), 0x01020304);
 	OK(memcmp(a->bytes, b->bytes, 5000));
 	return 0;
 }
@@ -33,7 +35,7 @@ static int write_and_read_by_dma_key(void)
 	for (int round = 0; round < 2; round++) {
 		get_random_bytes((round ? b : a)->bytes, BUFFER_SIZE);
 		OK(post(a, round, round ? IB_WR_RDMA_READ : IB_WR_RDMA_WRITE, BUFFER_SIZE));
-		OK(expect(a->qp->send_cq, round, IB_WC_SUCCESS));
+		OK(expect(a->qp->send_cq, round, IB_WC_SUCCESS) ?: await_arrival(a));
 		OK(memcmp(a->bytes, b->bytes, BUFFER_SIZE));
 	}
 	return 0;
@@ -135,6 +137,16 @@ static int bad_request_in_a_list(void)
 	return 0;
 }
 
+static int immediates_are_refused(void)
+{
+	struct end *a = MUST(new_pair(QP(), QP()));
+
+	EQUAL(post(a, 1, IB_WR_SEND_WITH_IMM, 8), -EINVAL);
+	EQUAL(post(a, 2, IB_WR_RDMA_WRITE_WITH_IMM, 8), -EINVAL);
+	OK(post(a, 3, IB_WR_RDMA_WRITE, 8));
+	return expect(a->qp->send_cq, 3, IB_WC_SUCCESS);
+}
+
 static int every_vector_notifies(void)
 {
 	for (int vector = 0; vector < device->num_comp_vectors; vector++) {
@@ -183,7 +195,7 @@ static int srq_recovers_the_receives_of_a_destroyed_qp(void)
 		EQUAL(post_receive(b, 99, 8), -ENOMEM);
 		OK(post(a, 1, IB_WR_SEND, 8) ?: post(a, 2, IB_WR_SEND, 8));
 		OK(expect(a->qp->send_cq, 1, IB_WC_SUCCESS) ?: expect(a->qp->send_cq, 2, IB_WC_SUCCESS));
-		OK(expect(cq, round, IB_WC_SUCCESS));
+		OK(await_arrival(a) ?: expect(cq, round, IB_WC_SUCCESS));
 		destroy_qp(b);
 	}
 	return 0;
@@ -211,9 +223,10 @@ const struct test_case transfer_cases[] = {
 	CASE(receives_go_round_a_ring_of_several_pages),
 	CASE(full_queues_lose_nothing),
 	CASE(bad_request_in_a_list),
+	IWARP_CASE(immediates_are_refused),
 	CASE(every_vector_notifies),
-	CASE(reset_forgets_unpolled_entries),
+	ROCE_CASE(reset_forgets_unpolled_entries),
 	CASE(srq_recovers_the_receives_of_a_destroyed_qp),
-	CASE(address_handle_with_interrupts_off),
+	ROCE_CASE(address_handle_with_interrupts_off),
 	{}
 };

@@ -29,13 +29,15 @@ failed_cq() {
 }
 
 await find_port
-insmod "$build/tests/kernel/kverbs.ko" device="$device" gid_index="${QEDR_TEST_GID_INDEX:-$gid_index}" || exit
+insmod "$build/tests/kernel/kverbs.ko" device="$device" address="$address" \
+	gid_index="${QEDR_TEST_GID_INDEX:-$gid_index}" || exit
 trap 'rmmod kverbs' EXIT
 
 if [[ $* == bench ]]; then
 	in_kernel bench
 else
-	while read -r name; do
+	while read -r name only; do
+		[[ $only == any || $only == "$protocol" ]] || continue
 		case $name in
 		bench) ;;
 		failed_allocations) [[ $* != "$name" ]] || add_case "$name" in_kernel "$name" ;;

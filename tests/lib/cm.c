@@ -1,11 +1,21 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
+#include <arpa/inet.h>
+
 #include "cm.h"
 
-static struct sockaddr_in own_address(uint16_t port)
+static union address own_address(uint16_t port)
 {
-	struct sockaddr_in address = { .sin_family = AF_INET, .sin_port = port };
+	return (union address){ .v4 = { .sin_family = AF_INET, .sin_port = port, .sin_addr = dev.address } };
+}
 
-	memcpy(&address.sin_addr, dev.gid.gid.raw + 12, sizeof(address.sin_addr));
+union address parse_address(const char *text, uint16_t port)
+{
+	union address address = { .v4 = { .sin_family = AF_INET, .sin_port = port } };
+
+	if (inet_pton(AF_INET, text, &address.v4.sin_addr) == 1)
+		return address;
+	address.v6 = (struct sockaddr_in6){ .sin6_family = AF_INET6, .sin6_port = port };
+	CHECK_EQ(inet_pton(AF_INET6, text, &address.v6.sin6_addr), 1);
 	return address;
 }
 
@@ -28,25 +38,50 @@ struct rdma_cm_id *cm_new_id(void)
 	return id;
 }
 
-struct rdma_cm_id *cm_listen(void)
+void cm_destroy(struct rdma_cm_id *id)
 {
-	struct sockaddr_in address = own_address(0);
+	struct rdma_event_channel *channel = id->channel;
+
+	OK(rdma_destroy_id(id));
+	rdma_destroy_event_channel(channel);
+}
+
+struct rdma_cm_id *cm_listen_at(union address address, int backlog)
+{
 	struct rdma_cm_id *id = cm_new_id();
 
-	OK(rdma_bind_addr(id, (struct sockaddr *)&address));
-	OK(rdma_listen(id, 64));
+	OK(rdma_bind_addr(id, &address.any));
+	OK(rdma_listen(id, backlog));
+	return id;
+}
+
+struct rdma_cm_id *cm_listen(void)
+{
+	struct rdma_cm_id *id = cm_listen_at(own_address(0), 64);
+
 	adopt_context(id);
 	return id;
 }
 
-void cm_resolve(struct rdma_cm_id *id, uint16_t port)
+void cm_resolve_to(struct rdma_cm_id *id, union address destination)
 {
-	struct sockaddr_in source = own_address(0), destination = own_address(port);
-
-	OK(rdma_resolve_addr(id, (struct sockaddr *)&source, (struct sockaddr *)&destination, PATIENCE_MS));
+	OK(rdma_resolve_addr(id, NULL, &destination.any, PATIENCE_MS));
 	expect_cm_(id, RDMA_CM_EVENT_ADDR_RESOLVED);
 	OK(rdma_resolve_route(id, PATIENCE_MS));
 	expect_cm_(id, RDMA_CM_EVENT_ROUTE_RESOLVED);
+}
+
+static void resolve_own(struct rdma_cm_id *id, uint16_t port)
+{
+	union address source = own_address(0);
+
+	OK(rdma_bind_addr(id, &source.any));
+	cm_resolve_to(id, own_address(port));
+}
+
+void cm_resolve(struct rdma_cm_id *id, uint16_t port)
+{
+	resolve_own(id, port);
 	adopt_context(id);
 }
 
@@ -78,9 +113,12 @@ struct cm_event expect_cm_(struct rdma_cm_id *id, enum rdma_cm_event_type type)
 struct end *cm_end_(struct rdma_cm_id *id, struct end_options options)
 {
 	struct ibv_qp_init_attr_ex init = end_attributes(options);
+	struct end *end;
 
 	OK(rdma_create_qp_ex(id, &init));
-	return wrap_qp(id->qp, &init, options.bytes);
+	end = wrap_qp(id->qp, &init, options.bytes);
+	end->id = id;
+	return end;
 }
 
 struct rdma_conn_param cm_parameters(const void *data, uint8_t length)
@@ -93,4 +131,45 @@ struct rdma_conn_param cm_parameters(const void *data, uint8_t length)
 		.retry_count = 7,
 		.rnr_retry_count = 7,
 	};
+}
+
+struct cm_event cm_next_request(struct rdma_cm_id *listener)
+{
+	struct cm_event got = expect_cm_(listener, RDMA_CM_EVENT_CONNECT_REQUEST);
+
+	OK(rdma_migrate_id(got.event.id, MUST(rdma_create_event_channel())));
+	return got;
+}
+
+static struct rdma_conn_param *for_end(struct rdma_cm_id *id, struct end *end, struct rdma_conn_param *parameters)
+{
+	bring_to_(end->qp, IBV_QPS_INIT, path_to(0));
+	end->id = id;
+	parameters->qp_num = end->qp->qp_num;
+	parameters->srq = !!end->qp->srq;
+	return parameters;
+}
+
+int cm_try_connect(struct rdma_cm_id *id, struct end *end, struct rdma_conn_param parameters)
+{
+	return rdma_connect(id, for_end(id, end, &parameters));
+}
+
+int cm_try_accept(struct rdma_cm_id *id, struct end *end, struct rdma_conn_param parameters)
+{
+	return rdma_accept(id, for_end(id, end, &parameters));
+}
+
+struct end *cm_join(struct end *a, struct end *b)
+{
+	struct rdma_conn_param deepest = { .responder_resources = RDMA_MAX_RESP_RES, .initiator_depth = RDMA_MAX_INIT_DEPTH };
+	struct rdma_cm_id *listener = cm_listen_at(own_address(0), 1), *client = cm_new_id();
+
+	resolve_own(client, rdma_get_src_port(listener));
+	OK(cm_try_connect(client, a, deepest));
+	OK(cm_try_accept(cm_next_request(listener).event.id, b, deepest));
+	expect_cm_(a->id, RDMA_CM_EVENT_ESTABLISHED);
+	CHECK_EQ(expect_cm_(b->id, RDMA_CM_EVENT_ESTABLISHED).event.status, 0);
+	cm_destroy(listener);
+	return a;
 }

@@ -33,6 +33,8 @@ int step_mask(enum ibv_qp_type type, enum ibv_qp_state state)
 	int responder = IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER;
 	int requester = IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY | IBV_QP_MAX_QP_RD_ATOMIC;
 
+	if (dev.iwarp)
+		return IBV_QP_STATE | (state == IBV_QPS_RTS ? 0 : IBV_QP_PORT | IBV_QP_ACCESS_FLAGS);
 	if (state == IBV_QPS_INIT)
 		return IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS;
 	if (state == IBV_QPS_RTR)

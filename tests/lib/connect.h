@@ -11,7 +11,7 @@ struct ibv_qp_attr path_to(uint32_t remote);
 /* The attributes that the step up to `state` takes. */
 int step_mask(enum ibv_qp_type type, enum ibv_qp_state state);
 
-/* Takes each step from the QP's state up to `state`, which is INIT, RTR or RTS. */
+/* Takes each step from the QP's state up to `state`, which is INIT, RTR or RTS. On iWARP that connects nothing. */
 void bring_to_(struct ibv_qp *qp, enum ibv_qp_state state, struct ibv_qp_attr path);
 #define bring_to(...) TRACED(bring_to_(__VA_ARGS__))
 

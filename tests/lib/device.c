@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 #include <grp.h>
-#include <netinet/in.h>
+#include <ifaddrs.h>
+#include <net/if.h>
 #include <poll.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
@@ -9,21 +10,46 @@
 
 struct device dev;
 
-void open_device(void)
+struct ibv_device *find_device(void)
 {
 	const char *name = getenv("QEDR_TEST_DEVICE");
 	struct ibv_device **device = ibv_get_device_list(NULL);
 
 	while (device && *device && name && strcmp(ibv_get_device_name(*device), name))
 		device++;
-	if (!device || !*device)
+	return device ? *device : NULL;
+}
+
+static struct in_addr address_of(unsigned int interface)
+{
+	struct ifaddrs *entry;
+
+	OK(getifaddrs(&entry));
+	for (; entry; entry = entry->ifa_next)
+		if (entry->ifa_addr && entry->ifa_addr->sa_family == AF_INET && if_nametoindex(entry->ifa_name) == interface)
+			return ((struct sockaddr_in *)entry->ifa_addr)->sin_addr;
+	skip("the port lacks an IPv4 address");
+}
+
+void open_device(void)
+{
+	struct ibv_device *device = find_device();
+
+	if (!device)
 		skip("there is no RDMA device");
 
-	dev.context = MUST(ibv_open_device(*device));
+	dev.iwarp = device->transport_type == IBV_TRANSPORT_IWARP;
+	dev.context = MUST(ibv_open_device(device));
 	dev.pd = MUST(ibv_alloc_pd(dev.context));
 	OK(ibv_query_device(dev.context, &dev.attr));
 	OK(ibv_query_port(dev.context, PORT, &dev.port));
-	dev.gid = find_gid(IBV_GID_TYPE_ROCE_V2, true);
+	if (dev.iwarp) {
+		OK(ibv_query_gid_ex(dev.context, PORT, 0, &dev.gid, 0));
+		dev.address = address_of(dev.gid.ndev_ifindex);
+	} else {
+		dev.gid = find_gid(IBV_GID_TYPE_ROCE_V2, true);
+		memcpy(&dev.address, dev.gid.gid.raw + 12, sizeof(dev.address));
+	}
 }
 
 void drop_privileges(size_t lockable)
@@ -89,15 +115,29 @@ void fill(void *bytes, size_t length, uint32_t seed)
 		((uint8_t *)bytes)[i] = pattern(i, seed);
 }
 
-bool is_filled(const void *bytes, size_t length, uint32_t seed)
+static bool has_pattern(const volatile uint8_t *bytes, size_t length, uint32_t seed, bool waits)
 {
+	int64_t start = waits ? now_ms() : 0;
+
 	for (size_t i = 0; i < length; i++) {
-		if (((const uint8_t *)bytes)[i] != pattern(i, seed)) {
+		while (bytes[i] != pattern(i, seed)) {
+			if (waits && keep_waiting(start))
+				continue;
 			printf("# byte %zu of %zu is wrong\n", i, length);
 			return false;
 		}
 	}
 	return true;
+}
+
+bool is_filled(const void *bytes, size_t length, uint32_t seed)
+{
+	return has_pattern(bytes, length, seed, false);
+}
+
+bool has_landed(const void *bytes, size_t length, uint32_t seed)
+{
+	return has_pattern(bytes, length, seed, dev.iwarp);
 }
 
 bool is_zero(const void *bytes, size_t length)
@@ -120,6 +160,16 @@ struct ibv_async_event next_event(void)
 		FAIL("no asynchronous event came");
 	OK(ibv_get_async_event(dev.context, &event));
 	ibv_ack_async_event(&event);
+	return event;
+}
+
+struct ibv_async_event next_event_of(const void *object)
+{
+	struct ibv_async_event event;
+
+	do
+		event = next_event();
+	while ((void *)event.element.qp != object);
 	return event;
 }
 

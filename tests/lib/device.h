@@ -4,6 +4,7 @@
 #define DEVICE_H
 
 #include <infiniband/verbs.h>
+#include <netinet/in.h>
 
 #include "check.h"
 
@@ -16,11 +17,14 @@ extern struct device {
 	struct ibv_pd *pd;
 	struct ibv_device_attr attr;
 	struct ibv_port_attr port;
-	/* The address that QPs use: RoCE v2 over IPv4. */
+	bool iwarp;
+	/* The address that QPs use: RoCE v2 over IPv4, or the one GID of an iWARP port. */
 	struct ibv_gid_entry gid;
+	struct in_addr address;
 } dev;
 
-/* Opens the device that QEDR_TEST_DEVICE names, or the first one. */
+/* The device that QEDR_TEST_DEVICE names, or the first one, or NULL. */
+struct ibv_device *find_device(void);
 void open_device(void);
 
 /* Becomes the user nobody, who may lock so many bytes, and opens the device anew. */
@@ -37,12 +41,16 @@ long pinned_kib(void);
 /* Writes and checks a pattern that differs from seed to seed and has no short period. */
 void fill(void *bytes, size_t length, uint32_t seed);
 bool is_filled(const void *bytes, size_t length, uint32_t seed);
+/* For the target of a completed write. On iWARP the completion does not say that it is placed, so this waits. */
+bool has_landed(const void *bytes, size_t length, uint32_t seed);
 bool is_zero(const void *bytes, size_t length);
 
 bool is_readable(int fd, int timeout_ms);
 
 /* Takes and acknowledges an asynchronous event. */
 struct ibv_async_event next_event(void);
+/* Passes over the events of other objects. */
+struct ibv_async_event next_event_of(const void *object);
 /* The next event must be of this type, and about this QP, CQ or SRQ. */
 void expect_event_(enum ibv_event_type type, const void *object);
 void expect_no_event_(void);

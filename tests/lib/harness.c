@@ -10,13 +10,25 @@
 static struct test_case {
 	const char *name;
 	void (*body)(void);
+	enum protocols protocols;
 } cases[64];
 static size_t case_count;
 
-void add_case(const char *name, void (*body)(void))
+void add_case(const char *name, void (*body)(void), enum protocols protocols)
 {
 	CHECK(case_count < ARRAY_SIZE(cases));
-	cases[case_count++] = (struct test_case){ name, body };
+	cases[case_count++] = (struct test_case){ name, body, protocols };
+}
+
+static void keep_cases_for(const struct ibv_device *device)
+{
+	enum protocols protocol = device && device->transport_type == IBV_TRANSPORT_IWARP ? ON_IWARP : ON_ROCE;
+	size_t kept = 0;
+
+	for (size_t i = 0; i < case_count; i++)
+		if (cases[i].protocols & protocol)
+			cases[kept++] = cases[i];
+	case_count = kept;
 }
 
 static const struct test_case *find_case(const char *name)
@@ -24,7 +36,7 @@ static const struct test_case *find_case(const char *name)
 	for (size_t i = 0; i < case_count; i++)
 		if (!strcmp(cases[i].name, name))
 			return &cases[i];
-	FAIL("there is no case %s", name);
+	FAIL("there is no case %s for this device", name);
 }
 
 static bool run_case(size_t number, const struct test_case *test)
@@ -56,13 +68,14 @@ static bool run_case(size_t number, const struct test_case *test)
 
 int main(int argc, char **argv)
 {
-	size_t count = argc > 1 ? (size_t)argc - 1 : case_count;
 	bool passed = true;
+	size_t count;
 
 	setvbuf(stdout, NULL, _IOLBF, 0);
 	skip_reason = map_memory(SKIP_REASON_SIZE, MAP_SHARED);
-	/* Load the providers once, and not in each case. */
-	ibv_get_device_list(NULL);
+	/* This also loads the providers once, and not in each case. */
+	keep_cases_for(find_device());
+	count = argc > 1 ? (size_t)argc - 1 : case_count;
 
 	printf("KTAP version 1\n1..%zu\n", count);
 	for (size_t i = 0; i < count; i++)

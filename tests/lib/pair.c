@@ -2,7 +2,7 @@
 #include <endian.h>
 #include <fcntl.h>
 
-#include "pair.h"
+#include "cm.h"
 
 struct ibv_cq *new_cq(int entries)
 {
@@ -66,7 +66,7 @@ struct end *wrap_qp(struct ibv_qp *qp, const struct ibv_qp_init_attr_ex *init, s
 	struct end *end = MUST(malloc(sizeof(*end)));
 	struct ibv_mr *mr = new_mr(bytes ?: 64 * KiB, ALL_ACCESS);
 
-	*end = (struct end){ qp, init->cap, init->send_cq, init->recv_cq, mr, mr->addr, NULL };
+	*end = (struct end){ qp, init->cap, init->send_cq, init->recv_cq, mr, mr->addr, NULL, NULL };
 	return end;
 }
 
@@ -81,16 +81,41 @@ struct end *join_(struct end *a, struct end *b)
 {
 	a->peer = b;
 	b->peer = a;
+	if (dev.iwarp)
+		return cm_join(a, b);
 	bring_to_(a->qp, IBV_QPS_RTS, path_to(b->qp->qp_num));
 	bring_to_(b->qp, IBV_QPS_RTS, path_to(a->qp->qp_num));
 	return a;
 }
 
+static void reset(struct end *end)
+{
+	struct ibv_qp_init_attr init = {
+		.send_cq = end->send_cq, .recv_cq = end->recv_cq, .srq = end->qp->srq, .cap = end->cap, .qp_type = IBV_QPT_RC,
+	};
+	struct ibv_pd *pd = end->qp->pd;
+
+	if (dev.iwarp) {
+		OK(ibv_destroy_qp(end->qp));
+		end->qp = MUST(ibv_create_qp(pd, &init));
+	} else {
+		OK(set_state(end->qp, IBV_QPS_RESET));
+	}
+}
+
 void reconnect(struct end *end)
 {
-	OK(set_state(end->qp, IBV_QPS_RESET));
-	OK(set_state(end->peer->qp, IBV_QPS_RESET));
+	reset(end);
+	reset(end->peer);
 	join_(end, end->peer);
+}
+
+struct end *stalled(struct end *end)
+{
+	if (!dev.iwarp)
+		return join_(end, new_end_((struct end_options){}));
+	bring_to_(end->qp, IBV_QPS_INIT, path_to(0));
+	return end;
 }
 
 struct ibv_sge sge_of(const struct end *end, size_t offset, uint32_t length)
@@ -175,6 +200,28 @@ struct ibv_wc expect_(struct ibv_cq *cq, uint64_t id, enum ibv_wc_status status)
 	return wc;
 }
 
+void expect_error_(struct ibv_cq *cq, uint64_t id)
+{
+	struct ibv_wc wc = next_completion(cq);
+
+	CHECK_EQ(wc.wr_id, id);
+	CHECK_THAT(wc.status, !=, IBV_WC_SUCCESS);
+}
+
+void expect_refusal_(struct end *end, uint64_t id, enum ibv_wc_status status)
+{
+	struct ibv_wc wc;
+
+	if (!dev.iwarp) {
+		expect_(end->send_cq, id, status);
+		return;
+	}
+	wc = next_completion(end->send_cq);
+	CHECK_EQ(wc.wr_id, id);
+	CHECK(wc.status != IBV_WC_SUCCESS || wc.opcode != IBV_WC_RDMA_READ);
+	AWAIT(state_of(end->qp) == IBV_QPS_ERR);
+}
+
 void expect_empty_(struct ibv_cq *cq)
 {
 	struct ibv_wc wc = {};
@@ -216,6 +263,11 @@ void deliver_(struct end *end, uint64_t first, uint32_t count)
 			   ibv_post_recv(receiver, receives, &bad));
 	OK(try_send(end, sends));
 	expect_(end->send_cq, first + count - 1, IBV_WC_SUCCESS);
+	/* On iWARP only the answer to a read shows that what went before it has arrived. */
+	if (dev.iwarp) {
+		post_(end, (struct work){ .opcode = IBV_WR_RDMA_READ });
+		expect_(end->send_cq, 0, IBV_WC_SUCCESS);
+	}
 	free(receives);
 	free(sends);
 }

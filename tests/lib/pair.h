@@ -6,7 +6,7 @@
 #include "connect.h"
 
 #define MAX_SGES 4
-#define MAX_INLINE 256
+#define MAX_INLINE (dev.iwarp ? 128U : 256U)
 
 /* One end of a connection: a QP, and a buffer with every access right. */
 struct end {
@@ -16,6 +16,8 @@ struct end {
 	struct ibv_mr *mr;
 	uint8_t *bytes;
 	struct end *peer;
+	/* The connection manager's, if that connects the QP. */
+	struct rdma_cm_id *id;
 };
 
 /* What is left 0 gets a default: depth 64, one SGE, 64 KiB, and one new CQ that cannot overrun. */
@@ -62,13 +64,15 @@ struct end *wrap_qp(struct ibv_qp *qp, const struct ibv_qp_init_attr_ex *init, s
 
 /* An end in RESET. */
 struct end *new_end_(struct end_options options);
-/* Brings both ends to RTS, and returns the first. */
+/* Brings both ends to RTS, on iWARP through the connection manager, and returns the first. */
 struct end *join_(struct end *a, struct end *b);
 #define new_end(...) TRACED(new_end_((struct end_options){ __VA_ARGS__ }))
 #define join(...) TRACED(join_(__VA_ARGS__))
 #define new_pair(...) join(new_end(__VA_ARGS__), new_end(__VA_ARGS__))
-/* Resets both ends and connects them again. */
+/* Resets both ends and connects them again. On iWARP, where a QP connects once, they get new QPs. */
 void reconnect(struct end *end);
+/* Returns the end in a state in which its sends wait: on RoCE for a receive, and on iWARP for a connection. */
+struct end *stalled(struct end *end);
 
 struct ibv_sge sge_of(const struct end *end, size_t offset, uint32_t length);
 void build_(struct request *request, const struct end *end, struct work work);
@@ -90,17 +94,27 @@ struct ibv_wc next_completion(struct ibv_cq *cq);
 /* The next completion must have this wr_id and status. */
 struct ibv_wc expect_(struct ibv_cq *cq, uint64_t id, enum ibv_wc_status status);
 void expect_empty_(struct ibv_cq *cq);
+/* The next completion must have this wr_id, and an error. */
+void expect_error_(struct ibv_cq *cq, uint64_t id);
+#define expect_error(...) TRACED(expect_error_(__VA_ARGS__))
 #define expect_status(...) TRACED(expect_(__VA_ARGS__))
 #define expect(cq, id) expect_status(cq, id, IBV_WC_SUCCESS)
 #define expect_empty(cq) TRACED(expect_empty_(cq))
+
+/*
+ * The peer refuses the end's request `id`. RoCE gives it `status`. iWARP ends the connection, and a send or a
+ * write may have completed by then, so this takes any status there but a read's success.
+ */
+void expect_refusal_(struct end *end, uint64_t id, enum ibv_wc_status status);
+#define expect_refusal(...) TRACED(expect_refusal_(__VA_ARGS__))
 
 /* Sends a message to the peer, and checks both completions and the data. */
 void check_traffic_(struct end *end);
 #define check_traffic(end) TRACED(check_traffic_(end))
 
 /*
- * Sends `count` empty messages with the ids `first` and up, and waits for the last to be
- * acknowledged. So the peer's receive CQ holds that many more entries, and has not been polled.
+ * Sends `count` empty messages with the ids `first` and up, and waits for the last to
+ * arrive. So the peer's receive CQ holds that many more entries, and has not been polled.
  */
 void deliver_(struct end *end, uint64_t first, uint32_t count);
 #define deliver(...) TRACED(deliver_(__VA_ARGS__))

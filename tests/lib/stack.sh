@@ -15,21 +15,28 @@ find_gid() {
 	return 1
 }
 
-# Sets device, port, netdev, and the gid_index and address of RoCE v2 over IPv4. Fails if the port is not ready.
+# Sets device, port, protocol, netdev, its IPv4 address, and the gid_index for that. Fails if the port is not ready.
 find_port() {
 	local devices=(/sys/class/infiniband/*) gid
 	device=${QEDR_TEST_DEVICE:-${devices[0]##*/}}
 	port=/sys/class/infiniband/$device/ports/1
 	[[ -e $port ]] && port_is ACTIVE || return
+	if [[ $(<"$port/../../node_type") == *RNIC ]]; then
+		protocol=iwarp gid_index=0 netdev=$(<"$port/gid_attrs/ndevs/0")
+		address=$(ip -o -4 address show dev "$netdev") && address=${address#* inet } && address=${address%%/*}
+		[[ $address ]]
+		return
+	fi
+	protocol=roce
 	find_gid '0000:*:ffff:*' v2 || return
 	gid=$(<"$port/gids/$gid_index")
 	# An address may have gone meanwhile.
 	[[ $gid == 0000:*:ffff:* ]] || return
-	# shellcheck disable=SC2034 # For the tests.
 	netdev=$(<"$port/gid_attrs/ndevs/$gid_index")
 	printf -v address %d.%d.%d.%d "0x${gid:30:2}" "0x${gid:32:2}" "0x${gid:35:2}" "0x${gid:37:2}"
 }
 
+is_iwarp() { [[ $protocol == iwarp ]]; }
 port_is() { [[ $(<"$port/state") == *"$1" ]]; }
 has_gid() { grep -qs "$1" "$port"/gids/*; }
 lacks_gid() { ! has_gid "$1"; }

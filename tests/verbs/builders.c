@@ -4,8 +4,9 @@
 
 #include "harness.h"
 
-#define OPERATIONS (IBV_QP_EX_WITH_SEND | IBV_QP_EX_WITH_SEND_WITH_IMM | IBV_QP_EX_WITH_RDMA_WRITE | \
-		    IBV_QP_EX_WITH_RDMA_WRITE_WITH_IMM | IBV_QP_EX_WITH_RDMA_READ)
+#define IMMEDIATES (IBV_QP_EX_WITH_SEND_WITH_IMM | IBV_QP_EX_WITH_RDMA_WRITE_WITH_IMM)
+#define OPERATIONS (IBV_QP_EX_WITH_SEND | IBV_QP_EX_WITH_RDMA_WRITE | IBV_QP_EX_WITH_RDMA_READ | \
+		    (dev.iwarp ? 0 : IMMEDIATES))
 
 static struct end *a, *b;
 static struct ibv_qp_ex *qp;
@@ -37,7 +38,7 @@ static void add_write(uint64_t id, size_t offset)
 	set_buffer(0, 100);
 }
 
-TEST(every_transfer_in_one_batch)
+ROCE_TEST(every_transfer_in_one_batch)
 {
 	start_with(OPERATIONS);
 	for (int id = 0; id < 3; id++)
@@ -68,7 +69,34 @@ TEST(every_transfer_in_one_batch)
 	CHECK(is_filled(a->bytes + PAGE, 40, 1));
 }
 
-TEST(atomic_operations)
+IWARP_TEST(every_transfer_without_immediates_in_one_batch)
+{
+	start_with(OPERATIONS);
+	for (int id = 0; id < 2; id++)
+		post_receive(b, id, id * PAGE, PAGE);
+
+	ibv_wr_send(qp);
+	ibv_wr_set_inline_data(qp, a->bytes, 10);
+	ibv_wr_send(qp);
+	ibv_wr_set_sge_list(qp, 2, (struct ibv_sge[]){ sge_of(a, 0, 7), sge_of(a, 7, 13) });
+	ibv_wr_rdma_write(qp, b->mr->rkey, remote(2 * PAGE));
+	ibv_wr_set_inline_data_list(qp, 2, (struct ibv_data_buf[]){ { a->bytes, 3 }, { a->bytes + 3, 27 } });
+	ibv_wr_rdma_read(qp, b->mr->rkey, remote(2 * PAGE));
+	set_buffer(PAGE, 30);
+	OK(ibv_wr_complete(qp));
+
+	CHECK_EQ(expect(a->send_cq, 0).opcode, IBV_WC_SEND);
+	CHECK_EQ(expect(a->send_cq, 0).opcode, IBV_WC_SEND);
+	CHECK_EQ(expect(a->send_cq, 0).opcode, IBV_WC_RDMA_WRITE);
+	CHECK_EQ(expect(a->send_cq, 0).opcode, IBV_WC_RDMA_READ);
+	CHECK_EQ(expect(b->recv_cq, 0).byte_len, 10);
+	CHECK_EQ(expect(b->recv_cq, 1).byte_len, 20);
+	for (int i = 0; i < 3; i++)
+		CHECK(is_filled(b->bytes + i * PAGE, 10 * (i + 1), 1));
+	CHECK(is_filled(a->bytes + PAGE, 30, 1));
+}
+
+ROCE_TEST(atomic_operations)
 {
 	if (dev.attr.atomic_cap == IBV_ATOMIC_NONE)
 		skip("the device has no atomics on this machine");

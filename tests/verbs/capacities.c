@@ -95,7 +95,7 @@ TEST(refusals_name_the_value_and_the_limit)
 	OK(setenv("VERBS_LOG_LEVEL", "1", 1));
 
 	REFUSED(ibv_create_qp(dev.pd, &datagrams), EOPNOTSUPP);
-	expect_logged("type 4", "RC or XRC");
+	expect_logged("type 4", dev.iwarp ? "RC" : "RC or XRC");
 	REFUSED(try_qp(a->send_cq, ((struct ibv_qp_cap){ 1, 1, 5, 1, 0 })), EINVAL);
 	expect_logged("max_send_sge", "at most 4, not 5");
 	REFUSED(try_qp(a->send_cq, ((struct ibv_qp_cap){ 1, 40000, 1, 1, 0 })), EINVAL);
@@ -113,7 +113,7 @@ TEST(refusals_name_the_value_and_the_limit)
 
 	build(&request, a, .length = 300, .flags = IBV_SEND_INLINE);
 	CHECK_EQ(try_send(a, &request), EINVAL);
-	expect_logged("not 300", "256 bytes");
+	expect_logged("not 300", dev.iwarp ? "128 bytes" : "256 bytes");
 	request.wr.num_sge = 5;
 	CHECK_EQ(try_send(a, &request), EINVAL);
 	expect_logged("not 5", "4 SGEs");

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
-/* The connection manager, whose messages go through QP1. */
+/* The connection manager, whose messages go through QP1 on RoCE. tests/iwarp has more for iWARP. */
 #include "cm.h"
 #include "harness.h"
 
@@ -26,12 +26,11 @@ static struct end *request_connection(struct rdma_cm_id *client, uint16_t port)
 static struct end *establish(struct rdma_cm_id *listener, struct rdma_cm_id *client, struct rdma_cm_id **server)
 {
 	struct end *a = request_connection(client, rdma_get_src_port(listener));
-	struct cm_event got = expect_cm(listener, RDMA_CM_EVENT_CONNECT_REQUEST);
+	struct cm_event got = cm_next_request(listener);
 	struct rdma_conn_param parameters = cm_parameters(data, ACCEPT_DATA);
 
 	CHECK(is_filled(got.data, REQUEST_DATA, 1));
 	*server = got.event.id;
-	OK(rdma_migrate_id(*server, MUST(rdma_create_event_channel())));
 	a->peer = cm_end(*server);
 	a->peer->peer = a;
 	fill(data, ACCEPT_DATA, 2);
@@ -77,7 +76,7 @@ TEST(reject_with_private_data)
 	fill(data, REJECT_DATA, 3);
 	OK(rdma_reject(got.event.id, data, REJECT_DATA));
 	got = expect_cm(client, RDMA_CM_EVENT_REJECTED);
-	CHECK_EQ(got.event.status, CONSUMER_DEFINED);
+	CHECK_EQ(got.event.status, dev.iwarp ? -ECONNREFUSED : CONSUMER_DEFINED);
 	CHECK(is_filled(got.data, REJECT_DATA, 3));
 }
 
@@ -88,10 +87,10 @@ TEST(nobody_listens)
 
 	OK(rdma_destroy_id(listener));
 	request_connection(client, port);
-	CHECK_EQ(expect_cm(client, RDMA_CM_EVENT_REJECTED).event.status, INVALID_SERVICE_ID);
+	CHECK_EQ(expect_cm(client, RDMA_CM_EVENT_REJECTED).event.status, dev.iwarp ? -ECONNRESET : INVALID_SERVICE_ID);
 }
 
-TEST(type_of_service_reaches_both_qps)
+ROCE_TEST(type_of_service_reaches_both_qps)
 {
 	struct rdma_cm_id *listener = cm_listen(), *ids[2] = { cm_new_id() };
 	struct ibv_qp_init_attr init;

@@ -16,7 +16,8 @@ static void check_fields(uint32_t flags)
 	CHECK_EQ(ibv_start_poll(cq, &no_attributes), ENOENT);
 	for (int id = 0; id < 3; id++) {
 		post_receive(a->peer, id, 0, 64);
-		post(a, .opcode = IBV_WR_SEND_WITH_IMM, .id = id, .length = 10 + id, .immediate = 20 + id);
+		post(a, .opcode = dev.iwarp ? IBV_WR_SEND : IBV_WR_SEND_WITH_IMM, .id = id, .length = 10 + id,
+		     .immediate = 20 + id);
 		expect(a->send_cq, id);
 	}
 
@@ -28,9 +29,10 @@ static void check_fields(uint32_t flags)
 		CHECK_EQ(cq->status, IBV_WC_SUCCESS);
 		CHECK_EQ(ibv_wc_read_opcode(cq), IBV_WC_RECV);
 		CHECK_EQ(ibv_wc_read_byte_len(cq), 10 + id);
-		CHECK_EQ(be32toh(ibv_wc_read_imm_data(cq)), 20 + id);
 		CHECK_EQ(ibv_wc_read_qp_num(cq), a->peer->qp->qp_num);
-		CHECK(ibv_wc_read_wc_flags(cq) & IBV_WC_WITH_IMM);
+		CHECK_EQ(!(ibv_wc_read_wc_flags(cq) & IBV_WC_WITH_IMM), dev.iwarp);
+		if (!dev.iwarp)
+			CHECK_EQ(be32toh(ibv_wc_read_imm_data(cq)), 20 + id);
 	}
 	ibv_end_poll(cq);
 	/* The classic call goes on where the batch ended. */
@@ -50,7 +52,7 @@ TEST(single_threaded)
 TEST(one_flush_entry_yields_every_request)
 {
 	struct ibv_cq_ex *cq = MUST(try_cq_ex(64, FIELDS, 0));
-	struct end *a = join(new_end(.send_cq = ibv_cq_ex_to_cq(cq)), new_end());
+	struct end *a = stalled(new_end(.send_cq = ibv_cq_ex_to_cq(cq)));
 
 	for (int id = 0; id < 5; id++)
 		post(a, .opcode = IBV_WR_SEND, .id = id, .unsignalled = true);

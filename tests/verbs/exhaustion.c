@@ -60,7 +60,7 @@ static void *churn_qps(void *first_seed)
 }
 
 /* The adapter reports two QPs on one number as a violation, and qed logs a number that is freed twice. */
-TEST(qp_numbers_are_neither_shared_nor_lost)
+ROCE_TEST(qp_numbers_are_neither_shared_nor_lost)
 {
 	struct ibv_cq *cq = new_cq(1);
 	struct ibv_qp *first = new_qp(cq, IBV_QPT_RC);
@@ -184,7 +184,7 @@ static void *create_xrcd(void)
 	return try_xrcd();
 }
 
-TEST(out_of_xrc_domains)
+ROCE_TEST(out_of_xrc_domains)
 {
 	struct ibv_xrcd *xrcd, *last = NULL;
 	int count = 0;

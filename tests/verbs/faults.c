@@ -2,6 +2,28 @@
 /* Work that must not be done fails with the right status, touches nothing, and flushes the rest. */
 #include "harness.h"
 
+/*
+ * iWARP's responder ends the connection, and the requester may have completed a write by then. A read cannot
+ * complete, and neither can what follows it.
+ */
+static void check_connection_ends(struct end *a, struct request *failing)
+{
+	struct request after;
+
+	build(&after, a, .opcode = IBV_WR_RDMA_READ, .id = 3);
+	failing->wr.wr_id = 2;
+	failing->wr.next = &after.wr;
+	fill(a->bytes, PAGE, 1);
+
+	OK(try_send(a, failing));
+	expect_refusal(a, 2, IBV_WC_REM_ACCESS_ERR);
+	expect_error(a->send_cq, 3);
+	CHECK_EQ(next_event_of(a->peer->qp).event_type, IBV_EVENT_QP_ACCESS_ERR);
+	AWAIT(state_of(a->peer->qp) == IBV_QPS_ERR);
+	CHECK(is_filled(a->bytes, PAGE, 1));
+	CHECK(is_zero(a->peer->bytes, 64 * KiB));
+}
+
 /* The failing request is unsignalled, and stands between one that succeeds and one that is flushed. */
 static void check_fails(struct end *a, struct request *failing, enum ibv_wc_status status)
 {
@@ -29,7 +51,10 @@ static void check_work_fails(struct end *a, struct work work, enum ibv_wc_status
 	struct request request;
 
 	build_(&request, a, work);
-	check_fails(a, &request, status);
+	if (dev.iwarp && status == IBV_WC_REM_ACCESS_ERR)
+		check_connection_ends(a, &request);
+	else
+		check_fails(a, &request, status);
 }
 
 static void reregister(struct end *end, struct ibv_pd *pd, size_t length, unsigned int access)
@@ -103,7 +128,8 @@ TEST(write_without_the_right)
 
 	reregister(a->peer, dev.pd, PAGE, ALL_ACCESS & ~IBV_ACCESS_REMOTE_WRITE);
 	check_work_fails(a, write_64, IBV_WC_REM_ACCESS_ERR);
-	expect_event(IBV_EVENT_QP_ACCESS_ERR, a->peer->qp);
+	if (!dev.iwarp)
+		expect_event(IBV_EVENT_QP_ACCESS_ERR, a->peer->qp);
 	AWAIT(state_of(a->peer->qp) == IBV_QPS_ERR);
 }
 
@@ -116,7 +142,7 @@ TEST(read_without_the_right)
 }
 
 /* Adapters differ in which of the two statuses they give. */
-TEST(write_to_a_qp_that_allows_none)
+ROCE_TEST(write_to_a_qp_that_allows_none)
 {
 	struct end *a = new_pair(), *b = a->peer;
 	struct ibv_qp_attr attr = { .qp_access_flags = IBV_ACCESS_REMOTE_READ };
@@ -138,13 +164,13 @@ TEST(receive_buffer_too_short)
 	post_receive(b, 8, 0, 64);
 	fill(a->bytes, 64, 1);
 	post(a, .opcode = IBV_WR_SEND, .id = 1, .length = 64);
-	expect_status(a->send_cq, 1, IBV_WC_REM_INV_REQ_ERR);
+	expect_refusal(a, 1, IBV_WC_REM_INV_REQ_ERR);
 	expect_status(b->recv_cq, 7, IBV_WC_LOC_LEN_ERR);
 	expect_status(b->recv_cq, 8, IBV_WC_WR_FLUSH_ERR);
 	CHECK(!b->bytes[63]);
 }
 
-TEST(send_waits_for_a_receive)
+ROCE_TEST(send_waits_for_a_receive)
 {
 	struct end *a = new_pair();
 
@@ -153,6 +179,16 @@ TEST(send_waits_for_a_receive)
 	post_receive(a->peer, 2, 0, 64);
 	expect(a->send_cq, 1);
 	expect(a->peer->recv_cq, 2);
+}
+
+IWARP_TEST(send_without_a_receive_ends_the_connection)
+{
+	struct end *a = new_pair(), *other = new_pair();
+
+	post(a, .opcode = IBV_WR_SEND, .length = 64, .unsignalled = true);
+	CHECK_EQ(next_event_of(a->peer->qp).event_type, IBV_EVENT_QP_FATAL);
+	AWAIT(state_of(a->peer->qp) == IBV_QPS_ERR && state_of(a->qp) == IBV_QPS_ERR);
+	check_traffic(other);
 }
 
 /* The first end gives up soon. */
@@ -168,14 +204,14 @@ static struct end *impatient_pair(uint8_t timeout)
 	return join(a, b);
 }
 
-TEST(receiver_never_ready)
+ROCE_TEST(receiver_never_ready)
 {
 	struct work send = { .opcode = IBV_WR_SEND, .length = 64 };
 
 	check_work_fails(impatient_pair(20), send, IBV_WC_RNR_RETRY_EXC_ERR);
 }
 
-TEST(peer_has_gone)
+ROCE_TEST(peer_has_gone)
 {
 	struct end *a = impatient_pair(12);
 
@@ -184,9 +220,19 @@ TEST(peer_has_gone)
 	expect_status(a->send_cq, 1, IBV_WC_RETRY_EXC_ERR);
 }
 
+IWARP_TEST(peer_that_goes_flushes_the_receives)
+{
+	struct end *a = new_pair();
+
+	post_receive(a, 1, 0, 64);
+	OK(ibv_destroy_qp(a->peer->qp));
+	expect_status(a->recv_cq, 1, IBV_WC_WR_FLUSH_ERR);
+	AWAIT(state_of(a->qp) == IBV_QPS_ERR);
+}
+
 TEST(error_state_flushes_both_queues_in_order)
 {
-	struct end *a = new_pair(.recv_cq = new_cq(64));
+	struct end *a = stalled(new_end(.recv_cq = new_cq(64)));
 
 	for (int id = 0; id < 20; id++) {
 		post_receive(a, id, 0, 64);

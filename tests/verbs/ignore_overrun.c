@@ -114,7 +114,7 @@ static void check_discarding(bool destroy)
 	check_traffic(a);
 }
 
-TEST(reset_makes_room)
+ROCE_TEST(reset_makes_room)
 {
 	check_discarding(false);
 }

@@ -31,7 +31,10 @@ static void check_key_is_refused(uint32_t key, uint64_t address)
 			request.sge[0] = sge;
 		}
 		OK(try_send(a, &request));
-		expect_status(a->send_cq, 0, remote ? IBV_WC_REM_ACCESS_ERR : IBV_WC_LOC_PROT_ERR);
+		if (remote)
+			expect_refusal(a, 0, IBV_WC_REM_ACCESS_ERR);
+		else
+			expect_status(a->send_cq, 0, IBV_WC_LOC_PROT_ERR);
 		reconnect(a);
 	}
 	OK(ibv_post_recv(a->peer->qp, &receive, &bad));
@@ -75,15 +78,20 @@ TEST(reserved_key)
 TEST(overruns_do_not_flood_the_log)
 {
 	struct end *ends[50];
+	struct ibv_cq *idle;
 	int64_t start;
 
 	watch_log();
 	drop_privileges(LOCKABLE);
+	idle = new_cq(1);
 	for (size_t i = 0; i < ARRAY_SIZE(ends); i++) {
 		struct ibv_cq *cq = new_cq(1);
 
 		ends[i] = new_end(.depth = cq->cqe + 2, .bytes = PAGE, .send_cq = cq, .recv_cq = cq);
-		bring_to(ends[i]->qp, IBV_QPS_RTS, path_to(ends[i]->qp->qp_num));
+		if (dev.iwarp)
+			join(ends[i], new_end(.depth = 1, .bytes = PAGE, .send_cq = idle, .recv_cq = idle));
+		else
+			bring_to(ends[i]->qp, IBV_QPS_RTS, path_to(ends[i]->qp->qp_num));
 	}
 	start = now_ms();
 	for (size_t i = 0; i < ARRAY_SIZE(ends); i++)
@@ -130,7 +138,7 @@ TEST(locked_memory_limit)
 {
 	const long limit = 128 * KiB;
 
-	for (enum kind kind = 0; kind < KINDS; kind++) {
+	for (enum kind kind = 0; kind < (dev.iwarp ? XRC_SRQ : KINDS); kind++) {
 		long before = pinned_pages(), charged;
 		int status, pipe_ends[2];
 		pid_t child;
@@ -143,7 +151,7 @@ TEST(locked_memory_limit)
 
 			drop_privileges(limit);
 			cq = new_cq(1);
-			xrcd = MUST(try_xrcd());
+			xrcd = dev.iwarp ? NULL : MUST(try_xrcd());
 			charged = pinned_kib();
 			REFUSED(try_to_pin(kind, 20000, cq, xrcd), ENOMEM);
 			/* By default the ring would be made to fit. */

@@ -60,7 +60,7 @@ TEST(cq_sizes)
 	check_traffic(join(new_end(), new_end(.recv_cq = cq)));
 }
 
-TEST(read_depths)
+ROCE_TEST(read_depths)
 {
 	struct end *a = new_end(), *b = new_end();
 	struct ibv_qp_attr path = path_to(a->qp->qp_num);
@@ -93,10 +93,14 @@ TEST(reads_at_full_depth_with_every_sge)
 	CHECK_THAT(depth, >, 0);
 	CHECK_EQ(depth, dev.attr.max_qp_rd_atom);
 	CHECK_EQ(sges, MAX_SGES);
-	path.max_rd_atomic = path.max_dest_rd_atomic = depth;
-	bring_to(a->qp, IBV_QPS_RTS, path);
-	path.dest_qp_num = a->qp->qp_num;
-	bring_to(b->qp, IBV_QPS_RTS, path);
+	if (dev.iwarp) {
+		join(a, b);
+	} else {
+		path.max_rd_atomic = path.max_dest_rd_atomic = depth;
+		bring_to(a->qp, IBV_QPS_RTS, path);
+		path.dest_qp_num = a->qp->qp_num;
+		bring_to(b->qp, IBV_QPS_RTS, path);
+	}
 
 	fill(b->bytes, depth * sges * 64, 1);
 	for (int id = 0; id < depth; id++) {
@@ -152,6 +156,11 @@ TEST(device_and_port_say_what_they_have)
 	CHECK_EQ(dev.port.max_msg_sz, 1U << 31);
 	CHECK_EQ(dev.attr.max_ah != 0, ibv_create_ah(dev.pd, &address) != NULL);
 	CHECK_EQ(dev.attr.max_pkeys, dev.port.pkey_tbl_len);
+	if (dev.iwarp) {
+		CHECK_EQ(dev.port.pkey_tbl_len, 0);
+		CHECK_EQ(dev.port.gid_tbl_len, 1);
+		return;
+	}
 	OK(ibv_query_pkey(dev.context, PORT, dev.port.pkey_tbl_len - 1, &key));
 	CHECK_EQ(key, 0xffff);
 }

@@ -23,13 +23,15 @@ TEST(every_accepted_receive_comes_back)
 	CHECK_EQ(error, ENOMEM);
 }
 
-/* The peer has no receive, so the first send holds up the queue. */
+/* On RoCE the peer has no receive, so the first send holds up the queue. iWARP needs them beforehand. */
 TEST(full_send_queue)
 {
 	struct end *a = join(new_end(.depth = 8), new_end(.depth = PLENTY));
 	static struct request list[PLENTY];
 	struct ibv_send_wr *bad = NULL;
 
+	for (uint32_t id = 0; dev.iwarp && id < a->cap.max_send_wr; id++)
+		post_receive(a->peer, id, 0, 64);
 	for (int id = 0; id < PLENTY; id++)
 		build(&list[id], a, .opcode = IBV_WR_SEND, .id = id, .length = 64);
 	chain(list, PLENTY);
@@ -38,7 +40,8 @@ TEST(full_send_queue)
 	CHECK_THAT(a->cap.max_send_wr, >=, 8);
 
 	for (uint64_t id = 0; id < bad->wr_id; id++) {
-		post_receive(a->peer, id, 0, 64);
+		if (!dev.iwarp)
+			post_receive(a->peer, id, 0, 64);
 		expect(a->peer->recv_cq, id);
 		expect(a->send_cq, id);
 	}
@@ -157,7 +160,7 @@ TEST(too_many_receive_sges)
 	check_traffic(a);
 }
 
-TEST(posts_before_the_qp_is_ready)
+ROCE_TEST(posts_before_the_qp_is_ready)
 {
 	struct end *a = new_end(), *b = new_end();
 	struct request request;

@@ -48,7 +48,7 @@ TEST(entries_of_mixed_sizes_wrap)
 		OK(try_send(a, list));
 		for (size_t i = 0; i < count; i++) {
 			expect(a->send_cq, i);
-			CHECK(is_filled(a->peer->bytes + i * KiB, length[i], round + i));
+			CHECK(has_landed(a->peer->bytes + i * KiB, length[i], round + i));
 		}
 	}
 }

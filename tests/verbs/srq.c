@@ -161,10 +161,11 @@ static void check_last_wqe_after_a_refused_write(bool polls)
 
 	post(b, .id = 1, .length = 8, .remote = MiB);
 	if (polls)
-		expect_status(b->send_cq, 1, IBV_WC_REM_ACCESS_ERR);
+		expect_refusal(b, 1, IBV_WC_REM_ACCESS_ERR);
+	/* On iWARP the end of the connection may be reported first. */
 	do
 		event = next_event();
-	while (event.element.qp == a->qp);
+	while (event.element.qp == a->qp || (dev.iwarp && event.event_type == IBV_EVENT_QP_FATAL));
 	CHECK(event.event_type == IBV_EVENT_QP_LAST_WQE_REACHED && event.element.qp == b->qp);
 	OK(set_state(b->qp, IBV_QPS_ERR));
 	settle();
@@ -196,7 +197,7 @@ static void check_receives_outlive_their_qp(struct ibv_cq *cq)
 		deliver(other, 100, 1);
 		deliver(a, 4, 4);
 		OK(set_state(a->peer->qp, IBV_QPS_ERR));
-		OK(round % 2 ? set_state(a->peer->qp, IBV_QPS_RESET) : 0);
+		OK(round % 2 && !dev.iwarp ? set_state(a->peer->qp, IBV_QPS_RESET) : 0);
 		expect_event(IBV_EVENT_QP_LAST_WQE_REACHED, a->peer->qp);
 		CHECK_EQ(ibv_destroy_srq(srq), EBUSY);
 		OK(round % 4 != 1 ? ibv_destroy_qp(a->peer->qp) : 0);

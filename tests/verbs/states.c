@@ -2,7 +2,7 @@
 /* The QP state machine, and what a reset or a destroy leaves behind. */
 #include "harness.h"
 
-TEST(query_returns_what_was_set)
+ROCE_TEST(query_returns_what_was_set)
 {
 	struct end *a = new_end(.depth = 50, .sges = 3, .max_inline = 40);
 	struct ibv_qp_attr got, set = path_to(new_end()->qp->qp_num);
@@ -45,7 +45,7 @@ TEST(query_returns_what_was_set)
 	CHECK_THAT(init.cap.max_inline_data, >=, 40);
 }
 
-TEST(refused_transitions_change_nothing)
+ROCE_TEST(refused_transitions_change_nothing)
 {
 	struct end *a = new_end(), *b = new_end();
 	struct ibv_qp_attr bad, good = path_to(b->qp->qp_num);
@@ -67,7 +67,7 @@ TEST(refused_transitions_change_nothing)
 	check_traffic(join(a, b));
 }
 
-TEST(reset_from_every_state_and_reconnect)
+ROCE_TEST(reset_from_every_state_and_reconnect)
 {
 	static const enum ibv_qp_state states[] = {
 		IBV_QPS_RESET, IBV_QPS_INIT, IBV_QPS_RTR, IBV_QPS_RTS, IBV_QPS_SQD, IBV_QPS_ERR,
@@ -91,7 +91,7 @@ TEST(reset_from_every_state_and_reconnect)
 	}
 }
 
-TEST(destroy_in_every_state)
+ROCE_TEST(destroy_in_every_state)
 {
 	for (enum ibv_qp_state state = IBV_QPS_RESET; state <= IBV_QPS_SQD; state++) {
 		struct end *a = new_end();
@@ -109,7 +109,7 @@ TEST(destroy_in_every_state)
 	OK(ibv_close_device(dev.context));
 }
 
-TEST(number_of_a_reset_qp_is_not_given_away)
+ROCE_TEST(number_of_a_reset_qp_is_not_given_away)
 {
 	struct end *a = new_pair();
 
@@ -168,12 +168,12 @@ TEST(destroy_with_unpolled_entries)
 	check_unpolled(true);
 }
 
-TEST(reset_with_unpolled_entries)
+ROCE_TEST(reset_with_unpolled_entries)
 {
 	check_unpolled(false);
 }
 
-TEST(send_queue_drains_and_resumes)
+ROCE_TEST(send_queue_drains_and_resumes)
 {
 	struct ibv_qp_attr drain = { .qp_state = IBV_QPS_SQD, .en_sqd_async_notify = 1 };
 	struct end *a = new_pair();
@@ -186,4 +186,57 @@ TEST(send_queue_drains_and_resumes)
 	check_traffic(a->peer);
 	OK(set_state(a->qp, IBV_QPS_RTS));
 	expect(a->send_cq, 1);
+}
+
+IWARP_TEST(the_state_follows_the_connection)
+{
+	struct end *a = new_end(), *b = new_end();
+
+	bring_to(a->qp, IBV_QPS_RTR, path_to(0));
+	CHECK_EQ(state_of(a->qp), IBV_QPS_INIT);
+	check_traffic(join(a, b));
+	CHECK(state_of(a->qp) == IBV_QPS_RTS && state_of(b->qp) == IBV_QPS_RTS);
+
+	/* SQD stands for an orderly close. */
+	post_receive(b, 1, 0, 64);
+	OK(set_state(a->qp, IBV_QPS_SQD));
+	expect_status(b->recv_cq, 1, IBV_WC_WR_FLUSH_ERR);
+	AWAIT(state_of(a->qp) == IBV_QPS_ERR && state_of(b->qp) == IBV_QPS_ERR);
+}
+
+/* Whether such a step is refused or passed over, it must not undo what the connection did. */
+IWARP_TEST(no_step_revives_a_failed_qp_or_stops_a_connected_one)
+{
+	struct end *connected = new_pair(), *failed = new_pair();
+	struct ibv_qp_attr attr = path_to(0);
+
+	OK(set_state(failed->peer->qp, IBV_QPS_ERR));
+	AWAIT(state_of(failed->qp) == IBV_QPS_ERR);
+	ibv_modify_qp(failed->qp, &attr, IBV_QP_ACCESS_FLAGS);
+	ibv_modify_qp(connected->qp, &attr, IBV_QP_ACCESS_FLAGS);
+	for (attr.qp_state = IBV_QPS_INIT; attr.qp_state <= IBV_QPS_RTS; attr.qp_state++) {
+		ibv_modify_qp(failed->qp, &attr, IBV_QP_STATE);
+		ibv_modify_qp(connected->qp, &attr, IBV_QP_STATE);
+		CHECK_EQ(state_of(failed->qp), IBV_QPS_ERR);
+		CHECK_EQ(state_of(connected->qp), IBV_QPS_RTS);
+		post_receive(failed, 1, 0, 64);
+		expect_status(failed->recv_cq, 1, IBV_WC_WR_FLUSH_ERR);
+		check_traffic(connected);
+	}
+}
+
+IWARP_TEST(destroy_before_during_and_after_a_connection)
+{
+	struct end *open = new_pair(), *closed = new_pair();
+	struct end *ends[] = { new_end(), open, open->peer, closed, closed->peer };
+
+	OK(set_state(closed->qp, IBV_QPS_SQD));
+	for (size_t i = 0; i < ARRAY_SIZE(ends); i++) {
+		CHECK_EQ(ibv_destroy_cq(ends[i]->send_cq), EBUSY);
+		OK(ibv_destroy_qp(ends[i]->qp));
+		OK(ibv_destroy_cq(ends[i]->send_cq));
+		OK(ibv_dereg_mr(ends[i]->mr));
+	}
+	OK(ibv_dealloc_pd(dev.pd));
+	CHECK_EQ(pinned_kib(), 0);
 }

@@ -36,7 +36,7 @@ static void check_lengths(enum ibv_wr_opcode opcode, enum ibv_wc_opcode completi
 			CHECK_EQ(wc.byte_len, length);
 			CHECK_EQ(wc.wc_flags & (IBV_WC_WITH_IMM | IBV_WC_WITH_INV), 0);
 		}
-		CHECK(is_filled(to, length, i));
+		CHECK(opcode == IBV_WR_RDMA_WRITE ? has_landed(to, length, i) : is_filled(to, length, i));
 		CHECK(!to[-1] && !to[length]);
 	}
 	expect_empty(b->recv_cq);
@@ -86,13 +86,13 @@ static void check_immediate(enum ibv_wr_opcode opcode, enum ibv_wc_opcode comple
 	}
 }
 
-TEST(send_immediate_on_idle_and_busy_queue)
+ROCE_TEST(send_immediate_on_idle_and_busy_queue)
 {
 	check_immediate(IBV_WR_SEND_WITH_IMM, IBV_WC_RECV, 0);
 	check_immediate(IBV_WR_SEND_WITH_IMM, IBV_WC_RECV, IBV_SEND_INLINE);
 }
 
-TEST(write_immediate_on_idle_and_busy_queue)
+ROCE_TEST(write_immediate_on_idle_and_busy_queue)
 {
 	check_immediate(IBV_WR_RDMA_WRITE_WITH_IMM, IBV_WC_RECV_RDMA_WITH_IMM, 0);
 	check_immediate(IBV_WR_RDMA_WRITE_WITH_IMM, IBV_WC_RECV_RDMA_WITH_IMM, IBV_SEND_INLINE);
@@ -114,7 +114,7 @@ static void check_inline(struct end *a)
 		OK(try_send(a, &request));
 		explicit_bzero(source, length);
 		expect(a->send_cq, length);
-		CHECK(is_filled(a->peer->bytes, length, length));
+		CHECK(has_landed(a->peer->bytes, length, length));
 		CHECK(!a->peer->bytes[length]);
 	}
 }
@@ -163,7 +163,7 @@ TEST(scatter_and_gather)
 	request.wr.wr.rdma.remote_addr += PAGE;
 	OK(try_send(a, &request));
 	expect(a->send_cq, 1);
-	CHECK(is_filled(b->bytes + PAGE, 3000, 1));
+	CHECK(has_landed(b->bytes + PAGE, 3000, 1));
 
 	scatter(sges, b, received);
 	OK(ibv_post_recv(b->qp, &receive, &bad));
@@ -205,7 +205,7 @@ TEST(fence_waits_for_a_read)
 	CHECK(is_filled(b->bytes + MiB, 64, 1));
 }
 
-TEST(every_kind_of_address)
+ROCE_TEST(every_kind_of_address)
 {
 	for (int kind = 0; kind < 4; kind++) {
 		dev.gid = find_gid(kind & 1 ? IBV_GID_TYPE_ROCE_V1 : IBV_GID_TYPE_ROCE_V2, kind & 2);
@@ -224,7 +224,7 @@ TEST(every_page_of_a_large_region)
 	fill(a->bytes, length, 1);
 	post(a, .length = length);
 	expect(a->send_cq, 0);
-	OK(memcmp(a->bytes, b->bytes, length));
+	CHECK(has_landed(b->bytes, length, 1));
 }
 
 TEST(region_at_another_address)
@@ -239,5 +239,5 @@ TEST(region_at_another_address)
 	request.wr.wr.rdma.remote_addr = iova + 50;
 	OK(try_send(a, &request));
 	expect(a->send_cq, 0);
-	CHECK(is_filled(b->bytes + 150, 2 * PAGE, 1));
+	CHECK(has_landed(b->bytes + 150, 2 * PAGE, 1));
 }

@@ -55,6 +55,8 @@ static void check_flushes(enum ibv_qp_state from)
 	}
 	ibv_end_poll(extended);
 
+	if (dev.iwarp)
+		return;
 	/* A reset forgets what is not polled, and the QP works again. */
 	post(a, .id = 9);
 	OK(set_state(a->qp, IBV_QPS_RESET));
@@ -67,12 +69,12 @@ TEST(flush_from_init)
 	check_flushes(IBV_QPS_INIT);
 }
 
-TEST(flush_from_rtr)
+ROCE_TEST(flush_from_rtr)
 {
 	check_flushes(IBV_QPS_RTR);
 }
 
-TEST(flush_after_failing_by_itself_in_rtr)
+ROCE_TEST(flush_after_failing_by_itself_in_rtr)
 {
 	struct end *a = new_end(), *b = new_end();
 
