@@ -69,11 +69,11 @@ counters! {
     rx_frames,
     /// Their bytes.
     rx_bytes,
-    /// The payload of the reliable RDMA packets sent towards the wire, repeats included.
+    /// The payload of the reliable RDMA packets, or offloaded TCP segments, sent towards the wire, repeats included.
     rdma_tx_bytes,
     /// The payload of those that came from the wire.
     rdma_rx_bytes,
-    /// Request packets that were sent again.
+    /// Request packets, or TCP segments, that were sent again.
     retransmissions,
     /// Frames that the wire lost.
     dropped_frames,
@@ -83,6 +83,12 @@ counters! {
     enhanced_pushes,
     /// Writes to RDMA doorbell pages that were dropped after an overflow.
     dropped_doorbells,
+    /// The QPs that firmware has just now.
+    qps,
+    /// Its TCP connections, from their offload to their last event.
+    tcp_connections,
+    /// The connection ids that those two hold.
+    cids,
 }
 
 pub(crate) struct Bus {

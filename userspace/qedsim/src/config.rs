@@ -2,6 +2,7 @@
 
 //! What can be chosen about an adapter.
 
+use crate::formats::chip::Protocol;
 use std::time::Duration;
 
 /// An adapter's properties. The default is a RoCE adapter with its link up and a perfect wire.
@@ -11,7 +12,7 @@ pub struct Config {
     pub mac: [u8; 6],
     /// The platform has allowed the adapter to request PCIe AtomicOps.
     pub atomics: bool,
-    /// Report the iWARP personality. No iWARP connection can be made.
+    /// Run iWARP in place of RoCE.
     pub iwarp: bool,
     /// Report that RDMA is off, whatever `iwarp` says.
     pub no_rdma: bool,
@@ -23,6 +24,10 @@ pub struct Config {
     pub comm_est: bool,
     /// Write one completion entry for all the work requests that are flushed together.
     pub merge_flushes: bool,
+    /// On iWARP, the buffers of a read need remote write access.
+    pub read_needs_remote_write: bool,
+    /// How long an iWARP peer may keep the adapter waiting, if not 8 seconds.
+    pub peer_timeout: Option<Duration>,
     /// What a full completion queue does.
     pub cq_overflow: CqOverflow,
     /// What happens to frames on their way to the wire.
@@ -31,6 +36,19 @@ pub struct Config {
     pub trace: bool,
     /// Keep frames for [`crate::Adapter::take_capture`].
     pub capture: bool,
+}
+
+impl Config {
+    pub(crate) fn peer_timeout(&self) -> Duration {
+        self.peer_timeout.unwrap_or(Duration::from_secs(8))
+    }
+
+    pub(crate) fn protocol(&self) -> Protocol {
+        match self.iwarp {
+            true => Protocol::Iwarp,
+            false => Protocol::Roce,
+        }
+    }
 }
 
 /// The behaviours of an overflowing completion queue that the firmware interface leaves open.

@@ -4,7 +4,7 @@
 
 use crate::{
     chip::slow_path::Command,
-    formats::{commands::RdmaCommand, Hex},
+    formats::{chip::Protocol, commands::RdmaCommand, iwarp::IwarpCommand, Hex},
 };
 use std::{collections::VecDeque, str::FromStr, time::Duration};
 
@@ -14,9 +14,9 @@ pub struct Fault(pub(crate) Kind);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Kind {
-    Command(RdmaCommand, Fate),
+    Command(Codes, Fate),
     Event { code: u8, handle: Hex },
-    QpEvent { code: u8, qp: u32 },
+    QpEvent { code: u8, qp: u32, status: u8 },
     RepeatEvent,
     LateEvent(Duration),
     RepeatNotification,
@@ -27,6 +27,22 @@ pub(crate) enum Kind {
     Loss(f64),
     Crash,
     SlowCrash(Duration),
+}
+
+/// The codes of a command's name, in the protocols that have it.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Codes {
+    roce: Option<u8>,
+    iwarp: Option<u8>,
+}
+
+impl Codes {
+    pub fn under(self, protocol: Protocol) -> Option<u8> {
+        match protocol {
+            Protocol::Iwarp => self.iwarp,
+            _ => self.roce,
+        }
+    }
 }
 
 /// What becomes of a command, in place of being executed at once.
@@ -52,10 +68,16 @@ fn milliseconds(text: &str) -> Option<Duration> {
     number::<u32>(text).map(|count| Duration::from_millis(count.into()))
 }
 
+fn code_of<T: TryFrom<u8> + ToString>(name: &str) -> Option<u8> {
+    (0..=u8::MAX).find(|&code| T::try_from(code).is_ok_and(|command| command.to_string() == name))
+}
+
 fn command(name: &str, fate: Fate) -> Option<Kind> {
-    let mut all = (0..=u8::MAX).filter_map(|code| RdmaCommand::try_from(code).ok());
-    all.find(|command| command.to_string() == name)
-        .map(|command| Kind::Command(command, fate))
+    let roce = code_of::<RdmaCommand>(name);
+    let common = roce.filter(|&code| code < IwarpCommand::TcpOffload as u8);
+    let iwarp = code_of::<IwarpCommand>(name).or(common);
+    roce.or(iwarp)?;
+    Some(Kind::Command(Codes { roce, iwarp }, fate))
 }
 
 fn parse(words: &[&str]) -> Option<Kind> {
@@ -70,6 +92,12 @@ fn parse(words: &[&str]) -> Option<Kind> {
         ["event", code, "qp", qp] => Kind::QpEvent {
             code: number(code)?,
             qp: number(qp)?,
+            status: 0,
+        },
+        ["event", code, "qp", qp, status] => Kind::QpEvent {
+            code: number(code)?,
+            qp: number(qp)?,
+            status: number(status)?,
         },
         ["event", code, handle] => Kind::Event {
             code: number(code)?,
@@ -108,7 +136,7 @@ impl FromStr for Fault {
 #[derive(Clone, Copy)]
 pub(crate) enum Deed {
     Command(Command),
-    Event { code: u8, handle: Hex },
+    Event { code: u8, handle: Hex, status: u8 },
     Notification { vector: usize, handle: Hex },
     Halt,
 }
@@ -124,7 +152,7 @@ pub(crate) struct Stream {
 /// The faults that wait for their moment, and what they have put off.
 #[derive(Default)]
 pub(crate) struct Faults {
-    pub commands: VecDeque<(RdmaCommand, Fate)>,
+    pub commands: VecDeque<(u8, Fate)>,
     /// Firmware and driver may disagree about which objects exist, through no fault of the driver.
     pub out_of_step: bool,
     pub events: Stream,
@@ -147,7 +175,7 @@ impl Faults {
         let place = self
             .commands
             .iter()
-            .position(|&(command, _)| command as u8 == code)?;
+            .position(|&(command, _)| command == code)?;
         let (_, fate) = self.commands.remove(place)?;
         self.out_of_step |= fate != Fate::Spared;
         Some(fate)

@@ -10,9 +10,10 @@
 //! |---|---|
 //! | `formats` | The firmware interface, checked against the kernel's headers |
 //! | `chip` | PCI, registers, interrupts, the management CPU and the slow path |
-//! | `net` | The port, frames and RoCE packets, and the Ethernet and LL2 queues |
+//! | `net` | The port, frames, RoCE packets, TCP and iWARP's headers, and the Ethernet and LL2 queues |
 //! | `rdma::queues` | Work and completion queues in guest memory |
-//! | `rdma::transport` | The reliable connected protocol |
+//! | `rdma::transport` | RoCE's reliable connected protocol |
+//! | `rdma::iwarp` | iWARP's connections and RDMAP streams |
 
 #![forbid(unsafe_code)]
 

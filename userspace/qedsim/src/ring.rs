@@ -51,6 +51,10 @@ impl Ring {
         Ok(Self { slots, ..self })
     }
 
+    pub fn set_list(&mut self, list: Hex) {
+        self.list = list.0;
+    }
+
     pub fn slots(&self) -> u32 {
         self.slots
     }

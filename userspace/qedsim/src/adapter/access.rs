@@ -5,7 +5,11 @@
 use super::{Adapter, Region};
 use crate::{
     chip::{management::MAILBOX, registers::Target, slow_path::SlowPath},
-    formats::{chip::*, Format},
+    formats::{
+        chip::*,
+        l2::{Ll2Doorbell, LL2_DOORBELL},
+        Format,
+    },
     ring::PAGE,
 };
 use messages::qedsim::BAD_ACCESS;
@@ -118,6 +122,10 @@ impl Adapter {
         if let Some(offset) = offset.checked_sub(pages) {
             if bus.doorbell_is_dropped() {
                 bus.stats.dropped_doorbells += 1;
+                return Ok(());
+            }
+            if (offset, data.len()) == (LL2_DOORBELL, Ll2Doorbell::SIZE) {
+                function.ll2.ring_receive(Ll2Doorbell::parse(data));
                 return Ok(());
             }
             let size = u64::from(PAGE) << (bus.registers.get(DORQ_REG_PF_DPI_BIT_SHIFT) % 32);

@@ -28,7 +28,7 @@ impl Adapter {
     pub(super) fn take_commands(&mut self, producer: u16) {
         while let Some(command) = self.next_command(producer) {
             let bus = &mut self.bus;
-            let is_rdma = command.protocol == Protocol::Roce as u8;
+            let is_rdma = command.protocol == bus.config.protocol() as u8;
             match is_rdma.then(|| bus.faults.fate_of(command.code)).flatten() {
                 None | Some(Fate::Spared) => self.obey(command),
                 Some(Fate::Failed) => command.complete(bus, failure_of(command) as u8),
@@ -87,8 +87,11 @@ impl Adapter {
             _ if !slow_path.started() => return Err("the function has not started".into()),
             Protocol::Eth => return function.ethernet.execute(bus, command),
             Protocol::Core => function.ll2.execute(bus, command)?,
-            Protocol::Roce | Protocol::Iwarp => {
+            protocol if protocol == bus.config.protocol() => {
                 return Rdma::execute(&mut function.rdma, bus, command)
+            }
+            Protocol::Roce | Protocol::Iwarp => {
+                return Err("the function has the other personality".into())
             }
         }
         Ok(Reply::OK)

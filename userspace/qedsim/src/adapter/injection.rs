@@ -6,7 +6,7 @@ use super::Adapter;
 use crate::{
     bus::Bus,
     faults::{Deed, Fault, Kind},
-    formats::chip::{Protocol, DORQ_REG_PF_OVFL_STICKY, PGLUE_B_REG_INTERNAL_PFID_ENABLE_MASTER},
+    formats::chip::{DORQ_REG_PF_OVFL_STICKY, PGLUE_B_REG_INTERNAL_PFID_ENABLE_MASTER},
 };
 
 impl Adapter {
@@ -15,16 +15,31 @@ impl Adapter {
         let faults = &mut self.bus.faults;
         let mut deed = None;
         match kind {
-            Kind::Command(command, fate) => faults.commands.push_back((command, fate)),
-            Kind::Event { code, handle } => deed = Some(Deed::Event { code, handle }),
-            Kind::QpEvent { code, qp } => {
+            Kind::Command(codes, fate) => {
+                let code = codes.under(self.bus.config.protocol());
+                faults
+                    .commands
+                    .push_back((code.ok_or("this protocol has no such command")?, fate));
+            }
+            Kind::Event { code, handle } => {
+                deed = Some(Deed::Event {
+                    code,
+                    handle,
+                    status: 0,
+                })
+            }
+            Kind::QpEvent { code, qp, status } => {
                 let handle = self
                     .function
                     .rdma
                     .as_ref()
                     .and_then(|rdma| rdma.async_handle(qp));
-                let handle = handle.ok_or("firmware has no such QP")?;
-                deed = Some(Deed::Event { code, handle });
+                let handle = handle.ok_or("firmware has no such QP, or no handle for it")?;
+                deed = Some(Deed::Event {
+                    code,
+                    handle,
+                    status,
+                });
             }
             Kind::RepeatEvent => deed = Some(faults.events.last.ok_or("there has been no event")?),
             Kind::RepeatNotification => {
@@ -72,9 +87,16 @@ impl Adapter {
         match (deed, &mut self.function.rdma) {
             (Deed::Command(command), _) => self.obey(command),
             (Deed::Halt, _) => self.halt(),
-            (Deed::Event { code, handle }, Some(_)) => {
-                self.bus.raise_event(Protocol::Roce, code, handle.0)
-            }
+            (
+                Deed::Event {
+                    code,
+                    handle,
+                    status,
+                },
+                Some(_),
+            ) => self
+                .bus
+                .raise_event(self.bus.config.protocol(), code, handle.0, status),
             (Deed::Notification { vector, handle }, Some(rdma)) => rdma.notify(vector, handle),
             (_, None) => {}
         }

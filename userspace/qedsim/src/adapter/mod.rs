@@ -9,10 +9,12 @@ mod injection;
 use crate::{
     bus::Bus,
     chip::{management::Management, pci::ConfigSpace, registers::Registers, slow_path::SlowPath},
+    formats::iwarp::PRS_REG_SEARCH_TCP,
     net::{
         ethernet::Ethernet,
         ll2::Ll2,
         roce::{self, Kind},
+        tcp::Segment,
     },
     rdma::Rdma,
     Config, Memory, Stats, Violation,
@@ -97,6 +99,29 @@ impl Adapter {
     }
 
     fn deliver(&mut self, frame: &[u8], looped: bool) {
+        if !self.bus.config.iwarp {
+            self.deliver_roce(frame, looped);
+        } else if !self.deliver_tcp(frame, looped) {
+            self.function.ethernet.receive(&mut self.bus, frame);
+        }
+    }
+
+    /// Takes the segments of offloaded connections, and gives qed other SYNs.
+    fn deliver_tcp(&mut self, frame: &[u8], looped: bool) -> bool {
+        let (bus, function) = (&mut self.bus, &mut self.function);
+        let searching = bus.registers.get(PRS_REG_SEARCH_TCP) != 0;
+        let rdma = function.rdma.as_mut().filter(|_| searching);
+        let Some((rdma, segment)) = rdma.and_then(|rdma| Some((rdma, Segment::parse(frame)?)))
+        else {
+            return false;
+        };
+        rdma.receive_tcp(bus, &segment)
+            || (segment.is_request()
+                && (looped || function.ethernet.is_own(bus, segment.destination))
+                && function.ll2.receive_syn(bus, frame))
+    }
+
+    fn deliver_roce(&mut self, frame: &[u8], looped: bool) {
         let (bus, function) = (&mut self.bus, &mut self.function);
         match (&mut function.rdma, roce::parse(frame)) {
             (Some(_), Ok(packet)) if packet.header.kind == Kind::Datagram => {
@@ -126,14 +151,18 @@ impl Adapter {
         while let Some(deed) = self.bus.faults.take_due(self.bus.now) {
             self.carry_out(deed);
         }
+        while let Some(frame) = self.bus.port.returned.pop_front() {
+            self.function.ethernet.receive(&mut self.bus, &frame);
+        }
         for _ in 0..TURNS {
-            let busy = self
+            let mut busy = self
                 .function
                 .rdma
                 .as_mut()
                 .is_some_and(|rdma| rdma.run(&mut self.bus));
             while let Some(frame) = self.bus.port.take_looped() {
                 self.deliver(&frame, true);
+                busy = true;
             }
             if !busy {
                 break;
@@ -199,6 +228,10 @@ impl Adapter {
 
     /// The counters.
     pub fn stats(&self) -> Stats {
-        self.bus.stats
+        let mut stats = self.bus.stats;
+        if let Some(rdma) = &self.function.rdma {
+            rdma.count(&mut stats);
+        }
+        stats
     }
 }

@@ -141,10 +141,11 @@ impl SlowPath {
 
 impl Bus {
     /// Queues an event that answers no command.
-    pub fn raise_event(&mut self, protocol: Protocol, opcode: u8, data: u64) {
+    pub fn raise_event(&mut self, protocol: Protocol, opcode: u8, data: u64, fw_return_code: u8) {
         self.events.push_back(Event {
             protocol_id: protocol as u8,
             opcode,
+            fw_return_code,
             data: Hex(data),
             r#async: true,
             ..Event::default()

@@ -28,6 +28,10 @@ constants! {
     VPORT_UPDATE_RX_MODE as "offsetof(struct vport_update_ramrod_data, rx_mode)": u64 = 48;
     ETH_RX_CQE_TYPE_REGULAR: u8 = 1;
     ETH_RX_CQE_TYPE_SLOW_PATH: u8 = 2;
+    /// LL2 queues from this number on get their producers by a doorbell.
+    MAX_NUM_LL2_RX_RAM_QUEUES: u8 = 32;
+    LL2_DOORBELL as "8 * DQ_PWM_OFFSET_TCM_LL2_PROD_UPDATE": u64 = 0x2f8;
+    CORE_RX_CQE_TYPE_REGULAR: u8 = 1;
     CORE_RX_CQE_TYPE_GSI_OFFLOAD: u8 = 2;
     PARSED_IPV4 as "e_l3_type_ipv4": u8 = 1;
     PARSED_IPV6 as "e_l3_type_ipv6": u8 = 2;
@@ -166,6 +170,17 @@ formats! {
             roce_flav: bool = 12,
         }
         @bitfield1 = 14 { tx_dst: u8 = 14..16, }
+    }
+
+    Ll2Doorbell = core_pwm_prod_update_data[8] {
+        icid: u16 = 0,
+        bd_prod as "prod.bd_prod": u16 = 4,
+    }
+
+    /// A whole frame has arrived.
+    Ll2Completion = core_rx_fast_path_cqe[32] {
+        r#type: u8 = 0,
+        packet_length: u16 = 4,
     }
 
     /// A datagram for QP1 has arrived.

@@ -2,7 +2,7 @@
 
 //! Has a C compiler confirm every declaration against the kernel's headers.
 
-use super::{chip, commands, l2, plain, queues};
+use super::{chip, commands, iwarp, l2, plain, queues};
 use std::{env, fmt::Write, fs, ops::Range, path::Path, process::Command};
 
 /// In an order in which each finds what it needs.
@@ -15,6 +15,7 @@ const HEADERS: &[&str] = &[
     "include/linux/qed/iscsi_common.h",
     "include/linux/qed/rdma_common.h",
     "include/linux/qed/roce_common.h",
+    "include/linux/qed/iwarp_common.h",
     "drivers/net/ethernet/qlogic/qed/qed_hsi.h",
     "drivers/net/ethernet/qlogic/qed/qed_iro_hsi.h",
     "drivers/net/ethernet/qlogic/qed/qed_mfw_hsi.h",
@@ -52,9 +53,9 @@ impl Facts {
         self.value(&format!("offsetof(struct {c}, {member})"), offset);
     }
 
-    /// A `member` that ends in `+` is the first of two that make up the field.
+    /// Each `+` after `member` stands for another of its size that is part of the field.
     pub fn field<T>(&mut self, c: &str, member: &str, offset: u64) {
-        let members = if member.ends_with('+') { 2 } else { 1 };
+        let members = 1 + member.matches('+').count();
         let member = plain(member).trim_end_matches('+');
         self.offset(c, member, offset);
         let size = format!("{members} * sizeof(((struct {c} *)0)->{member})");
@@ -97,6 +98,11 @@ fn declarations_match_the_kernels_headers() {
     let mut facts = Facts::default();
     for list in [
         [chip::format_facts, chip::code_facts, chip::constant_facts],
+        [
+            iwarp::format_facts,
+            iwarp::code_facts,
+            iwarp::constant_facts,
+        ],
         [l2::format_facts, l2::code_facts, l2::constant_facts],
         [
             commands::format_facts,

@@ -13,10 +13,11 @@ mod value;
 
 pub(crate) mod chip;
 pub(crate) mod commands;
+pub(crate) mod iwarp;
 pub(crate) mod l2;
 pub(crate) mod queues;
 
-pub(crate) use value::{Gid, Hex, Mac};
+pub(crate) use value::{Gid, Hex, Mac, ReversedMac};
 
 use std::fmt;
 

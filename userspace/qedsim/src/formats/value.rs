@@ -79,6 +79,27 @@ impl fmt::Display for Hex {
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(crate) struct Mac(pub [u8; 6]);
 
+/// An Ethernet address, in wire order, that firmware holds as one 48-bit number.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) struct ReversedMac(pub [u8; 6]);
+
+impl Value for ReversedMac {
+    fn get(bytes: &[u8]) -> Self {
+        Self(std::array::from_fn(|i| bytes[5 - i]))
+    }
+
+    fn put(mut self, bytes: &mut [u8]) {
+        self.0.reverse();
+        bytes[..6].copy_from_slice(&self.0);
+    }
+}
+
+impl fmt::Display for ReversedMac {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        Mac(self.0).fmt(f)
+    }
+}
+
 /// A GID, in wire order; an IPv4 address is its last four bytes, after zeros. Firmware holds it as
 /// four 32-bit numbers.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]

@@ -1,19 +1,26 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 
-//! The light L2 queues that carry QP1, on which connection management travels.
+//! The light L2 queues on which connection management travels: QP1 for RoCE, SYNs for iWARP.
 //!
 //! The driver builds all headers of a datagram, and firmware adds the ICRC. On receipt firmware
 //! removes the headers, and gives the buffer the routing header and the payload.
+//!
+//! iWARP has two more queues, for segments that are out of order or split an FPDU. They stay idle,
+//! because TCP and MPA reassemble by themselves here.
 
 use super::{
     frame::{insert_vlan, Ip, Link},
     roce::{self, Packet},
-    transmit::{Descriptor, TransmitQueue},
+    transmit::{Descriptor, Sender, TransmitQueue},
 };
 use crate::{
     bus::Bus,
     chip::{interrupts::IndexSlot, slow_path::Command},
-    formats::{chip::LL2_PRODUCERS, l2::*, Format},
+    formats::{
+        chip::{Protocol, LL2_PRODUCERS},
+        l2::*,
+        Format,
+    },
     ring::{Chain, ReportedRing, Ring},
 };
 use std::collections::BTreeMap;
@@ -22,17 +29,34 @@ const GSI_QP: u32 = 1;
 /// A buffer starts with this much room for the routing header. An IPv4 header goes at its end.
 const GRH_SIZE: usize = 40;
 
+/// Where the driver says how many buffers it has posted.
+enum Producer {
+    Register(u32),
+    Doorbell(u16),
+}
+
 struct ReceiveQueue {
     buffers: Chain,
     completions: ReportedRing,
-    producers: u32,
+    producer: Producer,
     gsi: bool,
+    main: bool,
+}
+
+impl ReceiveQueue {
+    fn take_buffer(&mut self, bus: &Bus) -> Option<Buffer> {
+        let producer = match self.producer {
+            Producer::Register(address) => bus.registers.get(address) as u16,
+            Producer::Doorbell(value) => value,
+        };
+        Some(bus.load(self.buffers.next(bus, producer)?))
+    }
 }
 
 #[derive(Default)]
 pub(crate) struct Ll2 {
     receive: BTreeMap<u16, ReceiveQueue>,
-    transmit: BTreeMap<u16, TransmitQueue>,
+    transmit: BTreeMap<u16, (TransmitQueue, Sender)>,
 }
 
 impl Ll2 {
@@ -53,7 +77,11 @@ impl Ll2 {
                         ring,
                         IndexSlot::new(start.sb_id, start.sb_index)?,
                     ),
-                    producers: LL2_PRODUCERS + 4 * u32::from(start.queue_id),
+                    producer: match start.queue_id {
+                        MAX_NUM_LL2_RX_RAM_QUEUES.. => Producer::Doorbell(0),
+                        queue => Producer::Register(LL2_PRODUCERS + 4 * u32::from(queue)),
+                    },
+                    main: start.main_func_queue != 0,
                     gsi: start.gsi_offload_flag != 0,
                 };
                 self.receive.insert(cid, queue).is_none()
@@ -64,10 +92,15 @@ impl Ll2 {
                     pbl_size,
                     sb_id,
                     sb_index,
+                    conn_type,
                     ..
                 } = command.parameters::<Ll2TxStart>(bus, name);
                 let queue = TransmitQueue::new(pbl_base_addr, pbl_size, sb_id, sb_index)?;
-                self.transmit.insert(cid, queue).is_none()
+                let sender = match conn_type == Protocol::Iwarp as u8 {
+                    true => return_frame,
+                    false => send_datagram,
+                };
+                self.transmit.insert(cid, (queue, sender)).is_none()
             }
             Ll2Command::RxQueueStop => {
                 command.trace(bus, name);
@@ -91,8 +124,39 @@ impl Ll2 {
         };
         let queue = self.transmit.get_mut(&cid);
         queue
-            .map(|queue| queue.drain(bus, producer, count, send))
+            .map(|(queue, send)| queue.drain(bus, producer, count, *send))
             .is_some()
+    }
+
+    /// Takes the doorbell of a receive queue. One that qed's recovery rings again may be behind.
+    pub fn ring_receive(&mut self, Ll2Doorbell { icid, bd_prod }: Ll2Doorbell) {
+        let producer = self.receive.get_mut(&icid).map(|queue| &mut queue.producer);
+        if let Some(Producer::Doorbell(value)) = producer {
+            if bd_prod.wrapping_sub(*value) as i16 > 0 {
+                *value = bd_prod;
+            }
+        }
+    }
+
+    /// Gives qed a frame with a SYN, if it has a queue for those. Without a buffer it is lost.
+    pub fn receive_syn(&mut self, bus: &mut Bus, frame: &[u8]) -> bool {
+        let Some(queue) = self.receive.values_mut().find(|it| it.main && !it.gsi) else {
+            return false;
+        };
+        let buffers = queue.buffers;
+        match queue.take_buffer(bus) {
+            Some(buffer) if frame.len() <= buffer.nbytes.into() => {
+                bus.write(buffer.addr.0, frame);
+                let entry = Ll2Completion {
+                    r#type: CORE_RX_CQE_TYPE_REGULAR,
+                    packet_length: frame.len() as u16,
+                };
+                bus.trace(format_args!("syn receive length={}", frame.len()));
+                queue.completions.push(bus, &entry.to_bytes());
+            }
+            _ => queue.buffers = buffers,
+        }
+        true
     }
 
     pub fn receive(&mut self, bus: &mut Bus, packet: &Packet<'_>) {
@@ -100,12 +164,9 @@ impl Ll2 {
         let Some(queue) = queue.filter(|_| packet.route.destination_qp == GSI_QP) else {
             return;
         };
-        let producer = bus.registers.get(queue.producers) as u16;
-        let Some(descriptor) = queue.buffers.next(bus, producer) else {
+        let Some(buffer) = queue.take_buffer(bus) else {
             return;
         };
-
-        let buffer: Buffer = bus.load(descriptor);
         let gap = &[0; GRH_SIZE][packet.routing_header.len()..];
         let data = [gap, packet.routing_header, packet.payload].concat();
         let fitting = data.len().min(buffer.nbytes.into());
@@ -127,7 +188,25 @@ impl Ll2 {
     }
 }
 
-fn send(bus: &mut Bus, descriptors: &[Descriptor], mut frame: Vec<u8>) -> Result<(), &'static str> {
+/// qed hands back a SYN that none of its listeners wants.
+fn return_frame(
+    bus: &mut Bus,
+    descriptors: &[Descriptor],
+    frame: Vec<u8>,
+) -> Result<(), &'static str> {
+    bus.trace(format_args!("syn return length={}", frame.len()));
+    if Ll2TxFirst::parse(&descriptors[0]).tx_dst != Ll2Destination::Lb as u8 {
+        return Err("a frame on an iWARP queue that is not for the adapter itself");
+    }
+    bus.port.returned.push_back(frame);
+    Ok(())
+}
+
+fn send_datagram(
+    bus: &mut Bus,
+    descriptors: &[Descriptor],
+    mut frame: Vec<u8>,
+) -> Result<(), &'static str> {
     let first = Ll2TxFirst::parse(&descriptors[0]);
     bus.trace(format_args!("datagram send length={}{first}", frame.len()));
     let link = Link::parse(&frame).ok_or("a datagram without an Ethernet header")?;

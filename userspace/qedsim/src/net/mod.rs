@@ -5,8 +5,10 @@
 pub(crate) mod ethernet;
 mod filter;
 pub(crate) mod frame;
+pub(crate) mod iwarp;
 pub(crate) mod ll2;
 mod offload;
 pub(crate) mod port;
 pub(crate) mod roce;
+pub(crate) mod tcp;
 mod transmit;

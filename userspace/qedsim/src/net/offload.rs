@@ -21,7 +21,7 @@ fn checksum_field(frame: &[u8], ip: &Ip) -> Option<usize> {
     (!ip.fragment && field + 2 <= ip.end && ip.end <= frame.len()).then_some(field)
 }
 
-fn transport_checksum(frame: &[u8], ip: &Ip) -> u16 {
+pub(super) fn transport_checksum(frame: &[u8], ip: &Ip) -> u16 {
     let segment = &frame[ip.payload..ip.end];
     let length = (segment.len() as u32).to_be_bytes();
     checksum(&[ip.addresses(frame), &[0, ip.protocol.0], &length, segment])

@@ -22,6 +22,8 @@ pub(crate) struct Port {
     pub impairments: Impairments,
     random: fastrand::Rng,
     looped: VecDeque<Vec<u8>>,
+    /// Frames that qed has looked at and handed back, for qede.
+    pub returned: VecDeque<Vec<u8>>,
     ready: VecDeque<Vec<u8>>,
     /// By when they are due, then in order of sending.
     delayed: BTreeMap<(Duration, u64), Vec<u8>>,
@@ -40,6 +42,7 @@ impl Port {
             impairments: config.impairments,
             random: fastrand::Rng::with_seed(config.impairments.seed),
             looped: VecDeque::new(),
+            returned: VecDeque::new(),
             ready: VecDeque::new(),
             delayed: BTreeMap::new(),
             serial: 0,

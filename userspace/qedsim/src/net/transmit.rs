@@ -13,7 +13,7 @@ use messages::qedsim::BAD_DESCRIPTOR;
 pub(super) type Descriptor = [u8; Buffer::SIZE];
 
 /// Sends a frame as its descriptors ask, or says what is wrong with it.
-type Sender = fn(&mut Bus, &[Descriptor], Vec<u8>) -> Result<(), &'static str>;
+pub(super) type Sender = fn(&mut Bus, &[Descriptor], Vec<u8>) -> Result<(), &'static str>;
 
 pub(super) struct TransmitQueue(ReportedRing);
 

@@ -10,10 +10,11 @@ use super::{
 use crate::{
     bus::Bus,
     chip::slow_path::{Command, Reply},
-    formats::{commands::*, Hex},
+    formats::{commands::*, iwarp::IwarpCommand, Hex},
 };
 use std::collections::btree_map::Entry;
 
+const NOT_STARTED: &str = "RDMA has not started";
 const NO_QP: &str = "no such QP";
 const NO_SRQ: &str = "no such SRQ";
 
@@ -27,10 +28,19 @@ impl Rdma {
         bus: &mut Bus,
         command: Command,
     ) -> Result<Reply, String> {
+        if bus.config.iwarp && command.code >= IwarpCommand::TcpOffload as u8 {
+            let rdma = this.as_mut().ok_or(NOT_STARTED)?;
+            if command.code == IwarpCommand::DestroyQp as u8 {
+                rdma.pushes.forget(command.cid);
+            }
+            return rdma.with_iwarp(bus, |iwarp, bus, shared| {
+                iwarp.execute(bus, shared, command)
+            });
+        }
         let name = RdmaCommand::try_from(command.code)?;
         let Some(rdma) = this else {
             if name != RdmaCommand::FuncInit {
-                return Err("RDMA has not started".into());
+                return Err(NOT_STARTED.into());
             }
             *this = Some(Self::start(bus, command)?);
             return Ok(Reply::OK);
@@ -40,10 +50,17 @@ impl Rdma {
             RdmaCommand::FuncInit => return Err("RDMA has already started".into()),
             RdmaCommand::FuncClose => {
                 command.trace(bus, name);
-                let left = [rdma.qps.len(), cqs.len(), srqs.len(), regions.len()];
+                let left = [
+                    rdma.qps.len() + rdma.iwarp.cids(),
+                    cqs.len(),
+                    srqs.len(),
+                    regions.len(),
+                ];
                 *this = None;
                 if left != [0; 4] {
-                    return Err(format!("closed with {left:?} QPs, CQs, SRQs and MRs left"));
+                    return Err(format!(
+                        "closed with {left:?} QPs or connections, CQs, SRQs and MRs left"
+                    ));
                 }
             }
             RdmaCommand::RegisterMr => regions.register(command.parameters(bus, name))?,
@@ -73,8 +90,11 @@ impl Rdma {
             }
             RdmaCommand::DestroySrq => {
                 let DestroySrq { srq } = command.parameters::<DestroySrq>(bus, name);
-                let mut responders = rdma.qps.values().filter_map(|qp| qp.responder.as_ref());
-                if responders.any(|responder| responder.queue.srq() == Some(srq)) {
+                let responders = rdma.qps.values().filter_map(|qp| qp.responder.as_ref());
+                let mut queues = responders
+                    .map(|half| &half.queue)
+                    .chain(rdma.iwarp.qps().map(|qp| &qp.rq));
+                if queues.any(|queue| queue.srq() == Some(srq)) {
                     return Err("a QP still uses the SRQ".into());
                 }
                 cqs.detach(srqs.remove(&srq).ok_or(NO_SRQ)?.xrc.map(|xrc| xrc.cq));
@@ -103,9 +123,8 @@ impl Rdma {
             },
             qps: Default::default(),
             pushes: Default::default(),
-            looping: Default::default(),
-            sending: Default::default(),
-            alarms: Default::default(),
+            schedule: Default::default(),
+            iwarp: Default::default(),
         })
     }
 

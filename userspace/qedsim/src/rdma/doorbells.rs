@@ -5,10 +5,14 @@
 //! A doorbell for a queue that firmware does not have, or from another context's page, is dropped.
 //! Programs ring for receives before RTR, and qed's recovery rings every doorbell it knows of.
 
-use super::{push::Step, Rdma};
+use super::{
+    iwarp::Qp,
+    push::{verify, Step},
+    Rdma, Resources,
+};
 use crate::{
     bus::Bus,
-    formats::{queues::*, Format},
+    formats::{iwarp::*, queues::*, Format},
 };
 
 impl Rdma {
@@ -26,7 +30,22 @@ impl Rdma {
                 bus.trace(format_args!("doorbell sq{doorbell}"));
                 self.ring_send(bus, dpi, doorbell, None);
             }
-            (RQ_DOORBELL, QueueDoorbell::SIZE) => {
+            (IWARP_RQ_DOORBELL, QueueDoorbell::SIZE) if bus.config.iwarp => {
+                let doorbell = QueueDoorbell::parse(data);
+                bus.trace(format_args!("doorbell rq{doorbell}"));
+                self.with_iwarp_qp(bus, dpi, doorbell, |qp, bus, _| {
+                    qp.ring_receive(bus, doorbell.value)
+                });
+            }
+            (FLAGS_DOORBELL, QueueDoorbell::SIZE) if bus.config.iwarp => {
+                let doorbell = QueueDoorbell::parse(data);
+                bus.trace(format_args!("doorbell rq_flags{doorbell}"));
+                if doorbell.value != DQ_TCM_IWARP_POST_RQ_CF_CMD {
+                    return Err(format!("flags of {}", doorbell.value));
+                }
+                self.with_iwarp_qp(bus, dpi, doorbell, Qp::ring_flags);
+            }
+            (RQ_DOORBELL, QueueDoorbell::SIZE) if !bus.config.iwarp => {
                 let doorbell = QueueDoorbell::parse(data);
                 bus.trace(format_args!("doorbell rq{doorbell}"));
                 self.with_qp(bus, doorbell.icid, |qp, bus, _| {
@@ -51,6 +70,18 @@ impl Rdma {
         Ok(())
     }
 
+    fn with_iwarp_qp(
+        &mut self,
+        bus: &mut Bus,
+        dpi: u16,
+        doorbell: QueueDoorbell,
+        act: impl FnOnce(&mut Qp, &mut Bus, &mut Resources),
+    ) {
+        self.with_iwarp(bus, |iwarp, bus, shared| {
+            iwarp.with_qp(bus, shared, (dpi, doorbell.icid), act)
+        });
+    }
+
     fn push(&mut self, bus: &mut Bus, dpi: u16, Step { header, payload }: Step) {
         bus.trace(format_args!("doorbell push{header}"));
         if header.dpm_type == PushType::Legacy as u8 {
@@ -72,6 +103,14 @@ impl Rdma {
         doorbell: QueueDoorbell,
         push: Option<(PushHeader, Vec<u8>)>,
     ) {
+        if bus.config.iwarp {
+            return self.with_iwarp_qp(bus, dpi, doorbell, |qp, bus, shared| {
+                let posted = qp.ring_send(bus, shared, doorbell.value);
+                if let Some((header, payload)) = push.filter(|_| posted == 1) {
+                    verify(bus, &qp.sq, None, header, &payload);
+                }
+            });
+        }
         self.with_qp(bus, doorbell.icid, |qp, bus, _| {
             let requester = qp.requester.as_mut().filter(|_| doorbell.icid % 2 == 1);
             let Some(requester) = requester.filter(|half| half.dpi == dpi) else {
@@ -79,7 +118,13 @@ impl Rdma {
             };
             let posted = requester.ring(bus, doorbell.value);
             if let Some((header, payload)) = push.filter(|_| posted == 1) {
-                super::push::verify(bus, requester, header, &payload);
+                verify(
+                    bus,
+                    &requester.queue,
+                    Some(&requester.path),
+                    header,
+                    &payload,
+                );
             }
         });
     }

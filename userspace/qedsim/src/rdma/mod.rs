@@ -4,26 +4,28 @@
 
 mod commands;
 mod doorbells;
+mod iwarp;
 mod push;
 mod qp;
 mod queues;
 mod regions;
+mod schedule;
 mod transport;
 
 use crate::{
     bus::Bus,
     faults::Deed,
-    formats::{chip::Protocol, commands::AsyncEvent, Hex},
-    net::roce::Packet,
+    formats::{commands::AsyncEvent, iwarp::IwarpEvent, Hex},
+    net::{roce::Packet, tcp::Segment},
+    Stats,
 };
+use iwarp::Iwarp;
 use push::Pushes;
 use qp::Qp;
 use queues::{completion::CompletionQueues, shared::SharedQueue};
 use regions::Regions;
-use std::{
-    collections::{BTreeMap, BTreeSet, VecDeque},
-    time::Duration,
-};
+use schedule::Schedule;
+use std::{collections::BTreeMap, time::Duration};
 
 /// A QP's number is its responder's connection id under a byte of ones.
 fn key_of(number: u32) -> Option<u16> {
@@ -40,25 +42,48 @@ struct Resources {
 /// The state between `FUNC_INIT` and `FUNC_CLOSE`.
 pub(crate) struct Rdma {
     resources: Resources,
-    /// By the responder's connection id, which is even. The requester's is the next.
+    /// RoCE's, by the responder's connection id, which is even. The requester's is the next.
     qps: BTreeMap<u16, Box<Qp>>,
     pushes: Pushes,
-    /// QPs with packets for the adapter itself, in turn.
-    looping: VecDeque<u16>,
-    /// QPs with packets for the wire. These wait while the port is paused.
-    sending: VecDeque<u16>,
-    alarms: BTreeSet<(Duration, u16)>,
+    schedule: Schedule,
+    iwarp: Iwarp,
 }
 
 impl Bus {
     fn raise(&mut self, event: AsyncEvent, handle: Hex) {
+        match event {
+            AsyncEvent::CqOverflowErr if self.config.iwarp => {
+                self.raise_iwarp(IwarpEvent::CqOverflow, handle)
+            }
+            AsyncEvent::SrqLimit if self.config.iwarp => {
+                self.raise_iwarp(IwarpEvent::SrqLimit, handle)
+            }
+            _ => {
+                self.trace(format_args!("event {event} handle={handle}"));
+                // qed keeps that one to itself, so faults leave it alone.
+                self.raise_code(event as u8, handle, event == AsyncEvent::DestroyQpDone);
+            }
+        }
+    }
+
+    fn raise_iwarp(&mut self, event: IwarpEvent, handle: Hex) {
         self.trace(format_args!("event {event} handle={handle}"));
-        let code = event as u8;
-        // qed keeps that one to itself, so faults leave it alone.
-        if event == AsyncEvent::DestroyQpDone
-            || self.faults.on_time(self.now, Deed::Event { code, handle })
+        self.raise_code(event as u8, handle, false);
+    }
+
+    fn raise_code(&mut self, code: u8, handle: Hex, spared: bool) {
+        let status = 0;
+        if spared
+            || self.faults.on_time(
+                self.now,
+                Deed::Event {
+                    code,
+                    handle,
+                    status,
+                },
+            )
         {
-            self.raise_event(Protocol::Roce, code, handle.0);
+            self.raise_event(self.config.protocol(), code, handle.0, status);
         }
     }
 }
@@ -76,27 +101,32 @@ impl Rdma {
         let result = act(qp, bus, &mut self.resources);
         qp.spread_failure(bus, &mut self.resources);
 
-        if let Some(route) = qp.route_if_busy().filter(|_| !qp.scheduled) {
-            let turns = if route.is_loopback() {
-                &mut self.looping
-            } else {
-                &mut self.sending
-            };
-            turns.push_back(key);
-            qp.scheduled = true;
+        if let Some(route) = qp.route_if_busy() {
+            self.schedule
+                .add_turn(key, &mut qp.ticket, route.is_loopback());
         }
-        // A deadline that moves on keeps its alarm, and sets another when that goes off.
-        if let Some(due) = qp
-            .deadline()
-            .filter(|&due| qp.alarm.is_none_or(|set| due < set))
-        {
-            self.alarms.insert((due, key));
-            qp.alarm = Some(due);
-        }
+        let due = qp.deadline();
+        self.schedule.add_alarm(key, &mut qp.ticket, due);
+        self.serve_overflows(bus);
+        Some(result)
+    }
+
+    /// Acts on the iWARP connections, and then on the consequences.
+    fn with_iwarp<T>(
+        &mut self,
+        bus: &mut Bus,
+        act: impl FnOnce(&mut Iwarp, &mut Bus, &mut Resources) -> T,
+    ) -> T {
+        let result = act(&mut self.iwarp, bus, &mut self.resources);
+        self.serve_overflows(bus);
+        result
+    }
+
+    fn serve_overflows(&mut self, bus: &mut Bus) {
         while let Some(cq) = self.resources.cqs.take_overflowed() {
             self.fail_users_of(bus, cq);
+            self.iwarp.fail_users_of(bus, &mut self.resources, cq);
         }
-        Some(result)
     }
 
     fn fail_users_of(&mut self, bus: &mut Bus, cq: u16) {
@@ -116,32 +146,49 @@ impl Rdma {
         }
     }
 
+    /// Takes a segment, if it belongs to an offloaded connection.
+    pub fn receive_tcp(&mut self, bus: &mut Bus, segment: &Segment<'_>) -> bool {
+        self.with_iwarp(bus, |iwarp, bus, shared| {
+            iwarp.receive(bus, shared, segment)
+        })
+    }
+
     /// Serves the alarms that are due, and gives QPs a turn. Says whether any had one.
     pub fn run(&mut self, bus: &mut Bus) -> bool {
-        while let Some(&(due, key)) = self.alarms.first().filter(|alarm| alarm.0 <= bus.now) {
-            self.alarms.pop_first();
+        if bus.config.iwarp {
+            return self.with_iwarp(bus, Iwarp::run);
+        }
+        while let Some((due, key)) = self.schedule.take_alarm(bus.now) {
             self.with_qp(bus, key, |qp, bus, shared| {
-                qp.alarm.take_if(|set| *set == due);
+                qp.ticket.alarm.take_if(|set| *set == due);
                 qp.wake(bus, shared);
             });
         }
-        let wire = if bus.port.paused() {
-            None
-        } else {
-            self.sending.pop_front()
-        };
-        let turns = [self.looping.pop_front(), wire];
+        let turns = self.schedule.take_turns(bus);
         for key in turns.into_iter().flatten() {
             self.with_qp(bus, key, |qp, bus, shared| {
-                qp.scheduled = false;
+                qp.ticket.scheduled = false;
                 qp.transmit(bus, shared);
             });
         }
-        turns != [None, None] || !self.looping.is_empty()
+        turns != [None, None]
     }
 
     pub fn async_handle(&self, number: u32) -> Option<Hex> {
-        Some(self.qps.get(&key_of(number)?)?.async_handle)
+        match key_of(number) {
+            Some(key) => Some(self.qps.get(&key)?.async_handle),
+            None => self.iwarp.async_handle(number.try_into().ok()?),
+        }
+    }
+
+    /// Fills in the counts of what exists just now.
+    pub fn count(&self, stats: &mut Stats) {
+        let halves =
+            |qp: &Qp| usize::from(qp.requester.is_some()) + usize::from(qp.responder.is_some());
+        let roce_cids: usize = self.qps.values().map(|qp| halves(qp)).sum();
+        stats.qps = (self.qps.len() + self.iwarp.qps().count()) as u64;
+        stats.tcp_connections = self.iwarp.connections() as u64;
+        stats.cids = (roce_cids + self.iwarp.cids()) as u64;
     }
 
     /// Queues a notification that no completion has just caused.
@@ -154,9 +201,6 @@ impl Rdma {
     }
 
     pub fn deadline(&self, bus: &Bus) -> Option<Duration> {
-        if !self.looping.is_empty() || !(self.sending.is_empty() || bus.port.paused()) {
-            return Some(bus.now);
-        }
-        self.alarms.first().map(|alarm| alarm.0)
+        self.schedule.deadline(bus).or(self.iwarp.deadline(bus))
     }
 }

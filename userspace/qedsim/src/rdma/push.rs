@@ -5,7 +5,10 @@
 //!
 //! The ring holds the work request too, and that is what runs here. The copy is compared with it.
 
-use super::{queues::work::Data, transport::requester::Requester};
+use super::{
+    queues::{send::SendQueue, work::Data},
+    transport::Path,
+};
 use crate::{
     bus::Bus,
     formats::{queues::*, Format},
@@ -102,11 +105,20 @@ impl Window {
     }
 }
 
-/// Checks a push against the work request that was just fetched.
-pub(super) fn verify(bus: &Bus, requester: &Requester, header: PushHeader, payload: &[u8]) {
+/// Checks a push against the work request that was just fetched. Only RoCE has a `path`.
+pub(super) fn verify(
+    bus: &Bus,
+    queue: &SendQueue,
+    path: Option<&Path>,
+    header: PushHeader,
+    payload: &[u8],
+) {
     let result = PushType::try_from(header.dpm_type).and_then(|kind| match kind {
-        PushType::Legacy => verify_legacy(requester.queue.last_wqe(), payload),
-        PushType::Enhanced => verify_enhanced(requester, header, payload).map_err(String::from),
+        PushType::Legacy => verify_legacy(queue.last_wqe(), payload),
+        PushType::Enhanced => {
+            let path = path.ok_or("an enhanced push on iWARP")?;
+            Ok(verify_enhanced(queue, path, header, payload)?)
+        }
     });
     if let Err(text) = result {
         bus.violation(BAD_PUSH, format_args!("icid {}: {text}", header.icid));
@@ -128,16 +140,17 @@ fn verify_legacy(wqe: &[u8], payload: &[u8]) -> Result<(), String> {
 
 /// The payload is a whole packet from the end of its BTH on.
 fn verify_enhanced(
-    requester: &Requester,
+    queue: &SendQueue,
+    path: &Path,
     push: PushHeader,
     payload: &[u8],
 ) -> Result<(), &'static str> {
-    let route = requester.path.route;
+    let route = path.route;
     if route.source == route.destination {
         return Err("an enhanced push to the QP's own address");
     }
     // libqedr leaves the XRC header out of the size that it announces.
-    let Some(work) = requester.queue.works.back().filter(|_| !requester.path.xrc) else {
+    let Some(work) = queue.works.back().filter(|_| !path.xrc) else {
         return Ok(());
     };
     let data = match &work.data {

@@ -4,6 +4,7 @@
 //! together.
 
 use super::{
+    schedule::Ticket,
     transport::{requester::Requester, responder::Responder},
     Resources,
 };
@@ -19,10 +20,7 @@ pub(super) struct Qp {
     pub requester: Option<Requester>,
     pub responder: Option<Responder>,
     pub async_handle: Hex,
-    /// It is waiting for a turn.
-    pub scheduled: bool,
-    /// When it will be woken.
-    pub alarm: Option<Duration>,
+    pub ticket: Ticket,
     established: bool,
 }
 

@@ -16,7 +16,7 @@ The adapter:
   --socket PATH             where to listen for the client
   --mac MAC                 the Ethernet address, such as 02:00:00:00:02:01
   --atomics                 start with PCIe AtomicOps allowed
-  --iwarp                   report the iWARP personality (no iWARP connection can be made)
+  --iwarp                   run iWARP in place of RoCE
   --no-rdma                 report that RDMA is off
   --link-down               start with the cable unplugged
 
@@ -38,6 +38,9 @@ Behaviours that the firmware interface leaves open:
   --last-wqe                send LAST_WQE_REACHED when a QP on an SRQ fails
   --comm-est                send COMM_EST when a QP in RTR gets its first packet
   --merge-flushes           write one entry for all work requests that are flushed together
+  --read-needs-remote-write on iWARP, the buffers of a read need remote write access
+  --peer-timeout MILLISECONDS
+                            how long an iWARP peer may keep the adapter waiting (default 8000)
 
 Watching and steering:
   --trace FILE              commands, doorbells, WQEs, CQEs and events, one a line
@@ -46,7 +49,7 @@ Watching and steering:
   --control FILE            obey the lines that are appended to FILE:
       link up | link down | loss PERCENT | stats | mark TEXT
       command fail NAME | command lose NAME | command spare NAME | command late NAME MILLISECONDS
-      event CODE HANDLE | event CODE qp NUMBER | event repeat | event late MILLISECONDS
+      event CODE HANDLE | event CODE qp NUMBER [STATUS] | event repeat | event late MILLISECONDS
       notification repeat | notification late MILLISECONDS
       cqe status N | cqe type N | doorbells drop | crash
 
@@ -155,6 +158,11 @@ impl Options {
                 Long("last-wqe") => config.last_wqe = true,
                 Long("comm-est") => config.comm_est = true,
                 Long("merge-flushes") => config.merge_flushes = true,
+                Long("read-needs-remote-write") => config.read_needs_remote_write = true,
+                Long("peer-timeout") => {
+                    let time = number(args, "--peer-timeout", u32::MAX)?;
+                    config.peer_timeout = Some(Duration::from_millis(time.into()));
+                }
                 Long("trace") => this.trace = Some(path(args, "--trace")?),
                 Long("pcap") => this.pcap = Some(path(args, "--pcap")?),
                 Long("stats") => this.stats = Some(path(args, "--stats")?),

@@ -8,7 +8,11 @@ pub(super) mod send;
 pub(super) mod shared;
 pub(super) mod work;
 
-use crate::{bus::Bus, formats::queues::ELEMENT, ring::Ring};
+use crate::{
+    bus::Bus,
+    formats::{queues::ELEMENT, Hex},
+    ring::Ring,
+};
 use messages::qedsim::BAD_WQE;
 
 /// The ring of a send or receive queue, whose doorbell counts work requests.
@@ -21,7 +25,7 @@ struct WorkRing {
     completed: u16,
     /// The elements of the work requests in between.
     used: u32,
-    /// A malformed work request hides where the next ones start.
+    /// A malformed work request hides where the next ones start, or the ring was never found.
     lost: bool,
 }
 
@@ -34,6 +38,14 @@ impl WorkRing {
             completed: 0,
             used: 0,
             lost: false,
+        }
+    }
+
+    /// Says where the page list is, or that firmware will never know.
+    fn locate(&mut self, list: Option<Hex>) {
+        match list {
+            Some(list) => self.ring.set_list(list),
+            None => self.lost = true,
         }
     }
 

@@ -11,7 +11,10 @@ use crate::{
         Format, Hex,
     },
     net::roce::Remote,
-    rdma::{regions::Owner, Resources},
+    rdma::{
+        regions::{Denied, Owner},
+        Resources,
+    },
     ring::Ring,
 };
 use std::collections::VecDeque;
@@ -123,12 +126,34 @@ impl ReceiveQueue {
         }
     }
 
-    /// Whose keys the buffers of a receive have, for a request of `owner`.
-    pub fn buffer_owner(&self, shared: &Resources, owner: Owner) -> Owner {
+    /// Writes `data` at `offset` in the buffers of a receive, for a request of `owner`.
+    pub fn fill(
+        &self,
+        bus: &Bus,
+        shared: &Resources,
+        owner: Owner,
+        Receive { list, .. }: &Receive,
+        offset: u32,
+        data: &[u8],
+    ) -> Result<(), ReceiveStatus> {
+        let room: u64 = list.iter().map(|entry| u64::from(entry.length)).sum();
+        if u64::from(offset) + data.len() as u64 > room {
+            return Err(ReceiveStatus::LocalLengthErr);
+        }
         let srq = self.srq().and_then(|srq| shared.srqs.get(&srq));
-        Owner {
+        let owner = Owner {
             pd: srq.map_or(owner.pd, |srq| srq.pd),
             ..owner
+        };
+        let placed = shared
+            .regions
+            .scatter(bus, owner, list, offset as usize, data);
+        placed.map_err(|Denied| ReceiveStatus::LocalProtectionErr)
+    }
+
+    pub fn locate(&mut self, list: Option<Hex>) {
+        if let Source::Own { ring, .. } = &mut self.source {
+            ring.locate(list);
         }
     }
 

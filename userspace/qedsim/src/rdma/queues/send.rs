@@ -38,6 +38,10 @@ impl SendQueue {
         })
     }
 
+    pub fn locate(&mut self, list: Option<Hex>) {
+        self.ring.locate(list);
+    }
+
     /// The bytes of the newest work request.
     pub fn last_wqe(&self) -> &[u8] {
         &self.last_wqe

@@ -1,10 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 
-//! A work request of a send queue, decoded.
+//! A work request of a send queue: decoding it, and what it does to local memory.
 
 use crate::{
+    bus::Bus,
     formats::{commands::RDMA_RESERVED_LKEY, queues::*, Format},
     net::roce::{Extra, Header, Kind, Remote},
+    rdma::regions::{Access, Denied, Owner, Regions},
 };
 use std::fmt;
 
@@ -69,6 +71,71 @@ impl Work {
             Data::Inline(_) => &[],
             Data::Gather(list) => list,
         }
+    }
+
+    /// Whether it may start while `started` works have not completed, of which `fetching` are
+    /// reads or atomics. A `depth` of 0 acts as 1.
+    pub fn may_start(&self, started: usize, fetching: u32, depth: u32) -> bool {
+        match self.operation {
+            Operation::Fail(_) => false,
+            // An earlier request may need the key again, to be sent again.
+            Operation::Invalidate(_) => started == 0,
+            _ if self.fence => fetching == 0,
+            _ => !self.fetches() || fetching < depth.max(1),
+        }
+    }
+
+    /// Executes a local operation, or checks the buffers of a request.
+    pub fn start(&self, regions: &mut Regions, owner: Owner) -> Result<(), SendStatus> {
+        match &self.operation {
+            Operation::Invalidate(key) => regions.invalidate(owner, *key),
+            Operation::FastRegister(wqe) => regions.fast_register(owner, wqe),
+            Operation::Bind(wqe) => regions.bind(owner, wqe),
+            _ if self.fetches() => return self.check(regions, owner, Access::LocalWrite),
+            _ => return self.check(regions, owner, Access::LocalRead),
+        }
+        .map_err(|Denied| SendStatus::MemoryMgtOperationErr)
+    }
+
+    pub fn check(&self, regions: &Regions, owner: Owner, access: Access) -> Result<(), SendStatus> {
+        let mut list = self.list().iter();
+        let allowed = list.all(|&entry| regions.check(owner, entry, access).is_ok());
+        allowed.then_some(()).ok_or(SendStatus::LocalProtectionErr)
+    }
+
+    /// Fills `payload` with its data from `offset` on.
+    pub fn gather(
+        &self,
+        bus: &Bus,
+        regions: &Regions,
+        owner: Owner,
+        offset: u32,
+        payload: &mut [u8],
+    ) -> Result<(), Denied> {
+        match &self.data {
+            Data::Inline(data) => {
+                payload.copy_from_slice(&data[offset as usize..][..payload.len()]);
+                Ok(())
+            }
+            Data::Gather(list) => regions.gather(bus, owner, list, offset as usize, payload),
+        }
+    }
+
+    /// Places a part of its response, which may be the `last`.
+    pub fn scatter(
+        &self,
+        bus: &Bus,
+        regions: &mut Regions,
+        owner: Owner,
+        offset: u32,
+        data: &[u8],
+        last: bool,
+    ) -> Result<(), SendStatus> {
+        (regions.scatter(bus, owner, self.list(), offset as usize, data))
+            .map_err(|Denied| SendStatus::LocalProtectionErr)?;
+        let key = self.invalidates.filter(|_| last);
+        key.map_or(Ok(()), |key| regions.invalidate(owner, key))
+            .map_err(|Denied| SendStatus::MemoryMgtOperationErr)
     }
 
     /// Decodes a whole WQE. An error is something that no work request can make a provider write.

@@ -7,7 +7,7 @@ use crate::{
     bus::Bus,
     formats::queues::SendStatus,
     net::roce::{Kind, Packet, Syndrome},
-    rdma::{queues::work::Operation, regions::Denied, Resources},
+    rdma::{queues::work::Operation, Resources},
 };
 
 /// As a count of RNR retries, this means no limit.
@@ -87,14 +87,8 @@ impl Requester {
         if data.len() != size as usize {
             return Err(SendStatus::BadResponseErr);
         }
-        let regions = &mut shared.regions;
-        (regions.scatter(bus, self.owner, work.list(), offset as usize, data))
-            .map_err(|Denied| SendStatus::LocalProtectionErr)?;
-        if let Some(key) = work.invalidates.filter(|_| self.unacked + 1 == psns.end) {
-            regions
-                .invalidate(self.owner, key)
-                .map_err(|Denied| SendStatus::MemoryMgtOperationErr)?;
-        }
+        let last = self.unacked + 1 == psns.end;
+        work.scatter(bus, &mut shared.regions, self.owner, offset, data, last)?;
         self.progress(bus, self.unacked + 1);
         self.advance(bus, shared, self.unacked);
         Ok(())

@@ -7,11 +7,7 @@ use crate::{
     bus::Bus,
     formats::queues::SendStatus,
     net::roce::{Extra, Header, Kind},
-    rdma::{
-        queues::work::{Data, Operation},
-        regions::{Access, Denied},
-        Resources,
-    },
+    rdma::{queues::work::Operation, regions::Denied, Resources},
 };
 
 /// At most this many packets are unacknowledged when another is sent.
@@ -55,43 +51,14 @@ impl Requester {
 
     fn may_start(&self) -> bool {
         let work = &self.queue.works[self.cursor];
-        // An earlier request may need the key again, to be sent again.
-        let invalidates = matches!(work.operation, Operation::Invalidate(_));
-        self.mode == Mode::Ready
-            && !(work.fence && self.fetching > 0)
-            && !(work.fetches() && self.fetching >= self.max_fetching.max(1))
-            && (!invalidates || self.started.is_empty())
+        let (fetching, depth) = (self.fetching.into(), self.max_fetching.into());
+        self.mode == Mode::Ready && work.may_start(self.started.len(), fetching, depth)
     }
 
     fn start(&mut self, shared: &mut Resources) -> Result<(), SendStatus> {
-        let (work, regions, owner) = (
-            &self.queue.works[self.cursor],
-            &mut shared.regions,
-            self.owner,
-        );
-        let mut packets = 0;
-        match &work.operation {
-            Operation::Invalidate(key) => regions.invalidate(owner, *key),
-            Operation::FastRegister(wqe) => regions.fast_register(owner, wqe),
-            Operation::Bind(wqe) => regions.bind(owner, wqe),
-            Operation::Request(_) | Operation::Fail(_) => {
-                let access = if work.fetches() {
-                    Access::LocalWrite
-                } else {
-                    Access::LocalRead
-                };
-                if work
-                    .list()
-                    .iter()
-                    .any(|&entry| regions.check(owner, entry, access).is_err())
-                {
-                    return Err(SendStatus::LocalProtectionErr);
-                }
-                packets = self.path.packets(work.length);
-                Ok(())
-            }
-        }
-        .map_err(|Denied| SendStatus::MemoryMgtOperationErr)?;
+        let work = &self.queue.works[self.cursor];
+        work.start(&mut shared.regions, self.owner)?;
+        let packets = work.request().map_or(0, |_| self.path.packets(work.length));
         self.fetching += u8::from(work.fetches());
         self.started.push_back(self.next..self.next + packets);
         Ok(())
@@ -125,16 +92,8 @@ impl Requester {
         header.ack_request = header.last || ask || after - self.unacked == WINDOW;
         header.psn = self.next as u32;
 
-        let fill = |bus: &Bus, payload: &mut [u8]| match &work.data {
-            Data::Inline(data) => {
-                payload.copy_from_slice(&data[offset as usize..][..payload.len()]);
-                Ok(())
-            }
-            Data::Gather(list) => {
-                shared
-                    .regions
-                    .gather(bus, self.owner, list, offset as usize, payload)
-            }
+        let fill = |bus: &Bus, payload: &mut [u8]| {
+            work.gather(bus, &shared.regions, self.owner, offset, payload)
         };
         self.path
             .send(bus, header, size, fill)

@@ -166,24 +166,14 @@ impl Responder {
         offset: u32,
         data: &[u8],
     ) -> Result<(), Refusal> {
-        let list = self
-            .receive
-            .as_ref()
-            .map_or(&[][..], |receive| &receive.list);
-        let room: u64 = list.iter().map(|entry| u64::from(entry.length)).sum();
-        if u64::from(offset) + data.len() as u64 > room {
-            return Err(Refusal::Receive(
-                Syndrome::InvalidRequest,
-                ReceiveStatus::LocalLengthErr,
-            ));
-        }
-        let owner = self.queue.buffer_owner(shared, owner);
-        shared
-            .regions
-            .scatter(bus, owner, list, offset as usize, data)
-            .map_err(|Denied| {
-                Refusal::Receive(Syndrome::RemoteOperation, ReceiveStatus::LocalProtectionErr)
-            })
+        let Some(receive) = &self.receive else {
+            return Err(Refusal::NotReady);
+        };
+        let filled = self.queue.fill(bus, shared, owner, receive, offset, data);
+        filled.map_err(|status| match status {
+            ReceiveStatus::LocalLengthErr => Refusal::Receive(Syndrome::InvalidRequest, status),
+            _ => Refusal::Receive(Syndrome::RemoteOperation, status),
+        })
     }
 
     /// Completes the receive of a message that has ended, if it took one.
