@@ -69,6 +69,7 @@ struct Taken {
 pub struct Rig {
     pub adapter: Adapter,
     pub mac: [u8; 6],
+    pub protocol: Protocol,
     pub now: Duration,
     /// The address of the status block of vector 0. The others follow, 64 bytes apart.
     pub blocks: u64,
@@ -86,6 +87,7 @@ impl Rig {
     pub fn new(host: u8, config: Config) -> Self {
         let (ram, mac) = (Rc::new(Ram::default()), [2, 0, 0, 0, 2, host]);
         let mut rig = Self {
+            protocol: config.protocol(),
             adapter: Adapter::new(Config { mac, ..config }, ram.clone()),
             mac,
             now: Duration::ZERO,
@@ -154,7 +156,7 @@ impl Rig {
             ..Default::default()
         };
         init.extend(queue.to_bytes());
-        self.command(Protocol::Roce, RdmaCommand::FuncInit as u8, 0, &init);
+        self.command(self.protocol, RdmaCommand::FuncInit as u8, 0, &init);
     }
 
     /// Returns zeroed whole pages.
@@ -274,7 +276,7 @@ impl Rig {
     }
 
     pub fn rdma(&mut self, command: RdmaCommand, cid: u16, data: &impl Format) -> Option<u8> {
-        self.command(Protocol::Roce, command as u8, cid, &data.to_bytes())
+        self.command(self.protocol, command as u8, cid, &data.to_bytes())
     }
 
     /// Runs a command that has a result.
