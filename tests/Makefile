@@ -8,7 +8,7 @@ LDLIBS := -Wl,--as-needed -lrdmacm -libverbs
 MAKEFLAGS += -j$(shell nproc)
 
 library := $(patsubst %.c,$(O)/%.o,$(wildcard lib/*.c))
-programs := $(patsubst %.c,$(O)/%,$(wildcard abi/*.c bench/*.c debug/*.c demo/*.c stack/*.c verbs/*.c))
+programs := $(patsubst %.c,$(O)/%,$(wildcard abi/*.c bench/*.c debug/*.c demo/*.c iwarp/*.c stack/*.c verbs/*.c))
 storage := $(patsubst %.c,$(O)/%.o,$(wildcard storage/*.c))
 generator := $(patsubst %.c,$(O)/%.o,$(wildcard fuzz/*.c))
 soak := $(patsubst %.c,$(O)/%.o,$(wildcard soak/*.c))

@@ -74,6 +74,9 @@ use_provider() {
 # is_listening TCP_PORT
 is_listening() { grep -qsE "$(printf ':%04X 0+:0000 0A' "$1")" /proc/net/tcp{,6}; }
 
+# cm_is_listening PORT
+cm_is_listening() { rdma resource show cm_id | grep -q "LISTEN.*:$1 "; }
+
 # looped TCP_PORT COMMAND...: runs COMMAND as a server, and again as its client. Prints the client's output.
 looped() {
 	timeout 120 "${@:2}" >&2 &
@@ -113,6 +116,8 @@ order() {
 	[[ ${QEDR_TEST_CONTROL-} ]] || skip 'the adapter takes no orders'
 	echo "$*" >>"$QEDR_TEST_CONTROL"
 }
+
+crash() { order crash && await has_no_device; }
 
 has_recovered() { [[ $(dmesg | grep -iE 'recovery (process|handling)' | tail -n 1) == *'is done' ]]; }
 

@@ -72,3 +72,14 @@ check_usage() {
 		sleep 0.5
 	done
 }
+
+# time_removal COMMAND: takes the device away, and leaves the milliseconds in `took` for check_removal_time.
+time_removal() {
+	took=${EPOCHREALTIME/./}
+	$1
+	took=$(((${EPOCHREALTIME/./} - took) / 1000))
+	echo "# $1: $took ms"
+	has_no_device
+}
+
+check_removal_time() { ((took <= 10000)) || is_debug_kernel || fail "the removal took $took ms"; }

@@ -25,15 +25,21 @@ hear() {
 
 serving() { [[ $role == "$server" ]]; }
 
+# start_notes NAME: tests/run numbers its programs, so that one can run more than once.
+start_notes() { notes=$share/${QEDR_TEST_NUMBER-}${0##*/}.$1; }
+
+exchange_addresses() {
+	find_port
+	tell address "$address"
+	remote=$(hear address)
+}
+
 # Runs this side's part of a case. The case fails on both sides if either part does.
 # A part learns from `serving` which it is, and finds the other machine at $remote.
 both_sides() {
-	local status notes=$share/${0##*/}.$1
-	local server=$2
-	find_port
-	tell address "$address"
-	# shellcheck disable=SC2034 # For the parts.
-	remote=$(hear address)
+	local status notes server=$2
+	start_notes "$1"
+	exchange_addresses
 	shift 2
 	set +e
 	trap - ERR
@@ -55,7 +61,20 @@ in_both_roles() {
 	add_wire_case "$1_as_server" main "${@:2}"
 }
 
-cm_is_listening() { rdma resource show cm_id | grep -q "LISTEN.*:$1 "; }
+# with_puppet COMMAND...: `main` runs COMMAND, which may use tests/lib/stranger.h, and `peer` serves that.
+with_puppet() {
+	if [[ $role == main ]]; then
+		hear listening >/dev/null
+		QEDR_TEST_REMOTE=$remote "$@"
+	else
+		"$build/tests/iwarp/puppet" "$address" &
+		await is_listening 19500
+		tell listening
+		hear status >/dev/null
+		kill $!
+		wait $! || true
+	fi
+}
 
 # serve READY_CHECK PORT COMMAND...: runs COMMAND, and tells the client once it listens.
 serve() {

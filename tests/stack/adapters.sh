@@ -9,10 +9,10 @@ sysfs() {
 	local directory=/sys/class/infiniband/$device
 	has "$device" '^qedr[0-9]+$'
 	has "$(<"$directory/hw_rev")" '^0x[0-9a-f]+$'
-	has "$(<"$directory/hca_type")" '^FastLinQ QL[0-9a-f]+ RoCE$'
+	has "$(<"$directory/hca_type")" '^FastLinQ QL[0-9a-f]+ '"$(is_iwarp && echo iWARP || echo RoCE)\$"
 	has "$(<"$directory/fw_ver")" '^[1-9][0-9]*(\.[0-9]+){3}$'
 	is "$(cat "$directory"/device/infiniband_verbs/*/abi_version)" 8
-	is "$(<"$port/pkeys/0")" 0xffff
+	is_iwarp || is "$(<"$port/pkeys/0")" 0xffff
 }
 
 # Gives the second adapter an address, and leaves its name and PCI address in `second` and `slot`.

@@ -43,9 +43,10 @@ int main(void)
 	open_device();
 	a = connected_pair(&srq);
 	check_traffic(a);
-	/* This waits for a receive for ever. */
+	/* The second waits for a receive for ever. iWARP would end the connection. */
 	post(a->peer, .id = 1);
-	post(a->peer, .id = 2, .opcode = IBV_WR_SEND, .length = 8, .unsignalled = true);
+	if (!dev.iwarp)
+		post(a->peer, .id = 2, .opcode = IBV_WR_SEND, .length = 8, .unsignalled = true);
 	idle = new_end();
 	bring_to(idle->qp, IBV_QPS_INIT, path_to(0));
 	post_receive(idle, 3, 0, 8);
@@ -69,8 +70,8 @@ int main(void)
 		CHECK_EQ(ibv_poll_cq(a->send_cq, 1, &wc), 1);
 	expect_empty(a->send_cq);
 	expect(a->peer->send_cq, 1);
-	wc = next_completion(a->peer->send_cq);
-	CHECK(wc.wr_id == 2 && wc.status != IBV_WC_SUCCESS);
+	if (!dev.iwarp)
+		expect_error(a->peer->send_cq, 2);
 	expect_empty(a->peer->send_cq);
 	expect_status(idle->recv_cq, 3, IBV_WC_WR_FLUSH_ERR);
 	expect_empty(idle->recv_cq);

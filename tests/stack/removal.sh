@@ -15,7 +15,6 @@ qede=/sys/bus/pci/drivers/qede
 
 unbind() { echo "$function" >$qede/unbind; }
 remove() { echo 1 >"/sys/bus/pci/devices/$function/remove"; }
-crash() { order crash && await has_no_device; }
 
 # slot_power 0|1
 slot_power() {
@@ -41,7 +40,7 @@ is_stopped() { [[ $(<"/proc/$1/stat") == *') T '* ]]; }
 
 # under_load REMOVAL RETURN
 under_load() {
-	local index pids=() pinned start name=$device
+	local index pids=() pinned took name=$device
 	pinned=$(pinned_pages)
 	for index in 0 1 2 3; do
 		start_outlive "$scratch/$index"
@@ -52,11 +51,7 @@ under_load() {
 		await is_stopped "${pids[index]}"
 	done
 
-	start=${EPOCHREALTIME/./}
-	$1
-	start=$(((${EPOCHREALTIME/./} - start) / 1000))
-	echo "# $1: $start ms"
-	has_no_device
+	time_removal "$1"
 	is "$(pinned_pages)" "$pinned"
 
 	# The stopped programs still have their mappings when the device is back.
@@ -66,7 +61,7 @@ under_load() {
 	kill -CONT "${pids[@]:0:2}"
 	for index in 0 1 2 3; do wait "${pids[index]}" || fail "$(<"$scratch/$index")"; done
 	"$build/tests/verbs/cm" connect_with_private_data_and_disconnect
-	((start <= 10000)) || is_debug_kernel || fail "the removal took $start ms"
+	check_removal_time
 }
 
 # under_nvme REMOVAL RETURN: both ends of an NVMe connection are kernel clients of the device, and are busy.

@@ -80,14 +80,15 @@ TEST(reject_with_private_data)
 	CHECK(is_filled(got.data, REJECT_DATA, 3));
 }
 
-TEST(nobody_listens)
+/* A machine's own TCP does not refuse the SYN that iWARP loops back. iwarp/handshake.c asks a second one. */
+ROCE_TEST(nobody_listens)
 {
 	struct rdma_cm_id *listener = cm_listen(), *client = cm_new_id();
 	uint16_t port = rdma_get_src_port(listener);
 
 	OK(rdma_destroy_id(listener));
 	request_connection(client, port);
-	CHECK_EQ(expect_cm(client, RDMA_CM_EVENT_REJECTED).event.status, dev.iwarp ? -ECONNRESET : INVALID_SERVICE_ID);
+	CHECK_EQ(expect_cm(client, RDMA_CM_EVENT_REJECTED).event.status, INVALID_SERVICE_ID);
 }
 
 ROCE_TEST(type_of_service_reaches_both_qps)

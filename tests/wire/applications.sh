@@ -19,7 +19,8 @@ qperf_tests() {
 	fi
 }
 
+await find_port
 add_wire_case fi_pingpong peer fabric msg
 add_wire_case qperf peer qperf_tests rc_{bw,bi_bw,lat} rc_rdma_{read_bw,read_lat,write_bw,write_lat,write_poll_lat}
-add_wire_case qperf_atomics peer qperf_tests rc_{compare_swap,fetch_add}_mr ver_rc_{compare_swap,fetch_add}
+is_iwarp || add_wire_case qperf_atomics peer qperf_tests rc_{compare_swap,fetch_add}_mr ver_rc_{compare_swap,fetch_add}
 run_cases "$@"

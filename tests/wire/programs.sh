@@ -55,7 +55,7 @@ rping_on_link() {
 	local host=2
 	! serving || host=1
 	ip address add "$2$host$3" dev "$1"
-	await has_gid "$4"
+	is_iwarp || await has_gid "$4"
 	tell configured
 	hear configured >/dev/null
 	ping -c 1 -w 60 "${2}1"
@@ -87,21 +87,33 @@ atomic() {
 	"$@"
 }
 
+await find_port
 add_wire_case ethernet peer ethernet
 in_both_roles rping rping_ipv4
-in_both_roles rc_pingpong pingpong_program ibv_rc_pingpong -c
-add_wire_case rc_pingpong_ipv6 peer pingpong_ipv6 v2
-add_wire_case rc_pingpong_roce_v1 peer pingpong_ipv6 v1
 add_wire_case rping_ipv6 peer rping_ipv6
 add_wire_case rping_vlan peer rping_vlan
 add_wire_case ucmatose peer ucmatose_test
-add_wire_case srq_pingpong peer pingpong_program ibv_srq_pingpong -c
-add_wire_case xsrq_pingpong peer xsrq_pingpong
-add_wire_case inline_writes peer perftest ib_write_lat -s 64 -I 64
-add_wire_case small_reads peer perftest ib_read_lat -s 64
-for verb in send write read atomic; do
-	[[ $verb == atomic ]] && guard=(atomic) || guard=()
-	add_wire_case "${verb}_bw" peer "${guard[@]}" perftest "ib_${verb}_bw"
-	add_wire_case "${verb}_bw_with_cm" peer "${guard[@]}" perftest_with_cm "ib_${verb}_bw"
+for verb in send write read; do
+	add_wire_case "${verb}_bw_with_cm" peer perftest_with_cm "ib_${verb}_bw"
 done
+if is_iwarp; then
+	# Listening and calling are different code here.
+	add_wire_case rping_ipv6_as_server main rping_ipv6
+	add_wire_case rping_vlan_as_server main rping_vlan
+	add_wire_case ucmatose_as_server main ucmatose_test
+	add_wire_case inline_writes peer perftest_with_cm ib_write_lat -s 64 -I 64
+else
+	in_both_roles rc_pingpong pingpong_program ibv_rc_pingpong -c
+	add_wire_case rc_pingpong_ipv6 peer pingpong_ipv6 v2
+	add_wire_case rc_pingpong_roce_v1 peer pingpong_ipv6 v1
+	add_wire_case srq_pingpong peer pingpong_program ibv_srq_pingpong -c
+	add_wire_case xsrq_pingpong peer xsrq_pingpong
+	add_wire_case inline_writes peer perftest ib_write_lat -s 64 -I 64
+	add_wire_case small_reads peer perftest ib_read_lat -s 64
+	for verb in send write read; do
+		add_wire_case "${verb}_bw" peer perftest "ib_${verb}_bw"
+	done
+	add_wire_case atomic_bw peer atomic perftest ib_atomic_bw
+	add_wire_case atomic_bw_with_cm peer atomic perftest_with_cm ib_atomic_bw
+fi
 run_cases "$@"

@@ -1,0 +1,47 @@
+#!/bin/bash
+# SPDX-License-Identifier: GPL-2.0 OR MIT
+# Many connections open, carry checked data and close on a wire that loses frames, and `main` holds no more afterwards.
+# QEDR_TEST_CONNECTIONS is how many (default 1000).
+# shellcheck source=tests/lib/wire.sh
+. "$(dirname "$0")/../lib/wire.sh"
+# shellcheck source=tests/lib/usage.sh
+. "$tests/lib/usage.sh"
+
+# crowd COUNT
+crowd() {
+	if serving; then
+		"$build/tests/iwarp/crowd" "$1" &
+		await cm_is_listening 7175
+		tell "listening.$1"
+		wait $!
+	else
+		hear "listening.$1" >/dev/null
+		"$build/tests/iwarp/crowd" "$1" "$remote"
+	fi
+}
+
+has_no_connection() { [[ $(adapter_counter tcp_connections) == 0 ]]; }
+
+measured_crowd() {
+	local resources dropped
+	resources=$(rdma resource show "$device") dropped=$(adapter_counter dropped_frames)
+	note_usage
+	order loss 2
+	tell measured
+	crowd "$1"
+	await has_no_connection
+	order loss 0
+	(($(adapter_counter dropped_frames) > dropped)) || fail 'no frame was lost'
+	check_usage
+	is "$(rdma resource show "$device")" "$resources"
+}
+
+lossy_crowd() {
+	local count=${QEDR_TEST_CONNECTIONS:-1000}
+	# What is allocated once, at first use, is no leak.
+	crowd 2
+	if [[ $role == main ]]; then measured_crowd "$count"; else hear measured >/dev/null && crowd "$count"; fi
+}
+
+in_both_roles lossy_crowd lossy_crowd
+run_cases "$@"
