@@ -83,6 +83,8 @@ counters! {
     enhanced_pushes,
     /// Writes to RDMA doorbell pages that were dropped after an overflow.
     dropped_doorbells,
+    /// `TCP_OFFLOAD` commands.
+    tcp_offloads,
     /// The QPs that firmware has just now.
     qps,
     /// Its TCP connections, from their offload to their last event.

@@ -64,6 +64,8 @@ pub struct CqOverflow {
     pub recover: bool,
     /// Fail the QPs that use the queue, with an event for each.
     pub fails_qps: bool,
+    /// Do that, and send no event for the queue itself.
+    pub only_qps: bool,
 }
 
 /// Faults of the wire. Probabilities are per frame, from 0 to 1.

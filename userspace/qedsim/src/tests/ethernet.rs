@@ -42,7 +42,10 @@ pub struct Queues {
 
 impl Queues {
     pub fn new(protocol: Protocol) -> Self {
-        let mut rig = Rig::new(1, Config::default());
+        Self::on(Rig::new(1, Config::default()), protocol)
+    }
+
+    pub fn on(mut rig: Rig, protocol: Protocol) -> Self {
         let (transmit, completions) = (rig.pages(1), rig.pages(8));
         let (size, producers) = if protocol == Protocol::Eth {
             (8, ETH_PRODUCERS)

@@ -8,6 +8,7 @@ mod errors;
 mod ethernet;
 mod faults;
 pub mod fuzz;
+mod iwarp;
 mod keys;
 mod pushes;
 mod random;

@@ -38,7 +38,7 @@ fn legacy(rig: &mut Rig, qp: &mut Qp) -> Vec<(u64, Vec<u8>)> {
     writes(qp, PushHeader::default(), &wqe)
 }
 
-fn push(rig: &mut Rig, writes: &[(u64, Vec<u8>)]) {
+pub fn push(rig: &mut Rig, writes: &[(u64, Vec<u8>)]) {
     writes
         .iter()
         .for_each(|(offset, word)| rig.doorbell(*offset, word));

@@ -3,7 +3,7 @@
 //! The part of the tests' driver that stands for qed: memory, registers, commands and events.
 
 use crate::{
-    formats::{chip::*, commands::*, Format, Hex},
+    formats::{chip::*, commands::*, iwarp::*, queues::*, Format, Hex},
     ring::PAGE,
     Adapter, Config, Memory, Region, Unmapped,
 };
@@ -234,6 +234,23 @@ impl Rig {
         self.adapter.run();
     }
 
+    fn ring_queue(&mut self, offset: u64, icid: u16, value: u16) {
+        self.doorbell(PAGES + offset, &QueueDoorbell { icid, value }.to_bytes());
+    }
+
+    pub fn ring_send(&mut self, qp: u16, posted: u16) {
+        let icid = qp + u16::from(self.protocol == Protocol::Roce);
+        self.ring_queue(SQ_DOORBELL, icid, posted);
+    }
+
+    pub fn ring_receive(&mut self, qp: u16, posted: u16) {
+        if self.protocol == Protocol::Roce {
+            return self.ring_queue(RQ_DOORBELL, qp, posted);
+        }
+        self.ring_queue(IWARP_RQ_DOORBELL, qp, posted);
+        self.ring_queue(FLAGS_DOORBELL, qp, DQ_TCM_IWARP_POST_RQ_CF_CMD);
+    }
+
     pub fn ring_core(&mut self, cid: u64, producer: u16) {
         self.doorbell(4 * cid, &CoreDoorbell { producer }.to_bytes());
     }
@@ -301,15 +318,19 @@ impl Rig {
         }
     }
 
-    /// The asynchronous events since the last call, with their handles.
-    pub fn events(&mut self) -> Vec<(AsyncEvent, u64)> {
+    /// The asynchronous events since the last call.
+    pub fn raw_events(&mut self) -> Vec<Event> {
         self.take_events();
-        let decode = |event: Event| (event.opcode.try_into().unwrap(), event.data.0);
         self.unclaimed
             .drain(..)
             .filter(|event| event.r#async)
-            .map(decode)
             .collect()
+    }
+
+    /// Those of RoCE, with their handles.
+    pub fn events(&mut self) -> Vec<(AsyncEvent, u64)> {
+        let decode = |event: Event| (event.opcode.try_into().unwrap(), event.data.0);
+        self.raw_events().into_iter().map(decode).collect()
     }
 
     /// The handles of the CQs that have notified since the last call.

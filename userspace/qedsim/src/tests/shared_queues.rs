@@ -10,7 +10,7 @@ use crate::{
 };
 
 /// Creates an SRQ with a receive for each buffer, named 100 and up.
-fn srq(rig: &mut Rig, number: u16, buffers: &[Remote], change: impl FnOnce(&mut CreateSrq)) {
+pub fn srq(rig: &mut Rig, number: u16, buffers: &[Remote], change: impl FnOnce(&mut CreateSrq)) {
     let (mut ring, producers) = (WorkQueue::new(rig), rig.allocate(8));
     let mut create = ring.srq_command(number, producers);
     change(&mut create);

@@ -15,7 +15,7 @@ pub const SECOND: Duration = Duration::from_secs(1);
 pub const MTU: u16 = 256;
 /// Sequence numbers wrap soon after the start.
 const FIRST_PSN: u32 = 0xff_fff0;
-const RING_PAGES: usize = 4;
+pub const RING_PAGES: usize = 4;
 const RING_ELEMENTS: u64 = 256 * RING_PAGES as u64;
 
 pub struct Cq {
@@ -27,7 +27,7 @@ pub struct Cq {
 
 /// A send or receive ring.
 pub struct WorkQueue {
-    pages: Pages,
+    pub pages: Pages,
     elements: u64,
     pub posted: u16,
     previous: u8,
@@ -333,11 +333,7 @@ impl Rig {
 
     pub fn post(&mut self, qp: &mut Qp, list: &[Wr]) {
         list.iter().for_each(|wr| drop(self.stage(qp, wr)));
-        let doorbell = QueueDoorbell {
-            icid: qp.icid + 1,
-            value: qp.sq.posted,
-        };
-        self.doorbell(PAGES + SQ_DOORBELL, &doorbell.to_bytes());
+        self.ring_send(qp.icid, qp.sq.posted);
     }
 
     pub fn post_receive(&mut self, qp: &mut Qp, list: &[Remote]) {
@@ -360,11 +356,7 @@ impl Rig {
                 .flat_map(element)
                 .collect::<Vec<_>>(),
         );
-        let doorbell = QueueDoorbell {
-            icid: qp.icid,
-            value: qp.rq.posted,
-        };
-        self.doorbell(PAGES + RQ_DOORBELL, &doorbell.to_bytes());
+        self.ring_receive(qp.icid, qp.rq.posted);
     }
 
     pub fn arm(&mut self, cq: &Cq, agg_flags: u8) {

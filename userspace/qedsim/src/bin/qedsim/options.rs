@@ -35,6 +35,7 @@ Behaviours that the firmware interface leaves open:
   --cq-overflow-repeat      every lost entry raises the event
   --cq-overflow-recover     the CQ works again once it has room
   --cq-overflow-fails-qps   firmware fails the QPs that use the CQ
+  --cq-overflow-only-qps    it does that, and sends no event for the CQ
   --last-wqe                send LAST_WQE_REACHED when a QP on an SRQ fails
   --comm-est                send COMM_EST when a QP in RTR gets its first packet
   --merge-flushes           write one entry for all work requests that are flushed together
@@ -155,6 +156,7 @@ impl Options {
                 Long("cq-overflow-repeat") => overflow.repeat = true,
                 Long("cq-overflow-recover") => overflow.recover = true,
                 Long("cq-overflow-fails-qps") => overflow.fails_qps = true,
+                Long("cq-overflow-only-qps") => overflow.only_qps = true,
                 Long("last-wqe") => config.last_wqe = true,
                 Long("comm-est") => config.comm_est = true,
                 Long("merge-flushes") => config.merge_flushes = true,

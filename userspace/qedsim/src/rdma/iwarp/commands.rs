@@ -98,6 +98,7 @@ impl Iwarp {
         let tcp: TcpParameters = bus.load(data);
         let offload: OffloadParameters = bus.load(data.wrapping_add(OFFLOAD_PARAMETERS));
         bus.trace(format_args!("command tcp_offload cid={cid}{tcp}{offload}"));
+        bus.stats.tcp_offloads += 1;
         self.check_free(cid)?;
         let (path, side) = (path_of(&tcp)?, Side::try_from(tcp.connect_mode)?);
         let mailbox = Mailbox {
@@ -177,12 +178,15 @@ impl Iwarp {
             (_, Some(_)) => {}
             (state, None) => {
                 self.async_handle(cid).ok_or(NO_QP)?;
-                self.with_connection(bus, shared, cid, |connection, bus, shared| match state {
-                    Some(Transition::Closing) => connection.close(bus),
-                    Some(Transition::Error) => Ok(connection.abort(bus, shared)),
-                    None => Ok(()),
-                })
-                .ok_or(NO_QP)??;
+                match state {
+                    Some(Transition::Closing) => self
+                        .with_connection(bus, shared, cid, |it, bus, _| it.close(bus))
+                        .ok_or(NO_QP)??,
+                    Some(Transition::Error) => self
+                        .with_connection(bus, shared, cid, Connection::abort)
+                        .ok_or(NO_QP)?,
+                    None => {}
+                }
             }
         }
         Ok(())

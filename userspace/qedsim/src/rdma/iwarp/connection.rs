@@ -281,7 +281,8 @@ impl Connection {
     }
 
     pub fn end(&mut self, bus: &mut Bus, shared: &mut Resources, ending: Ending) {
-        if self.tcp.is_shut() && self.tcp.status() == Status::Finished {
+        let leaving = matches!(self.phase, Phase::Leaving(_));
+        if self.tcp.is_shut() && (leaving || self.tcp.status() == Status::Finished) {
             self.tcp.flush(bus);
         } else {
             self.tcp.abort(bus);

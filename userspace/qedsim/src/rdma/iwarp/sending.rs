@@ -40,12 +40,12 @@ fn fpdu_size(tcp: &Socket) -> usize {
 
 /// Whether RDMAP has such a request.
 fn is_supported(work: &Work) -> bool {
-    let too_long = work.length > IWARP_REQ_MAX_INLINE_DATA_SIZE;
-    work.request().is_none_or(|request| {
-        !request.kind.is_atomic()
-            && !matches!(request.extra, Extra::Immediate(_))
-            && !(too_long && matches!(work.data, Data::Inline(_)))
-    })
+    work.request()
+        .is_none_or(|request| match (request.extra, &work.data) {
+            (Extra::Immediate(_), _) => false,
+            (_, Data::Inline(_)) => work.length <= IWARP_REQ_MAX_INLINE_DATA_SIZE,
+            (_, Data::Gather(_)) => !request.kind.is_atomic(),
+        })
 }
 
 impl Qp {

@@ -234,10 +234,10 @@ impl CompletionQueues {
             queue.write(bus, entry, solicited);
             queue.notify(bus, &mut self.vectors);
         }
-        if first || (!fits && rules.repeat) {
+        if !rules.only_qps && (first || (!fits && rules.repeat)) {
             bus.raise(AsyncEvent::CqOverflowErr, queue.handle);
         }
-        if first && rules.fails_qps {
+        if first && (rules.fails_qps || rules.only_qps) {
             self.overflowed.push(icid);
         }
     }

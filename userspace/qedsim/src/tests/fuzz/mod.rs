@@ -5,8 +5,10 @@
 mod datagrams;
 mod packets;
 mod scene;
+mod streams;
 mod wqes;
 
 pub use datagrams::{carry_datagram, Carried};
 pub use packets::packets;
+pub use streams::streams;
 pub use wqes::wqes;

@@ -72,10 +72,15 @@ pub fn tick(rig: &mut Rig) {
     rig.adapter.run();
 }
 
-/// Fails the QP, and checks that each of its requests has ended once and in order, and that
-/// nothing has succeeded after a failure.
+/// Fails a RoCE QP, and judges its completions.
 pub fn check_completions(rig: &mut Rig, qp: &mut Qp) {
     rig.modify(qp, |it| it.move_to_err_flg = true);
+    check_flushed(rig, qp);
+}
+
+/// Checks that each request of a failed QP has ended once and in order, and that nothing has
+/// succeeded after a failure.
+pub fn check_flushed(rig: &mut Rig, qp: &mut Qp) {
     rig.post(qp, &writes(1));
     rig.wait(SECOND);
     let entries = rig.poll(&mut qp.cq);
