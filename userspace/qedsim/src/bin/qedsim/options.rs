@@ -39,7 +39,7 @@ Behaviours that the firmware interface leaves open:
   --last-wqe                send LAST_WQE_REACHED when a QP on an SRQ fails
   --comm-est                send COMM_EST when a QP in RTR gets its first packet
   --merge-flushes           write one entry for all work requests that are flushed together
-  --read-needs-remote-write on iWARP, the buffers of a read need remote write access
+  --read-needs-remote-write  on iWARP, the buffers of a read need remote write access
   --peer-timeout MILLISECONDS
                             how long an iWARP peer may keep the adapter waiting (default 8000)
 

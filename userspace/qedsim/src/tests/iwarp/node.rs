@@ -280,6 +280,7 @@ impl Node {
 
     /// Without a QP, it rejects.
     pub fn answer(&mut self, endpoint: usize, qp: Option<&Qp>) {
+        self.requests.retain(|&waiting| waiting != endpoint);
         self.offload_mpa(endpoint, qp.map(|qp| qp.icid), Side::Passive);
     }
 
