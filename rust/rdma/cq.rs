@@ -216,11 +216,10 @@ unsafe extern "C" fn create<T: Driver>(
         let data = T::Cq::create(device, init, caller)?;
         // SAFETY: Nobody reads this field before we return.
         unsafe { (*cq).cqe = data.capacity().try_into()? };
-        owner.mark_created();
         Ok(WithHandle { owner, data })
     };
     // SAFETY: The CQ is being created.
-    unsafe { RawCq::<T>::init(cq, created()) }
+    unsafe { RawCq::<T>::init_with_handle(cq, created()) }
 }
 
 /// Keeps a late interrupt from queueing the core's poll work again after it has been cancelled.
@@ -240,6 +239,7 @@ unsafe extern "C" fn silence<T: Driver>(cq: *mut raw::ib_cq) -> c_int {
 unsafe extern "C" fn destroy<T: Driver>(cq: *mut raw::ib_cq) {
     // SAFETY: The CQ is being destroyed.
     unsafe {
+        RawCq::<T>::data(cq).owner.revoke();
         RawCq::<T>::unlist(cq, Device::<T>::from_raw((*cq).device).details_lock());
         RawCq::<T>::destroy(cq);
     }

@@ -2,6 +2,7 @@
 
 //! Reaching a verbs object from outside its own callbacks.
 
+use crate::object::Object;
 use core::ptr;
 use kernel::{
     prelude::*,
@@ -92,11 +93,6 @@ impl<H> HandleOwner<H> {
         self.0.clone()
     }
 
-    /// The create callback can no longer fail.
-    pub(crate) fn mark_created(&self) {
-        *self.0 .0.calls.lock() = true;
-    }
-
     pub(crate) fn mark_in_use(&self) {
         self.0 .0.in_use.store(true, Release);
     }
@@ -119,6 +115,23 @@ impl<H> Drop for HandleOwner<H> {
 pub(crate) struct WithHandle<H, D> {
     pub(crate) owner: HandleOwner<H>,
     pub(crate) data: D,
+}
+
+impl<H, D> Object<H, WithHandle<H, D>> {
+    /// As [`Object::init`]. The handles work only after that, since a client's handler may call verbs.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Object::init`].
+    pub(crate) unsafe fn init_with_handle(header: *mut H, data: Result<WithHandle<H, D>>) -> c_int {
+        let handle = data.as_ref().map(|data| data.owner.handle()).ok();
+        // SAFETY: By the safety requirement.
+        let status = unsafe { Self::init(header, data) };
+        if let Some(handle) = handle {
+            *handle.0.calls.lock() = true;
+        }
+        status
+    }
 }
 
 /// Calls a client's handler of asynchronous events, if it has one.

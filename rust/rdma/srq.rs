@@ -194,6 +194,7 @@ pub(crate) const fn install<T: Driver>(ops: &mut raw::ib_device_ops) {
 unsafe extern "C" fn destroy<T: Driver>(srq: *mut raw::ib_srq, _: *mut raw::ib_udata) -> c_int {
     // SAFETY: The SRQ is being destroyed.
     unsafe {
+        RawSrq::<T>::data(srq).owner.revoke();
         RawSrq::<T>::unlist(srq, Device::<T>::from_raw((*srq).device).details_lock());
         RawSrq::<T>::destroy(srq);
     }
@@ -246,11 +247,10 @@ unsafe extern "C" fn create<T: Driver>(
             // SAFETY: For this type the union is `xrc`, and nobody reads it before we return.
             unsafe { (*(*srq).ext.__bindgen_anon_1.xrc).srq_num = data.number() };
         }
-        owner.mark_created();
         Ok(WithHandle { owner, data })
     };
     // SAFETY: The SRQ is being created.
-    unsafe { RawSrq::<T>::init(srq, created()) }
+    unsafe { RawSrq::<T>::init_with_handle(srq, created()) }
 }
 
 /// # Safety

@@ -270,6 +270,8 @@ impl<T: Driver> SendList<'_, T> {
                 |shadow| post(shadow, SendWr { wr, qp, _list }),
             );
             if result.is_err() {
+                // What was accepted may now complete, and the client free the rest. No queue has this QP.
+                self.qp = core::ptr::null_mut();
                 break;
             }
             // SAFETY: The request is still valid.

@@ -153,6 +153,17 @@ impl<T> Lock<T> {
         !self.needed || self.section.load(Relaxed) != 0
     }
 
+    /// Makes a section that another thread has started the calling thread's own.
+    ///
+    /// # Safety
+    ///
+    /// The calling thread must have started the open section, or have been handed it.
+    pub(crate) unsafe fn adopt_section(&self) {
+        if self.needed {
+            self.section.store(this_thread(), Relaxed);
+        }
+    }
+
     /// Starts a section. Returns `false` if the calling thread is known to be in one already.
     #[inline]
     pub(crate) fn enter(&self) -> bool {

@@ -87,14 +87,16 @@ unsafe extern "C" fn post_send<P: Provider>(
     // SAFETY: By the verbs contract the QP is a live one of `P`, the list is valid until we return, and
     // `bad` is writable. The program calls from outside the queue, so no reference to it exists.
     unsafe {
-        let posted = QpObject::<P>::of(header).send.locked(|queue| {
+        let qp = QpObject::<P>::of(header);
+        let is_xrc = qp.kind.is_xrc_send();
+        let posted = qp.send.locked(|queue| {
             let Some(queue) = queue else { return None };
             if !queue.is_open() {
                 return None;
             }
             let mut code = 0;
             while !wr.is_null() {
-                let request = SendWr::from_raw(wr);
+                let request = SendWr::from_raw(wr, is_xrc);
                 if let Err(error) = queue.post(request, request::ListWr(request)) {
                     code = refuse(wr, bad, error);
                     break;

@@ -56,7 +56,7 @@ impl Batch {
         }
         // SAFETY: By the type invariant the request points to nothing, or to what the running call has
         // been given.
-        let result = queue.post(unsafe { SendWr::from_raw(&self.wr) }, payload);
+        let result = queue.post(unsafe { SendWr::from_raw(&self.wr, true) }, payload);
         self.note(result);
     }
 
@@ -196,10 +196,11 @@ unsafe extern "C" fn set_xrc_srqn<P: Provider>(qp: Header, number: u32) {
     // SAFETY: By the verbs contract the QP is live, and the calling thread is in its section.
     let (xrc, (batch, queue)) =
         unsafe { (QpObject::<P>::of(qp).kind.is_xrc_send(), section::<P>(qp)) };
-    batch.wr.qp_type.xrc.remote_srqn = number;
     if !xrc {
-        batch.note(Err(out_of_turn()));
-    } else if !batch.waiting {
+        return batch.note(Err(out_of_turn()));
+    }
+    batch.wr.qp_type.xrc.remote_srqn = number;
+    if !batch.waiting {
         queue.set_xrc_srq(number);
     }
 }
@@ -280,8 +281,11 @@ unsafe extern "C" fn complete<P: Provider>(qp: Header) -> c_int {
         }
         if context::has_failed::<P>((*qp).qp_base.context) {
             section::<P>(qp).0.error = Some(Errno::GONE);
-        } else if !section::<P>(qp).1.is_open() && !has_failed_unnoticed::<P>(qp.cast()) {
-            section::<P>(qp).0.note(Err(not_ready_to_send()));
+        } else if !section::<P>(qp).1.is_open() {
+            QpObject::<P>::of(qp).send.adopt_section();
+            if !has_failed_unnoticed::<P>(qp.cast()) {
+                section::<P>(qp).0.note(Err(not_ready_to_send()));
+            }
         }
         let (batch, queue) = section::<P>(qp);
         if batch.waiting {

@@ -110,7 +110,11 @@ pub struct Bind {
 ///
 /// The request is valid under the verbs contract during `'a`.
 #[derive(Clone, Copy)]
-pub struct SendWr<'a>(*const sys::ibv_send_wr, PhantomData<&'a sys::ibv_send_wr>);
+pub struct SendWr<'a>(
+    *const sys::ibv_send_wr,
+    u32,
+    PhantomData<&'a sys::ibv_send_wr>,
+);
 
 /// Reads a field of a [`SendWr`]. It makes no reference to the whole, which is shorter in an old
 /// program.
@@ -125,10 +129,12 @@ macro_rules! field {
 impl SendWr<'_> {
     /// # Safety
     ///
-    /// `wr` must meet the type invariant.
+    /// `wr` must meet the type invariant. With `has_srqn` it must be long enough for an XRC request.
     #[inline]
-    pub(super) unsafe fn from_raw(wr: *const sys::ibv_send_wr) -> Self {
-        Self(wr, PhantomData)
+    pub(super) unsafe fn from_raw(wr: *const sys::ibv_send_wr, has_srqn: bool) -> Self {
+        // SAFETY: By the safety requirement.
+        let srqn = has_srqn.then(|| unsafe { (*wr).qp_type.xrc.remote_srqn });
+        Self(wr, srqn.unwrap_or(0), PhantomData)
     }
 
     /// What its completion is to return.
@@ -185,10 +191,10 @@ impl SendWr<'_> {
         }
     }
 
-    /// The remote SRQ of a request on an XRC QP.
+    /// The remote SRQ of a request on an XRC QP, and otherwise 0.
     #[inline]
     pub fn remote_srqn(self) -> u32 {
-        field!(self, qp_type.xrc.remote_srqn)
+        self.1
     }
 
     /// What a bind does. It fails for another opcode, and for a window of type 1.
