@@ -12,12 +12,14 @@ void qedr_rs_kmemleak_not_leak(const void *object);
 bool qedr_rs_ratelimit(void);
 unsigned int qedr_rs_netdev_mtu(const struct net_device *ndev);
 void qedr_rs_netdev_address(const struct net_device *ndev, u8 *address);
+void qedr_rs_netdev_name(const struct net_device *ndev, char *name);
 bool qedr_rs_netdev_is_up(const struct net_device *ndev);
 struct net_device *qedr_rs_loopback(void);
 void *qedr_rs_page_address(struct page *page);
 
 bool qedr_rs_qed_is_recovering(const struct qed_dev *cdev);
 bool qedr_rs_qed_layout_matches(const struct qed_dev *cdev, const struct pci_dev *pdev);
+bool qedr_rs_qed_iwarp_is_running(const void *context);
 void qedr_rs_sb_ack(struct qed_sb_info *block, enum igu_int_cmd command, u8 update);
 void qedr_rs_sb_update_sb_idx(struct qed_sb_info *block);
 
@@ -25,6 +27,7 @@ void qedr_rs_trace_command(const struct device *dev, const char *command, u32 ob
 void qedr_rs_trace_qp_state(const struct device *dev, u32 qp, const char *from, const char *to);
 void qedr_rs_trace_event(const struct device *dev, const char *event, u64 handle);
 
+void qedr_rs_dma_allow_any_segment(struct device *dev);
 struct ib_device *qedr_rs_ib_alloc_device(size_t size);
 struct device *qedr_rs_ib_device_dev(struct ib_device *device);
 struct ib_device *qedr_rs_ib_device_from_dev(struct device *dev);
@@ -33,6 +36,10 @@ struct ib_ucontext *qedr_rs_udata_context(struct ib_udata *udata);
 struct ib_udata *qedr_rs_bundle_udata(struct uverbs_attr_bundle *bundle);
 int qedr_rs_mmap_io(struct ib_ucontext *context, struct vm_area_struct *vma, phys_addr_t address,
 		    struct rdma_user_mmap_entry *entry, bool write_combining);
+int qedr_rs_port_address(struct ib_device *device, u32 port, u8 *address);
+struct net *qedr_rs_get_port_net(struct ib_device *device, u32 port);
+void qedr_rs_put_net(struct net *net);
+u16 qedr_rs_vlan_id(struct net *net, int ifindex);
 enum rdma_network_type qedr_rs_gid_network_type(const struct ib_gid_attr *attr);
 struct nlattr *qedr_rs_nla_nest_start(struct sk_buff *skb, int type);
 void qedr_rs_nla_nest_end(struct sk_buff *skb, struct nlattr *start);

@@ -15,9 +15,10 @@ catalogue! {
         remedy: "Run `rmmod qedr`, and load `qedr_rs` again.",
     }
     3 IWARP_DECLINED {
-        meaning: "The adapter is set up for iWARP, which this driver does not support. Ethernet \
-                  is not affected.",
-        remedy: "Choose RoCE in the adapter's firmware set-up, or use the kernel's `qedr`.",
+        meaning: "The adapter has two engines and is set up for iWARP, which would send all frames \
+                  through one of them and so slow Ethernet down. It stays off until you allow that.",
+        remedy: "Run `devlink dev param set pci/ADDRESS name iwarp_cmt value true cmode runtime`, and \
+                  load `qedr_rs` again.",
     }
     4 ADAPTER_FAILED {
         meaning: "The adapter's RDMA function could not be started. Ethernet is not affected.",

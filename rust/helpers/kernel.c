@@ -35,6 +35,11 @@ void qedr_rs_netdev_address(const struct net_device *ndev, u8 *address)
 	memcpy(address, ndev->dev_addr, ETH_ALEN);
 }
 
+void qedr_rs_netdev_name(const struct net_device *ndev, char *name)
+{
+	strscpy(name, ndev->name, IFNAMSIZ);
+}
+
 bool qedr_rs_netdev_is_up(const struct net_device *ndev)
 {
 	return netif_running(ndev) && netif_carrier_ok(ndev);

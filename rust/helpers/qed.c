@@ -3,8 +3,9 @@
 
 #include "qedr_rs_helpers.h"
 
-/* qed's private header. None of its operations tells of a recovery, so the flag is read directly. */
+/* qed's private headers, for the two things that none of its operations tells. */
 #include "qed.h"
+#include "qed_rdma.h"
 
 bool qedr_rs_qed_is_recovering(const struct qed_dev *cdev)
 {
@@ -17,6 +18,15 @@ bool qedr_rs_qed_layout_matches(const struct qed_dev *cdev, const struct pci_dev
 	static_assert(offsetof(struct qed_dev, pdev) > offsetof(struct qed_dev, recov_in_prog));
 
 	return cdev->pdev == pdev;
+}
+
+/* The LL2 queue for SYNs lasts from rdma_init until rdma_stop begins to free what it has. */
+bool qedr_rs_qed_iwarp_is_running(const void *context)
+{
+	const struct qed_hwfn *hwfn = context;
+	const struct qed_iwarp_info *iwarp = &hwfn->p_rdma_info->iwarp;
+
+	return iwarp->max_mtu && iwarp->ll2_syn_handle != QED_IWARP_HANDLE_INVAL;
 }
 
 void qedr_rs_sb_ack(struct qed_sb_info *block, enum igu_int_cmd command, u8 update)

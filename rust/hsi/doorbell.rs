@@ -8,9 +8,6 @@
 /// The offset of the send queues' 32-bit register.
 pub const SEND_OFFSET: u32 = 0x210;
 
-/// The offset of the RoCE receive queues' 32-bit register.
-pub const RECEIVE_OFFSET: u32 = 0x2c8;
-
 /// The offset of the completion queues' 64-bit register.
 pub const CQ_OFFSET: u32 = 0x260;
 
@@ -21,6 +18,13 @@ pub const PUSH_BYTES: usize = 0x140;
 #[inline]
 pub(crate) const fn work(icid: u16, posted: u32) -> u32 {
     icid as u32 | (posted << 16)
+}
+
+/// Has firmware look at the count of receives that it has just been given, which iWARP needs.
+#[inline]
+pub const fn receive_flags(icid: u16) -> u32 {
+    const POST_RQ: u32 = 1 << 1;
+    work(icid, POST_RQ)
 }
 
 /// The completions for which an armed CQ raises an event.

@@ -20,7 +20,7 @@
 //! an unchecked index.
 //!
 //! ```
-//! use hsi::{SendOptions, SendQueue, Sge, Shape, Transfer, WorkRing};
+//! use hsi::{Protocol, SendOptions, SendQueue, Sge, Shape, Transfer, WorkRing};
 //!
 //! struct Ring(Vec<u8>);
 //!
@@ -34,7 +34,7 @@
 //! }
 //!
 //! let shape = Shape::send(16, 1, 0).ok_or(hsi::PostError::Invalid)?;
-//! let mut queue = SendQueue::new(Ring(vec![0; shape.ring_bytes(4096)]), 7, false);
+//! let mut queue = SendQueue::new(Ring(vec![0; shape.ring_bytes(4096)]), 7, false, Protocol::Roce);
 //! let mut shadow = Vec::new();
 //!
 //! let options = SendOptions { flags: hsi::SEND_SIGNALED, xrc_srq: 0 };
@@ -61,6 +61,7 @@ pub mod doorbell;
 pub mod limits;
 mod overrun;
 mod producer;
+mod protocol;
 mod push;
 mod receive;
 mod ring;
@@ -77,6 +78,7 @@ pub use cq::{
 pub use cqe::{QueueKind, TAIL_WORD, TOGGLE_BIT};
 pub use overrun::{max_overrun_cqe, Demand, Reservations, DEFAULT_OVERRUN_CQE};
 pub use producer::{PostError, WqeInfo};
+pub use protocol::Protocol;
 pub use push::{PushPolicy, PushWindow};
 pub use receive::{ReceiveQueue, SharedReceiveQueue};
 pub use ring::{CqRing, Cqe, WorkRing, CQE_BYTES, ELEMENT_BYTES};

@@ -5,10 +5,10 @@
 /// Scatter/gather entries in one work request of any kind.
 pub const MAX_SGES: u32 = 4;
 
-/// Bytes of inline data in one work request.
+/// Bytes of inline data in one work request, on the [`Protocol`](crate::Protocol) that has more.
 pub const MAX_INLINE: u32 = 256;
 
-/// Ring elements of the largest send WQE. The ABI reports it as `sges_per_send_wr`.
+/// Ring elements of the largest send WQE of either protocol.
 pub const MAX_SEND_ELEMENTS: u32 = 18;
 
 /// Bytes in one message.

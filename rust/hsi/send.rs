@@ -7,8 +7,8 @@ use crate::producer::Producer;
 use crate::ring::{get, put};
 use crate::wqe::{offset, req_type, Control, Header, ATOMIC_ELEMENTS, HEADER_ELEMENTS};
 use crate::{
-    doorbell, Command, PostError, Remote, Sge, Transfer, WorkRing, WqeInfo, ELEMENT_BYTES,
-    SEND_FENCE, SEND_SIGNALED, SEND_SOLICITED,
+    doorbell, Command, PostError, Protocol, Remote, Sge, Transfer, WorkRing, WqeInfo,
+    ELEMENT_BYTES, SEND_FENCE, SEND_SIGNALED, SEND_SOLICITED,
 };
 
 const MAX_WQE_BYTES: usize = MAX_SEND_ELEMENTS as usize * ELEMENT_BYTES;
@@ -28,7 +28,7 @@ pub struct SendOptions {
 /// Each posting method writes one WQE or, on an error, leaves the queue as it was. Firmware sees
 /// nothing before the doorbell of a [`commit`](Self::commit). `oldest` gives the oldest request that
 /// has been posted and not retired. The caller counts the requests against the queue's depth, and
-/// checks that the QP's state and the host allow them.
+/// checks that the QP's state, the protocol and the host allow them.
 #[derive(Debug)]
 pub struct SendQueue<R> {
     pub(crate) producer: Producer<R, MAX_WQE_BYTES>,
@@ -41,11 +41,12 @@ pub struct SendQueue<R> {
     pub(crate) committed: (usize, u8),
     /// The flags of the control field for each combination of the request's.
     flags: [u32; 8],
+    max_inline: u16,
 }
 
 impl<R: WorkRing> SendQueue<R> {
     /// An empty queue. `icid` is the requester's, and `signal_all` makes every request signaled.
-    pub fn new(ring: R, icid: u16, signal_all: bool) -> Self {
+    pub fn new(ring: R, icid: u16, signal_all: bool, protocol: Protocol) -> Self {
         let flags = core::array::from_fn(|asked| {
             let asked = asked as u32 | if signal_all { SEND_SIGNALED } else { 0 };
             let moved = |from: u32, to: u32| if asked & from != 0 { to } else { 0 };
@@ -60,6 +61,7 @@ impl<R: WorkRing> SendQueue<R> {
             signaled: 0,
             committed: (0, 0),
             flags,
+            max_inline: protocol.max_inline() as u16,
         }
     }
 
@@ -145,8 +147,9 @@ impl<R: WorkRing> SendQueue<R> {
         transfer: Transfer,
         pieces: impl Iterator<Item = &'a [u8]> + Clone,
     ) -> Result<WqeInfo, PostError> {
+        let limit = usize::from(self.max_inline).min(MAX_INLINE as usize);
         let fits = |sum: usize, piece: &[u8]| {
-            Some(sum.wrapping_add(piece.len())).filter(|&sum| sum <= MAX_INLINE as usize)
+            Some(sum.wrapping_add(piece.len())).filter(|&sum| sum <= limit)
         };
         let length = pieces
             .clone()

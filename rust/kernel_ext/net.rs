@@ -55,6 +55,14 @@ impl Device {
         address
     }
 
+    /// The interface's name, padded with zeros.
+    pub fn name(&self) -> [u8; raw::IFNAMSIZ as usize] {
+        let mut name = [0; raw::IFNAMSIZ as usize];
+        // SAFETY: The `net_device` is valid by the type invariant, and `name` has room for any.
+        unsafe { raw::qedr_rs_netdev_name(self.as_raw(), name.as_mut_ptr()) };
+        name
+    }
+
     /// Whether the interface is up and has a carrier.
     pub fn is_up(&self) -> bool {
         // SAFETY: The `net_device` is valid by the type invariant.

@@ -7,12 +7,13 @@ use crate::{
     dev::QedDev,
     event::Callbacks,
     function::Function,
-    quirks::{self, late_events::EventContext},
+    iwarp::requests::Requests,
+    quirks::{self, iwarp_stop, late_events::EventContext},
     trace,
 };
 use core::{mem, ptr};
 use kernel::{device, error::to_result, prelude::*, sync::Arc};
-use kernel_ext::{leak::keep_forever, rundown::Rundown};
+use kernel_ext::{leak::keep_forever, net::MacAddress, rundown::Rundown};
 
 /// An adapter that qede offers to a [`Driver`](crate::Driver).
 pub struct Adapter {
@@ -47,9 +48,9 @@ impl Adapter {
         self.dev.device()
     }
 
-    /// Whether the adapter is set up for RoCE, and not for iWARP.
-    pub fn is_roce(&self) -> bool {
-        self.dev.rdma_type == raw::QED_RDMA_TYPE_ROCE
+    /// Whether the adapter is set up for iWARP, and not for RoCE.
+    pub fn is_iwarp(&self) -> bool {
+        self.dev.is_iwarp()
     }
 
     /// The number of completion vectors.
@@ -60,21 +61,64 @@ impl Adapter {
         count.clamp(0, Firmware::MAX_VECTORS) as u8
     }
 
-    /// Starts the RoCE firmware, which can be done once. It stops when the adapter is removed.
+    /// Starts the RDMA firmware, which can be done once. It stops when the adapter is removed.
+    ///
+    /// An adapter with two engines runs iWARP only if devlink's `iwarp_cmt` is set. If not, the error is
+    /// `EPERM`.
     pub fn start(&mut self, listener: Arc<dyn Callbacks>) -> Result<Function> {
-        if !self.is_roce() || self.vectors() == 0 {
+        if self.vectors() == 0 {
             return Err(ENODEV);
         }
         if self.firmware.is_some() {
             return Err(EBUSY);
         }
-        self.firmware = Some(Firmware::start(
-            &self.dev,
-            self.vectors(),
-            listener.clone(),
-        )?);
-        // SAFETY: The firmware runs until `users` has been dropped.
-        unsafe { Function::new(&self.dev, self.users.hold(), listener) }
+        let firmware = Firmware::start(&self.dev, self.vectors(), listener.clone())?;
+        let Firmware { requests, mtu, .. } = self.firmware.insert(firmware);
+        // SAFETY: The firmware runs until `users` has been dropped, and these are its requests.
+        unsafe {
+            Function::new(
+                &self.dev,
+                self.users.hold(),
+                listener,
+                requests.clone(),
+                *mtu,
+            )
+        }
+    }
+
+    /// Whether iWARP runs with an Ethernet address that the interface no longer has. qed takes that only
+    /// at the start, and drops each SYN to another, even those for the host's own TCP.
+    pub(crate) fn needs_restart(&self) -> bool {
+        let is_stale = |it: &Firmware| it.address != self.dev.netdev().address();
+        self.is_iwarp() && self.firmware.as_ref().is_some_and(is_stale)
+    }
+
+    /// Waits for the firmware's users and stops it, so that it can be started again.
+    pub(crate) fn stop(&mut self) -> Result {
+        self.users = Rundown::new()?;
+        self.firmware = None;
+        Ok(())
+    }
+}
+
+/// Steers all frames of an adapter with two engines to the one that runs iWARP.
+struct EngineAffinity(Arc<QedDev>);
+
+impl EngineAffinity {
+    fn new(dev: &Arc<QedDev>) -> Result<Self> {
+        let qed = dev.qed;
+        // SAFETY: `qed` is valid by the invariant of `dev`.
+        to_result(unsafe { call!(qed.rdma, iwarp_set_engine_affin(qed.device, false)) })
+            .map_err(|error| if error == EINVAL { EPERM } else { error })?;
+        Ok(Self(dev.clone()))
+    }
+}
+
+impl Drop for EngineAffinity {
+    fn drop(&mut self) {
+        let qed = self.0.qed;
+        // SAFETY: `qed` is valid by the invariant of the device.
+        unsafe { call!(qed.rdma, iwarp_set_engine_affin(qed.device, true)) };
     }
 }
 
@@ -86,10 +130,15 @@ impl Adapter {
 struct Firmware {
     dev: Arc<QedDev>,
     listener: Arc<dyn Callbacks>,
+    /// What it was started with.
+    address: MacAddress,
+    mtu: u32,
+    requests: Option<Arc<Requests>>,
     // Dropped in this order.
     interrupts: KVec<Interrupt>,
     cnqs: KVec<Arc<Cnq>>,
     _events: EventContext,
+    _affinity: Option<EngineAffinity>,
 }
 
 impl Firmware {
@@ -98,14 +147,26 @@ impl Firmware {
 
     fn start(dev: &Arc<QedDev>, vectors: u8, listener: Arc<dyn Callbacks>) -> Result<Self> {
         let qed = dev.qed;
+        if iwarp_stop::is_running(dev) {
+            // SAFETY: An earlier stop has failed, and qede has had that driver remove the adapter.
+            to_result(unsafe { iwarp_stop::stop(dev, None) })?;
+        }
+        let is_iwarp = dev.is_iwarp();
+        let affinity = (is_iwarp && dev.num_hwfns > 1)
+            .then(|| EngineAffinity::new(dev))
+            .transpose()?;
+        let requests = is_iwarp
+            .then(|| Requests::new(dev, listener.clone()))
+            .transpose()?;
+        let (address, mtu) = (dev.netdev().address(), dev.netdev().mtu());
         let events = EventContext::new(dev.device(), listener.clone())?;
-        let mut callbacks = events.callbacks();
+        let mut callbacks = events.callbacks(is_iwarp);
         let mut params = KBox::new(raw::qed_rdma_start_in_params::default(), GFP_KERNEL)?;
         params.events = ptr::from_mut(&mut callbacks);
         params.desired_cnq = vectors;
         params.cq_mode = raw::QED_RDMA_CQ_MODE_32_BITS;
-        params.max_mtu = dev.netdev().mtu().try_into()?;
-        params.mac_addr = dev.netdev().address();
+        params.max_mtu = mtu.try_into()?;
+        params.mac_addr = address;
 
         let mut cnqs = KVec::new();
         for (vector, entry) in (0..vectors).zip(&mut params.cnq_pbl_list) {
@@ -130,9 +191,13 @@ impl Firmware {
         let mut firmware = Self {
             dev: dev.clone(),
             listener,
+            address,
+            mtu,
+            requests,
             interrupts: KVec::new(),
             cnqs,
             _events: events,
+            _affinity: affinity,
         };
         firmware.interrupts = Interrupt::request_all(dev, &firmware.cnqs)?;
         Ok(firmware)
@@ -149,10 +214,9 @@ fn leak_cnqs(listener: &dyn Callbacks, cnqs: KVec<Arc<Cnq>>, error: Error) {
 
 impl Drop for Firmware {
     fn drop(&mut self) {
-        let qed = self.dev.qed;
         // SAFETY: The firmware runs by the type invariant, and the adapter has waited for its
         // users.
-        let status = unsafe { call!(qed.rdma, rdma_stop(qed.context)) };
+        let status = unsafe { iwarp_stop::stop(&self.dev, self.requests.as_deref()) };
         let result = self.dev.ramrod_result(c"stop", 0u32, status);
         self.interrupts.clear();
         if let Err(error) = result {

@@ -11,7 +11,7 @@ use kernel::{
     prelude::*,
     sync::{
         aref::ARef,
-        atomic::{Atomic, Relaxed},
+        atomic::{Atomic, AtomicFlag, Relaxed},
         Arc,
     },
 };
@@ -27,10 +27,12 @@ pub(crate) struct QedDev {
     pub(crate) qed: Qed,
     pub(crate) pci: ARef<pci::Device>,
     netdev: &'static net::Device,
-    pub(crate) rdma_type: raw::qed_rdma_type,
+    rdma_type: raw::qed_rdma_type,
     pub(crate) num_hwfns: u8,
     pub(crate) user_dpm_enabled: bool,
     pub(crate) failed_ramrods: Atomic<u64>,
+    /// Whether firmware has kept a QP that we gave up on.
+    pub(crate) has_leaked_qp: AtomicFlag,
     #[pin]
     recovery: Recovery,
 }
@@ -75,6 +77,7 @@ impl QedDev {
             num_hwfns: info.common.num_hwfns,
             user_dpm_enabled: info.user_dpm_enabled != 0,
             failed_ramrods: Atomic::new(0),
+            has_leaked_qp: AtomicFlag::new(false),
             recovery <- recovery,
         });
         Arc::pin_init(dev, GFP_KERNEL)
@@ -97,14 +100,24 @@ impl QedDev {
         self.netdev
     }
 
+    pub(crate) fn is_iwarp(&self) -> bool {
+        self.rdma_type == raw::QED_RDMA_TYPE_IWARP
+    }
+
+    /// See [`Recovery::check`].
+    #[inline]
+    pub(crate) fn is_recovering(&self) -> bool {
+        // SAFETY: `recovery` was made from both, and they are valid by the type invariant.
+        unsafe { self.recovery.check(self.qed.device, self.pdev()) }
+    }
+
     /// Converts the `status` of an operation that sends a ramrod about the object `id`. It also
     /// traces the ramrod, and counts it if it failed.
     ///
     /// A success can be believed only after this: see [`crate::quirks::recovery`].
     #[inline]
     pub(crate) fn ramrod_result(&self, name: &CStr, id: impl Into<u32>, status: c_int) -> Result {
-        // SAFETY: `recovery` was made from both, and they are valid by the type invariant.
-        unsafe { self.recovery.after_ramrod(self.qed.device, self.pdev()) };
+        self.is_recovering();
         trace::command(self.device(), name, id.into(), status);
         to_result(status).inspect_err(|_| self.failed_ramrods.add(1, Relaxed))
     }

@@ -207,6 +207,33 @@ impl<V: DoorbellValue> Doorbell<V> {
     }
 }
 
+/// A [`Doorbell`] that always gets the same value. Its record is all that it has to do if a program rings it.
+pub struct FixedDoorbell {
+    // Dropped in this order.
+    listing: Listing,
+    value: KBox<u32>,
+}
+
+impl FixedDoorbell {
+    /// The doorbell `offset` bytes into `dpi`.
+    pub fn new(dpi: &Arc<Dpi>, offset: u32, value: u32) -> Result<Self> {
+        let value = KBox::new(value, GFP_KERNEL)?;
+        let address = core::ptr::from_ref::<u32>(&value).cast_mut().cast();
+        // SAFETY: The record is on the heap, never changes, and is dropped after the listing.
+        let listing = unsafe { Listing::new::<u32>(dpi, offset, address, raw::DB_REC_KERNEL) }?;
+        Ok(Self { listing, value })
+    }
+
+    /// Rings it, right after another that has ordered the writes to memory.
+    #[inline]
+    pub fn ring(&self) {
+        // SAFETY: The doorbell is mapped and aligned by the listing's invariant.
+        let doorbell = unsafe { Mmio::<u32>::from_raw(MmioRaw::new(self.listing.doorbell.addr())) };
+        doorbell.relaxed().write_val(*self.value);
+        mb(Write);
+    }
+}
+
 /// The recovery record of a doorbell that a program rings: the start of a page that it maps.
 pub struct UserDbRecord {
     // Dropped in this order.

@@ -8,7 +8,7 @@ use crate::{
     adapter::Adapter,
     event::NetdevEvent,
     quirks::{
-        self, late_events,
+        self, late_endpoints, late_events,
         late_notify::{self, Notify},
     },
 };
@@ -26,6 +26,9 @@ use kernel::{
 ///
 /// Removal waits until every [`Function`](crate::Function) of the adapter has been dropped. It may
 /// run under the RTNL lock.
+///
+/// iWARP cannot follow a new Ethernet address. For that the value is dropped too, and the adapter is
+/// added again.
 pub trait Driver: Send + Sized + 'static {
     /// The driver's name. qede keeps the first 31 bytes.
     const NAME: &'static CStr;
@@ -43,13 +46,21 @@ pub trait Driver: Send + Sized + 'static {
 /// An adapter that a driver has taken.
 struct Instance<T> {
     // Dropped first: the adapter waits for the driver's `Function`s.
-    driver: T,
-    _adapter: Adapter,
+    driver: Option<T>,
+    adapter: Adapter,
 }
 
 impl<T: Driver> Notify for Instance<T> {
-    fn notify(&self, change: NetdevEvent) {
-        self.driver.notify(change);
+    fn notify(&mut self, change: NetdevEvent) {
+        if self.adapter.needs_restart() {
+            self.driver = None;
+            match self.adapter.stop().and_then(|()| T::add(&mut self.adapter)) {
+                Ok(driver) => self.driver = driver,
+                Err(error) => T::failed(self.adapter.device(), error),
+            }
+        } else if let Some(driver) = &self.driver {
+            driver.notify(change);
+        }
     }
 }
 
@@ -93,6 +104,7 @@ impl<T: Driver> Registration<T> {
             unsafe {
                 late_notify::init();
                 late_events::init();
+                late_endpoints::init();
             }
         }
         // SAFETY: The table is on the heap, and `drop` unregisters it before it is freed.
@@ -113,8 +125,8 @@ impl<T: Driver> Registration<T> {
             return Ok(ptr::null_mut());
         };
         let instance = Instance {
-            driver,
-            _adapter: adapter,
+            driver: Some(driver),
+            adapter,
         };
         late_notify::insert(KBox::new(instance, GFP_KERNEL)?)
     }

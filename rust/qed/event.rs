@@ -4,7 +4,10 @@
 //!
 //! C header: [`include/linux/qed/roce_common.h`](srctree/include/linux/qed/roce_common.h)
 
-use crate::id::SrqId;
+use crate::{
+    id::SrqId,
+    iwarp::event::{ConnectionEvent, Request},
+};
 use kernel::prelude::*;
 
 /// A change of an adapter's network interface.
@@ -58,9 +61,36 @@ pub trait Callbacks: Send + Sync {
     /// Called with interrupts off, one event at a time.
     fn event(&self, event: Event);
 
+    /// On iWARP, a peer asks for a connection, or with `None` has asked in a way that cannot be passed
+    /// on. Returns whether an answer will come. If not, the request waits for
+    /// [`Function::reject_overdue`](crate::Function::reject_overdue). Called as [`Self::event`] is.
+    fn request(&self, _request: Option<&Request<'_>>) -> bool {
+        false
+    }
+
+    /// On iWARP, news of the connection of the QP with `handle`. Called as [`Self::event`] is.
+    fn connection(&self, _handle: u64, _event: ConnectionEvent<'_>) {}
+
     /// Firmware has not confirmed that it is done with an `object`, whose memory is therefore
     /// kept out of use for good.
     fn leaked(&self, object: &'static str, error: Error);
+}
+
+/// As [`decode_roce`], for iWARP. Its codes are qed's own, and a QP's events go to its endpoint.
+///
+/// # Safety
+///
+/// `argument` must point to a `u16` if `code` is one of the two SRQ events, and to a `regpair` if it is
+/// a CQ's overflow.
+pub(crate) unsafe fn decode_iwarp(code: u8, argument: *mut c_void) -> Event {
+    let same = match code.into() {
+        raw::QED_IWARP_EVENT_SRQ_LIMIT => raw::ROCE_ASYNC_EVENT_SRQ_LIMIT,
+        raw::QED_IWARP_EVENT_SRQ_EMPTY => raw::ROCE_ASYNC_EVENT_SRQ_EMPTY,
+        raw::QED_IWARP_EVENT_CQ_OVERFLOW => raw::ROCE_ASYNC_EVENT_CQ_OVERFLOW_ERR,
+        _ => return Event::Unknown(code),
+    };
+    // SAFETY: By the safety requirement, each has the argument of its counterpart.
+    unsafe { decode_roce(same as u8, argument) }
 }
 
 /// Decodes the arguments of qed's `affiliated_event` callback.
@@ -69,7 +99,7 @@ pub trait Callbacks: Send + Sync {
 ///
 /// `argument` must point to a `u16` if `code` is one of the two SRQ events, and to a `regpair`
 /// otherwise.
-pub(crate) unsafe fn decode(code: u8, argument: *mut c_void) -> Event {
+pub(crate) unsafe fn decode_roce(code: u8, argument: *mut c_void) -> Event {
     // SAFETY: Called only for the SRQ events below.
     let srq = || SrqId(unsafe { argument.cast::<u16>().read() });
     // SAFETY: Called only for the other events. A `regpair` is a little-endian 64-bit number,

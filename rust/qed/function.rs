@@ -5,6 +5,7 @@
 use crate::{
     dev::QedDev,
     event::Callbacks,
+    iwarp::{event::RequestId, requests::Requests},
     leaked_ids::LeakedIds,
     ops::Qed,
     quirks::{icids::Icids, id_limits::IdLimits},
@@ -13,6 +14,7 @@ use kernel::{
     device, pci,
     prelude::*,
     sync::{aref::ARef, atomic::Relaxed, new_mutex, Arc, Mutex},
+    time::Delta,
 };
 use kernel_ext::{net, rundown::Hold};
 
@@ -46,7 +48,7 @@ pub struct DeviceAttr {
     pub local_ca_ack_delay: u8,
     /// Whether programs may push work requests through their doorbell window.
     pub user_dpm_enabled: bool,
-    /// Whether the path to host memory completes 64-bit PCIe AtomicOps.
+    /// Whether it runs RoCE, and the path to host memory completes 64-bit PCIe AtomicOps.
     pub atomics: bool,
 }
 
@@ -63,6 +65,10 @@ struct FunctionInner {
     dev: Arc<QedDev>,
     limits: DeviceAttr,
     listener: Arc<dyn Callbacks>,
+    /// For iWARP.
+    requests: Option<Arc<Requests>>,
+    /// The interface's MTU when the firmware was started.
+    start_mtu: u32,
     leaked_ids: LeakedIds,
     #[pin]
     id_limits: IdLimits,
@@ -71,6 +77,9 @@ struct FunctionInner {
     /// Serialises `rdma_query_port`, which answers in a buffer of qed's.
     #[pin]
     port: Mutex<()>,
+    /// Serialises what changes LL2 connections and filters, for which qed has no lock.
+    #[pin]
+    ll2: Mutex<()>,
     // Dropped last.
     hold: Hold,
 }
@@ -79,18 +88,21 @@ struct FunctionInner {
 ///
 /// # Invariants
 ///
-/// The RDMA firmware of `dev` runs: `hold` keeps it from being stopped.
+/// The RDMA firmware of `dev` runs: `hold` keeps it from being stopped. `requests` are its own.
 #[derive(Clone)]
 pub struct Function(Arc<FunctionInner>);
 
 impl Function {
     /// # Safety
     ///
-    /// The firmware of `dev` must run, and its removal must wait, until `hold` has been dropped.
+    /// The firmware of `dev` must run, and its removal must wait, until `hold` has been dropped. It
+    /// must have `requests` of its own if it is iWARP's, and none otherwise.
     pub(crate) unsafe fn new(
         dev: &Arc<QedDev>,
         hold: Hold,
         listener: Arc<dyn Callbacks>,
+        requests: Option<Arc<Requests>>,
+        start_mtu: u32,
     ) -> Result<Self> {
         let qed = dev.qed;
         // SAFETY: The firmware runs, and qed does not change the answer until it stops.
@@ -122,7 +134,7 @@ impl Function {
             page_size_cap: device.page_size_caps,
             local_ca_ack_delay: device.dev_ack_delay,
             user_dpm_enabled: dev.user_dpm_enabled,
-            atomics: atomics == 0,
+            atomics: atomics == 0 && !dev.is_iwarp(),
         };
         let leaked_ids = LeakedIds::new()?;
         // SAFETY: `hold` is dropped after it.
@@ -131,10 +143,13 @@ impl Function {
             dev: dev.clone(),
             limits,
             listener,
+            requests,
+            start_mtu,
             leaked_ids,
             id_limits <- IdLimits::new(),
             icids <- icids,
             port <- new_mutex!(()),
+            ll2 <- new_mutex!(()),
             hold,
         });
         // INVARIANT: By the safety requirements.
@@ -147,8 +162,21 @@ impl Function {
         self.0.dev.qed
     }
 
-    pub(crate) fn listener(&self) -> &dyn Callbacks {
-        &*self.0.listener
+    pub(crate) fn dev(&self) -> &QedDev {
+        &self.0.dev
+    }
+
+    pub(crate) fn listener(&self) -> &Arc<dyn Callbacks> {
+        &self.0.listener
+    }
+
+    /// Fails unless the function runs iWARP.
+    pub(crate) fn requests(&self) -> Result<&Requests> {
+        self.0.requests.as_deref().ok_or(EOPNOTSUPP)
+    }
+
+    pub(crate) fn ll2_lock(&self) -> &Mutex<()> {
+        &self.0.ll2
     }
 
     pub(crate) fn leaked_ids(&self) -> &LeakedIds {
@@ -187,6 +215,37 @@ impl Function {
     /// qede's interface.
     pub fn netdev(&self) -> &net::Device {
         self.0.dev.netdev()
+    }
+
+    /// Whether it runs iWARP, and not RoCE.
+    pub fn is_iwarp(&self) -> bool {
+        self.0.requests.is_some()
+    }
+
+    /// The largest payload of its frames. On iWARP, qed's buffers keep the size that they started with.
+    pub fn mtu(&self) -> u32 {
+        let now = self.netdev().mtu();
+        if self.is_iwarp() {
+            now.min(self.0.start_mtu)
+        } else {
+            now
+        }
+    }
+
+    /// Refuses a request for an iWARP connection, or fails with `ECONNRESET` if that has been answered.
+    pub fn reject(&self, request: RequestId, private_data: &[u8]) -> Result {
+        // SAFETY: By the type invariant.
+        unsafe { self.requests()?.reject(self.dev(), request, private_data) }
+    }
+
+    /// Refuses the requests that [`Callbacks::request`] did not want, and those that have waited for
+    /// `patience`. Returns whether any still waits.
+    pub fn reject_overdue(&self, patience: Delta) -> bool {
+        self.requests().is_ok_and(|requests| {
+            // SAFETY: By the type invariant.
+            unsafe { requests.reject_overdue(self.dev(), patience) };
+            !requests.is_empty()
+        })
     }
 
     /// What the adapter is and can do.

@@ -41,6 +41,10 @@ impl<M> FwMemory<M> {
         &self.function
     }
 
+    pub(crate) fn memory(&self) -> Option<&M> {
+        self.memory.as_ref()
+    }
+
     /// Passes on the `result` of a ramrod that creates or modifies the object. After a timeout
     /// nobody knows what firmware has done, so the memory will be leaked.
     pub(crate) fn leak_on_timeout<T>(&mut self, result: Result<T>) -> Result<T> {

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The RoCE half of a FastLinQ adapter, as the qed and qede modules offer it.
+//! The RDMA half of a FastLinQ adapter, as the qed and qede modules offer it.
 //!
 //! qede owns the PCI function and offers each RDMA-capable [`Adapter`] to one registered
 //! [`Driver`]. Starting the adapter gives a [`Function`], from which all else is made.
@@ -64,6 +64,7 @@ mod event;
 mod function;
 mod fw_memory;
 mod id;
+pub mod iwarp;
 mod leaked_ids;
 pub mod ll2;
 pub mod mr;
@@ -78,7 +79,7 @@ mod trace;
 pub use adapter::Adapter;
 pub use cq::{Cq, CqParams};
 pub use domain::{Pd, Xrcd};
-pub use doorbell::{Doorbell, DoorbellValue, Dpi, UserDbRecord};
+pub use doorbell::{Doorbell, DoorbellValue, Dpi, FixedDoorbell, UserDbRecord};
 pub use driver::{Driver, Registration};
 pub use event::{Callbacks, Event, NetdevEvent, QpEvent};
 pub use function::{DeviceAttr, Function, PortAttr};

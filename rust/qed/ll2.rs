@@ -19,6 +19,9 @@ use kernel::{
 };
 use kernel_ext::net::MacAddress;
 
+/// The most descriptors of either queue of a [`Connection`]. qed cannot allocate many more.
+pub const MAX_DESCRIPTORS: u16 = 12288;
+
 /// A fragment of a packet.
 #[derive(Clone, Copy, Default)]
 pub struct Buffer {
@@ -75,7 +78,8 @@ impl MacFilter {
     pub fn new(function: &Function, address: MacAddress) -> Result<Self> {
         let Qed { rdma, device, .. } = function.qed();
         let (old, new) = (ptr::null_mut(), address.as_ptr());
-        // SAFETY: `function` keeps `device` valid, and `new` has six bytes.
+        let _guard = function.ll2_lock().lock();
+        // SAFETY: `function` keeps `device` valid, `new` has six bytes, and the guard keeps others out.
         to_result(unsafe { call!(rdma, ll2_set_mac_filter(device, old, new)) })?;
         Ok(Self {
             address,
@@ -88,7 +92,8 @@ impl Drop for MacFilter {
     fn drop(&mut self) {
         let Qed { rdma, device, .. } = self.function.qed();
         let (old, new) = (self.address.as_mut_ptr(), ptr::null());
-        // SAFETY: `function` keeps `device` valid, and `old` has six bytes.
+        let _guard = self.function.ll2_lock().lock();
+        // SAFETY: `function` keeps `device` valid, `old` has six bytes, and the guard keeps others out.
         unsafe { call!(rdma, ll2_set_mac_filter(device, old, new)) };
     }
 }
@@ -100,6 +105,8 @@ impl Drop for MacFilter {
 /// `handle` is an acquired connection, whose callbacks get the address of the `H` in `handler`.
 pub struct Connection<H: Handler> {
     handle: u8,
+    /// Whether qed has set up what a stop goes through.
+    has_queues: bool,
     /// qed builds one packet at a time, over several calls.
     tx_lock: Pin<KBox<SpinLockIrq<()>>>,
     handler: FwMemory<Arc<H>>,
@@ -113,7 +120,7 @@ impl<H: Handler> Connection<H> {
         tx_num_desc: u16,
         handler: Arc<H>,
     ) -> Result<Self> {
-        if rx_num_desc == 0 || tx_num_desc == 0 {
+        if rx_num_desc.min(tx_num_desc) == 0 || rx_num_desc.max(tx_num_desc) > MAX_DESCRIPTORS {
             return Err(EINVAL);
         }
         let callbacks = raw::qed_ll2_cbs {
@@ -143,18 +150,22 @@ impl<H: Handler> Connection<H> {
         };
         let tx_lock = KBox::pin_init(new_spinlock_irq!(()), GFP_KERNEL)?;
         let Qed { rdma, context, .. } = function.qed();
-        // SAFETY: `function` keeps `context` valid. qed copies the callbacks, and `drop` frees the
+        let guard = function.ll2_lock().lock();
+        // SAFETY: `function` keeps `context` valid, and the guard keeps others out. qed copies the callbacks, and `drop` frees the
         // handler only when qed is done with them.
         to_result(unsafe { call!(rdma, ll2_acquire_connection(context, &mut request)) })?;
 
         // INVARIANT: Acquired just now.
         let mut connection = Self {
             handle,
+            has_queues: true,
             tx_lock,
             handler: FwMemory::new(function, "QP1", handler),
         };
         // SAFETY: As above, and the connection is acquired.
         let status = unsafe { call!(rdma, ll2_establish_connection(context, handle)) };
+        drop(guard);
+        connection.has_queues = status != EAGAIN.to_errno();
         connection
             .handler
             .leak_on_timeout(function.ramrod_result(c"start_qp1", handle, status))?;
@@ -266,6 +277,11 @@ impl<H: Handler> Connection<H> {
 impl<H: Handler> Drop for Connection<H> {
     fn drop(&mut self) {
         let Qed { rdma, context, .. } = self.handler.function().qed();
+        if !self.has_queues {
+            return;
+        }
+        let function = self.handler.function().clone();
+        let _guard = function.ll2_lock().lock();
         // Also after a failed start, which may have started either queue.
         quirks::terminate_ll2(|| {
             // SAFETY: The connection is ours by the type invariant.
@@ -278,7 +294,7 @@ impl<H: Handler> Drop for Connection<H> {
             result
         });
         if !self.handler.will_leak() {
-            quirks::flush_ll2_callbacks();
+            quirks::flush_tasklet();
             // SAFETY: The connection is ours by the type invariant, and nothing uses it any more.
             unsafe { call!(rdma, ll2_release_connection(context, self.handle)) };
         }

@@ -23,13 +23,19 @@ impl Table {
         Coherent::zeroed_slice_with_attrs(device, entries, GFP_KERNEL, DMA_ATTR_NO_WARN).map(Self)
     }
 
+    fn get(&self, index: usize) -> Option<DmaAddress> {
+        let entry = self.0.as_ptr().cast::<u64>().wrapping_add(index);
+        // SAFETY: The entry is inside the allocation, and is only accessed by volatile operations.
+        (index < self.0.len()).then(|| u64::from_le(unsafe { entry.read_volatile() }))
+    }
+
     #[inline]
     fn set(&self, index: usize, address: DmaAddress) -> Result {
         if index >= self.0.len() {
             return Err(EINVAL);
         }
         let entry = self.0.as_mut_ptr().cast::<u64>().wrapping_add(index);
-        // SAFETY: The entry is inside the allocation. It is only accessed by volatile writes, which
+        // SAFETY: The entry is inside the allocation. It is only accessed by volatile operations, which
         // the kernel's memory model lets race.
         unsafe { entry.write_volatile(address.to_le()) };
         Ok(())
@@ -120,6 +126,11 @@ impl Pbl {
     #[inline]
     pub fn fill(&self, mut addresses: impl Iterator<Item = DmaAddress>) -> Result {
         (0..self.pages).try_for_each(|index| self.set(index, addresses.next().ok_or(EINVAL)?))
+    }
+
+    /// The pages of a ring's list.
+    pub(crate) fn addresses(&self) -> impl Iterator<Item = DmaAddress> + '_ {
+        (0..self.pages).map_while(|index| self.root.get(index))
     }
 
     /// The page count of a ring's list.

@@ -2,9 +2,12 @@
 
 //! Queue pairs.
 //!
-//! To firmware a QP is two objects with adjacent icids: a responder, created when the QP becomes
+//! To firmware a RoCE QP is two objects with adjacent icids: a responder, created when the QP becomes
 //! ready to receive, and a requester, created when it becomes ready to send. Until the first of
 //! them exists the QP is not *offloaded*, and changing it costs no ramrod.
+//!
+//! An iWARP QP is one object from its creation on. It gets to RTS by [making a
+//! connection](crate::iwarp).
 
 pub use crate::qp_attr::{AddressVector, QpAttr, QpStatus, RemoteAccess, State};
 
@@ -13,6 +16,10 @@ use crate::{
     function::Function,
     fw_memory::{FwMemory, Parents},
     id::{CqId, PdId, SrqId, XrcdId},
+    iwarp::{
+        event::{Params, RequestId},
+        qp::{IwarpQp, Path},
+    },
     ops,
     pbl::Pbl,
     quirks::qp_state::FwQp,
@@ -80,11 +87,22 @@ impl<M> Kind<'_, M> {
     }
 }
 
+/// The rings of a send queue and of a receive queue.
+type Rings<M> = [Option<M>; 2];
+
+enum Transport<M> {
+    Roce(FwQp<Rings<M>>),
+    Iwarp(IwarpQp<Rings<M>>),
+}
+
 /// A queue pair whose rings are `M`.
-pub struct Qp<M>(FwQp<(Option<M>, Option<M>)>);
+pub struct Qp<M>(Transport<M>);
 
 impl<M: AsRef<Pbl>> Qp<M> {
     /// Creates a QP in the reset state, which events will call `event_handle`.
+    ///
+    /// On iWARP it must be an RC QP, within [`MAX_SQ_PAGES`](crate::iwarp::MAX_SQ_PAGES) and
+    /// [`MAX_RQ_PAGES`](crate::iwarp::MAX_RQ_PAGES).
     pub fn new(function: &Function, event_handle: u64, kind: Kind<'_, M>) -> Result<Self> {
         let mut params = raw::qed_rdma_create_qp_in_params::default();
         (params.qp_handle_async_hi, params.qp_handle_async_lo) = ops::halves(event_handle);
@@ -109,8 +127,13 @@ impl<M: AsRef<Pbl>> Qp<M> {
             }
         };
 
-        let rings = FwMemory::new(function, "QP", rings).with_parents(parents);
-        FwQp::new(&params, rings).map(Self)
+        let rings = FwMemory::new(function, "QP", Rings::from(rings)).with_parents(parents);
+        Ok(Self(match function.is_iwarp() {
+            true => Transport::Iwarp(IwarpQp::new(params, event_handle, rings, |rings| {
+                rings.each_ref().map(|ring| ring.as_ref().map(M::as_ref))
+            })?),
+            false => Transport::Roce(FwQp::new(&params, rings)?),
+        }))
     }
 }
 
@@ -151,33 +174,83 @@ impl<M: AsRef<Pbl>> Receives<M> {
 impl<M> Qp<M> {
     /// The number that packets call it. It stays the same through resets.
     pub fn number(&self) -> u32 {
-        self.0.qp_id()
+        match &self.0 {
+            Transport::Roce(qp) => qp.qp_id(),
+            Transport::Iwarp(qp) => qp.icid().into(),
+        }
     }
 
     /// The icid for the receive queue's doorbell.
     pub fn responder_icid(&self) -> u16 {
-        self.0.icid()
+        match &self.0 {
+            Transport::Roce(qp) => qp.icid(),
+            Transport::Iwarp(qp) => qp.icid(),
+        }
     }
 
     /// The icid for the send queue's doorbell.
     pub fn requester_icid(&self) -> u16 {
-        self.0.icid() | 1
+        match &self.0 {
+            Transport::Roce(qp) => qp.icid() | 1,
+            Transport::Iwarp(qp) => qp.icid(),
+        }
     }
 
     /// The state that it was last put in or found in.
     pub fn state(&self) -> State {
-        self.0.state()
+        match &self.0 {
+            Transport::Roce(qp) => qp.state(),
+            Transport::Iwarp(qp) => qp.state(),
+        }
     }
 
-    /// Applies `changes` and moves to `state`. The caller checks that verbs allow that.
+    /// Applies `changes` and moves to `state`. What qed could not follow gives `EINVAL`, but that is
+    /// less than verbs forbid. After a failure the QP is as it was, or in the error state.
     ///
-    /// After a failure the QP is as it was, or in the error state.
+    /// An iWARP QP has no attributes to change, and cannot be reset. SQD starts an orderly close. The
+    /// error state aborts the connection, and first waits for a handshake or a close to end.
     pub fn modify(&mut self, state: State, changes: &QpAttr) -> Result {
-        self.0.modify(state, changes)
+        match &mut self.0 {
+            Transport::Roce(qp) => qp.modify(state, changes),
+            Transport::Iwarp(qp) => qp.modify(state),
+        }
+    }
+
+    /// Has firmware forget the QP, and so write no more of its CQEs. It is left in the error state.
+    pub fn withdraw(&mut self) {
+        match &mut self.0 {
+            Transport::Roce(qp) => {
+                for state in [State::Reset, State::Error] {
+                    qp.modify(state, &QpAttr::default()).ok();
+                }
+            }
+            Transport::Iwarp(qp) => qp.destroy(),
+        }
     }
 
     /// Asks firmware. If the QP has failed by itself, [`Self::state`] says so from then on.
     pub fn query(&mut self) -> Result<QpStatus> {
-        self.0.query()
+        match &mut self.0 {
+            Transport::Roce(qp) => qp.query(),
+            Transport::Iwarp(qp) => Ok(qp.query()),
+        }
+    }
+
+    fn iwarp(&mut self) -> Result<&mut IwarpQp<Rings<M>>> {
+        match &mut self.0 {
+            Transport::Roce(_) => Err(EOPNOTSUPP),
+            Transport::Iwarp(qp) => Ok(qp),
+        }
+    }
+
+    /// Starts an iWARP QP's connection. [`Callbacks::connection`](crate::Callbacks::connection) tells how
+    /// that ends, perhaps before this returns. A second one gives `EISCONN`.
+    pub fn connect(&mut self, path: &Path, params: &Params<'_>) -> Result {
+        self.iwarp()?.connect(path, params)
+    }
+
+    /// As [`Self::connect`], in answer to a request.
+    pub fn accept(&mut self, request: RequestId, params: &Params<'_>) -> Result {
+        self.iwarp()?.accept(request, params)
     }
 }

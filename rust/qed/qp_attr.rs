@@ -86,6 +86,8 @@ pub struct QpStatus {
     pub sq_psn: u32,
     /// Whether the send queue is still draining.
     pub draining: bool,
+    /// The `max_rd_atomic` and `max_dest_rd_atomic` that an iWARP handshake has agreed on.
+    pub read_depths: Option<(u8, u8)>,
 }
 
 impl QpAttr {

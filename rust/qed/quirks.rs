@@ -9,6 +9,8 @@
 //! |---|---|
 //! | [`icids`] | Frees a QP's icids at a reset, and never those of an unconnected XRC INI QP |
 //! | [`id_limits`] | Logs every failure to allocate an id, without a rate limit |
+//! | [`iwarp_stop`] | Gives up stopping iWARP while a connection is left, even a half-open one |
+//! | [`late_endpoints`] | Reports on an iWARP endpoint after its listener or its QP has gone |
 //! | [`late_events`] | Delivers asynchronous events after `rdma_stop` |
 //! | [`late_notify`] | Calls `notify` during and after `remove` |
 //! | [`qp_destroy`] | Frees its record of a QP even if the destroy fails |
@@ -18,6 +20,8 @@
 
 pub(crate) mod icids;
 pub(crate) mod id_limits;
+pub(crate) mod iwarp_stop;
+pub(crate) mod late_endpoints;
 pub(crate) mod late_events;
 pub(crate) mod late_notify;
 pub(crate) mod qp_destroy;
@@ -85,9 +89,8 @@ pub(crate) fn terminate_ll2(mut terminate: impl FnMut() -> Result) {
     terminate().or_else(|_| terminate()).ok();
 }
 
-/// Waits for the running callbacks of a terminated LL2 connection.
-///
-/// They run in a tasklet, which qed does not wait for before it frees the connection's queues.
-pub(crate) fn flush_ll2_callbacks() {
+/// Waits for qed's tasklet, which qed does not do before it frees what that uses: the queues of a
+/// terminated LL2 connection, or an iWARP endpoint whose handshake has just failed.
+pub(crate) fn flush_tasklet() {
     rcu::synchronize_rcu();
 }

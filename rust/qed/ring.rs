@@ -89,6 +89,7 @@ impl Ring {
 
     /// The adapter's address of an entry, or `None` if `index` is past the end.
     pub fn address<const N: usize>(&self, index: usize) -> Option<DmaAddress> {
+        const { assert!(PAGE_WORDS % N == 0) };
         let per_page = PAGE_WORDS / N;
         let page = self.pages.memory.get(index / per_page)?;
         let offset = index % per_page * N * size_of::<u64>();

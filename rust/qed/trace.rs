@@ -4,6 +4,7 @@
 
 use crate::{
     event::{Event, QpEvent},
+    iwarp::event::ConnectionEvent,
     qp_attr::State,
 };
 use core::ptr;
@@ -52,6 +53,21 @@ pub(crate) fn event(device: &Device, event: Event) {
         Event::SrqEmpty(id) => (c"srq_empty", id.0.into()),
         Event::Unknown(code) => (c"unknown", code.into()),
     };
+    named_event(device, name, handle);
+}
+
+pub(crate) fn connection(device: &Device, handle: u64, event: &ConnectionEvent<'_>) {
+    let name = match event {
+        ConnectionEvent::Established(_) => c"qp_established",
+        ConnectionEvent::Failed(..) => c"qp_not_established",
+        ConnectionEvent::Disconnected(_) => c"qp_disconnected",
+        ConnectionEvent::CqOverflow => c"qp_cq_overflow",
+        ConnectionEvent::Closed(_) => c"qp_closed",
+    };
+    named_event(device, name, handle);
+}
+
+fn named_event(device: &Device, name: &CStr, handle: u64) {
     // SAFETY: The pointers are from references, and the tracepoint copies what it keeps.
     unsafe { raw::qedr_rs_trace_event(raw_device(device), name.as_char_ptr(), handle) };
 }

@@ -2,7 +2,7 @@
 
 //! RDMA devices.
 
-use crate::{ah, cq, mmap, mr, mw, object::Object, pd, port, qp, srq, ucontext, xrcd, Counter};
+use crate::{ah, cq, iw, mmap, mr, mw, object::Object, pd, port, qp, srq, ucontext, xrcd, Counter};
 use core::{marker::PhantomData, ops::Deref, ptr};
 use kernel::{
     device,
@@ -59,6 +59,8 @@ pub trait Driver: Send + Sync + Sized + 'static {
     type Qp: qp::Operations<Self>;
     /// An address handle.
     type Ah: ah::Operations<Self>;
+    /// A listener for iWARP connections.
+    type Listener: iw::Operations<Self>;
 
     /// What the device is and can do.
     fn attributes(&self) -> Attributes;
@@ -143,7 +145,8 @@ impl Attributes {
         to.max_recv_sge = self.max_sge;
         to.max_sge_rd = self.max_sge;
         to.max_res_rd_atom = self.max_qp_rd_atom.saturating_mul(self.max_qp);
-        to.max_pkeys = 1;
+        let is_roce = self.protocol != port::Protocol::Iwarp;
+        to.max_pkeys = is_roce.into();
         to.atomic_cap = match self.atomics {
             true => raw::IB_ATOMIC_GLOB,
             false => raw::IB_ATOMIC_NONE,
@@ -153,7 +156,7 @@ impl Attributes {
         let windows = raw::IB_DEVICE_MEM_WINDOW_TYPE_2B;
         let extensions = raw::IB_DEVICE_MEM_MGT_EXTENSIONS;
         to.device_cap_flags = (raw::IB_DEVICE_CURR_QP_STATE_MOD
-            | raw::IB_DEVICE_RC_RNR_NAK_GEN
+            | flag(is_roce, raw::IB_DEVICE_RC_RNR_NAK_GEN)
             | raw::IB_DEVICE_PORT_ACTIVE_EVENT
             | raw::IB_DEVICE_SYS_IMAGE_GUID
             | flag(self.max_fast_reg_page_list_len != 0, extensions)
@@ -172,6 +175,10 @@ pub(crate) struct Private<T> {
     /// Held while one of its objects is described.
     #[pin]
     pub(crate) details_lock: Mutex<()>,
+    pub(crate) protocol: port::Protocol,
+    /// Empty unless the protocol is iWARP.
+    #[pin]
+    pub(crate) iw_qps: iw::Qps,
 }
 
 /// A device as the core allocates it.
@@ -217,6 +224,18 @@ impl<T> Device<T> {
 
     pub(crate) fn details_lock(&self) -> &Mutex<()> {
         &self.private().details_lock
+    }
+
+    pub(crate) fn protocol(&self) -> port::Protocol {
+        self.private().protocol
+    }
+
+    pub(crate) fn is_iwarp(&self) -> bool {
+        self.protocol() == port::Protocol::Iwarp
+    }
+
+    pub(crate) fn iw_qps(&self) -> &iw::Qps {
+        &self.private().iw_qps
     }
 
     /// The parent, unless the device is all software.

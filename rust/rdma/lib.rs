@@ -23,6 +23,8 @@
 //! work items reach it through a [`qp::EventHandler`]. Both stop working when the object is
 //! destroyed.
 //!
+//! An iWARP device also makes its own connections: see [`iw`].
+//!
 //! # Contexts
 //!
 //! Posting, polling, arming, mapping a fast-registration MR and all that concerns address handles
@@ -50,6 +52,7 @@ pub mod cq;
 mod details;
 pub mod device;
 mod handle;
+pub mod iw;
 pub mod mmap;
 pub mod mr;
 pub mod mw;

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Ports, which are numbered from 1. The core keeps each one's GID table from the addresses of its
-//! network interface.
+//! Ports, which are numbered from 1. The core keeps a RoCE port's GID table from the addresses of its
+//! network interface. An iWARP port has one GID: its Ethernet address, and then zeros.
 
 use crate::{ah::Network, Device, Driver};
 use kernel::{
@@ -28,12 +28,15 @@ pub enum Protocol {
     Roce,
     /// RoCE v2 alone.
     RoceV2,
+    /// iWARP. Such a device has one port, and needs [`iw::Operations`](crate::iw::Operations).
+    Iwarp,
 }
 
 impl Protocol {
     pub(crate) fn node_type(self) -> u8 {
         match self {
             Self::Roce | Self::RoceV2 => raw::RDMA_NODE_IB_CA as u8,
+            Self::Iwarp => raw::RDMA_NODE_RNIC as u8,
         }
     }
 
@@ -41,6 +44,7 @@ impl Protocol {
         match self {
             Self::Roce => raw::QEDR_RS_PORT_ROCE_V1 | raw::QEDR_RS_PORT_ROCE_V2,
             Self::RoceV2 => raw::QEDR_RS_PORT_ROCE_V2,
+            Self::Iwarp => raw::QEDR_RS_PORT_IWARP,
         }
     }
 }
@@ -153,14 +157,23 @@ pub struct Attributes {
     pub mtu: Option<Mtu>,
     /// The longest message, in bytes.
     pub max_message: u32,
-    /// The size of its GID table, which must not change.
+    /// The size of its GID table on RoCE, which must not change.
     pub gids: u16,
     /// Its virtual lanes, in the code of the `PortInfo` attribute.
     pub virtual_lanes: u8,
 }
 
 impl Attributes {
-    fn fill(&self, to: &mut raw::ib_port_attr) {
+    /// The sizes of its tables of GIDs and of partition keys.
+    fn tables(&self, is_iwarp: bool) -> (u16, u16) {
+        if is_iwarp {
+            (1, 0)
+        } else {
+            (self.gids, 1)
+        }
+    }
+
+    fn fill(&self, is_iwarp: bool, to: &mut raw::ib_port_attr) {
         let (state, physical) = match self.up {
             true => (raw::IB_PORT_ACTIVE, raw::IB_PORT_PHYS_STATE_LINK_UP),
             false => (raw::IB_PORT_DOWN, raw::IB_PORT_PHYS_STATE_DISABLED),
@@ -183,8 +196,9 @@ impl Attributes {
         to.active_mtu = self.mtu.map_or(0, Mtu::to_raw);
         to.max_msg_sz = self.max_message;
         to.max_vl_num = self.virtual_lanes;
-        to.gid_tbl_len = self.gids.into();
-        to.pkey_tbl_len = 1;
+        let (gids, pkeys) = self.tables(is_iwarp);
+        to.gid_tbl_len = gids.into();
+        to.pkey_tbl_len = pkeys;
         to.port_cap_flags = raw::IB_UVERBS_PCF_CM_SUP;
         to.set_ip_gids(1);
     }
@@ -202,6 +216,27 @@ pub(crate) const fn install_roce<T: Driver>(ops: &mut raw::ib_device_ops) {
     if T::HAS_ADD_GID {
         ops.add_gid = Some(add_gid::<T>);
         ops.del_gid = Some(del_gid::<T>);
+    }
+}
+
+/// The callbacks that only iWARP has.
+pub(crate) const fn install_iwarp(ops: &mut raw::ib_device_ops) {
+    ops.query_gid = Some(query_gid);
+}
+
+/// # Safety
+///
+/// Only the core may call this, as a `query_gid`.
+unsafe extern "C" fn query_gid(
+    device: *mut raw::ib_device,
+    port: u32,
+    _index: c_int,
+    gid: *mut raw::ib_gid,
+) -> c_int {
+    // SAFETY: The core passes its device, and room for a GID, which is longer than an Ethernet address.
+    unsafe {
+        gid.write_bytes(0, 1);
+        raw::qedr_rs_port_address(device, port, gid.cast())
     }
 }
 
@@ -242,7 +277,7 @@ unsafe extern "C" fn query<T: Driver>(
     from_result(|| {
         device
             .port(port)
-            .map(|port| port.fill(attributes))
+            .map(|port| port.fill(device.is_iwarp(), attributes))
             .and(Ok(0))
     })
 }
@@ -258,11 +293,15 @@ unsafe extern "C" fn immutable<T: Driver>(
     // SAFETY: The core passes its device, and a structure that nobody reads yet.
     let (device, immutable) = unsafe { (Device::<T>::from_raw(device), &mut *immutable) };
     from_result(|| {
+        let (gids, pkeys) = device.port(port)?.tables(device.is_iwarp());
         *immutable = raw::ib_port_immutable {
-            gid_tbl_len: device.port(port)?.gids.into(),
-            pkey_tbl_len: 1,
-            core_cap_flags: device.attributes().protocol.core_cap_flags(),
-            max_mad_size: raw::QEDR_RS_MAD_SIZE,
+            gid_tbl_len: gids.into(),
+            pkey_tbl_len: pkeys.into(),
+            core_cap_flags: device.protocol().core_cap_flags(),
+            max_mad_size: match device.is_iwarp() {
+                true => 0,
+                false => raw::QEDR_RS_MAD_SIZE,
+            },
         };
         Ok(0)
     })

@@ -71,6 +71,14 @@ struct Parts<D> {
 
 type RawQp<T> = Object<raw::ib_qp, Parts<<T as Driver>::Qp>>;
 
+/// # Safety
+///
+/// `qp` must be a created QP of `T` that is not destroyed during `'a`.
+pub(crate) unsafe fn data<'a, T: Driver>(qp: *mut raw::ib_qp) -> &'a T::Qp {
+    // SAFETY: By the safety requirement.
+    &unsafe { RawQp::<T>::data(qp) }.data
+}
+
 pub(crate) const fn install<T: Driver>(ops: &mut raw::ib_device_ops) {
     ops.size_ib_qp = RawQp::<T>::SIZE;
     ops.fill_res_qp_entry = Some(describe::<T>);
@@ -90,8 +98,10 @@ unsafe extern "C" fn create<T: Driver>(
     init: *mut raw::ib_qp_init_attr,
     udata: *mut raw::ib_udata,
 ) -> c_int {
+    // SAFETY: The core has set the device.
+    let device = unsafe { Device::<T>::from_raw((*qp).device) };
     let created = || {
-        // SAFETY: The core has set the device, and holds all that the header points to. The owner
+        // SAFETY: The core holds all that the header points to. The owner
         // is dropped here or with the QP's data, so before the QP is freed.
         let (events, owner, data) = unsafe {
             let owner = HandleOwner::new(qp)?;
@@ -100,11 +110,11 @@ unsafe extern "C" fn create<T: Driver>(
             if asked.qp_type != Type::XRC_TGT {
                 owner.mark_in_use();
             }
-            let device = Device::from_raw((*qp).device);
             let data = T::Qp::create(device, asked, Caller::from_raw(udata))?;
             (events, owner, data)
         };
-        // SAFETY: The core lends us both until we return.
+        // SAFETY: The core lends us both until we return. Nothing fails after the QP is in the table,
+        // and `destroy` removes it.
         unsafe {
             // The MAD layer indexes an array with the numbers of its two QPs.
             (*qp).qp_num = match (*qp).qp_type {
@@ -113,6 +123,9 @@ unsafe extern "C" fn create<T: Driver>(
                 _ => data.number(),
             };
             data.capacity().fill(&mut (*init).cap);
+            if device.is_iwarp() {
+                device.iw_qps().insert((*qp).qp_num, qp)?;
+            }
         }
         Ok(Parts {
             events,
@@ -123,8 +136,13 @@ unsafe extern "C" fn create<T: Driver>(
     // SAFETY: The QP is being created.
     let status = unsafe { RawQp::<T>::init(qp, created()) };
     if status == 0 {
-        // SAFETY: The data is initialised, and `destroy` closes the event handler before it drops that.
-        unsafe { RawQp::<T>::data(qp).events.open() };
+        // SAFETY: The data is initialised, and `destroy` closes both before it drops that.
+        unsafe {
+            RawQp::<T>::data(qp).events.open();
+            if device.is_iwarp() {
+                device.iw_qps().open((*qp).qp_num);
+            }
+        }
     }
     status
 }
@@ -133,11 +151,15 @@ unsafe extern "C" fn create<T: Driver>(
 ///
 /// Only the core may call this, as `T`'s `destroy_qp`.
 unsafe extern "C" fn destroy<T: Driver>(qp: *mut raw::ib_qp, _udata: *mut raw::ib_udata) -> c_int {
-    // SAFETY: The QP is being destroyed. Only a running event handler may still call its verbs,
-    // and none is left once the event handler is closed.
+    // SAFETY: The QP is being destroyed. Only `iw_cm` and a running event handler may still call its
+    // verbs, and both are waited for.
     unsafe {
+        let device = Device::<T>::from_raw((*qp).device);
+        if device.is_iwarp() {
+            device.iw_qps().remove((*qp).qp_num);
+        }
         RawQp::<T>::data(qp).events.close();
-        RawQp::<T>::unlist(qp, Device::<T>::from_raw((*qp).device).details_lock());
+        RawQp::<T>::unlist(qp, device.details_lock());
         RawQp::<T>::destroy(qp);
     }
     0

@@ -5,7 +5,7 @@
 use crate::{
     ah, counter, cq,
     device::{self, Attributes, Private, RawDevice},
-    mr, mw, pd,
+    iw, mr, mw, pd,
     port::{self, Protocol},
     qp, srq, sysfs, ucontext, xrcd, Driver,
 };
@@ -47,6 +47,7 @@ impl<T: Driver> Vtables<T> {
         qp::install::<T>
     );
     const ROCE: &'static raw::ib_device_ops = ops!(port::install_roce::<T>, ah::install::<T>);
+    const IWARP: &'static raw::ib_device_ops = ops!(port::install_iwarp, iw::install::<T>);
     const SRQ: &'static raw::ib_device_ops = ops!(srq::install::<T>);
     const XRC: &'static raw::ib_device_ops = ops!(xrcd::install::<T>);
     const MW: &'static raw::ib_device_ops = ops!(mw::install::<T>);
@@ -55,6 +56,7 @@ impl<T: Driver> Vtables<T> {
     fn select(attributes: &Attributes) -> impl Iterator<Item = &'static raw::ib_device_ops> {
         let protocol = match attributes.protocol {
             Protocol::Roce | Protocol::RoceV2 => Self::ROCE,
+            Protocol::Iwarp => Self::IWARP,
         };
         let optional = [
             (attributes.max_srq != 0).then_some(Self::SRQ),
@@ -152,6 +154,11 @@ impl<T: Driver> Registration<T> {
         if T::NAME.contains('%') || attributes.num_comp_vectors == 0 || port_count == 0 {
             return Err(EINVAL);
         }
+        // `iw_cm` knows nothing of ports.
+        if attributes.protocol == Protocol::Iwarp && (port_count != 1 || !iw::is_implemented::<T>())
+        {
+            return Err(EINVAL);
+        }
         let name = CString::try_from_fmt(fmt!("{}%d", T::NAME))?;
         let mut description = [0; raw::IB_DEVICE_NODE_DESC_MAX as usize];
         for (to, from) in description.iter_mut().zip(T::DESCRIPTION.bytes()) {
@@ -161,6 +168,8 @@ impl<T: Driver> Registration<T> {
         let private = pin_init!(Private {
             driver: data,
             details_lock <- new_mutex!(()),
+            protocol: attributes.protocol,
+            iw_qps <- iw::Qps::new(),
         });
         let private = Arc::pin_init(private, GFP_KERNEL)?;
 
@@ -186,10 +195,11 @@ impl<T: Driver> Registration<T> {
             Vtables::<T>::select(&attributes).for_each(|ops| raw::ib_set_device_ops(device, ops));
             for (port_num, netdev) in (1..=port_count.into()).zip(ports) {
                 to_result(raw::ib_device_set_netdev(device, netdev.as_raw(), port_num))?;
+                (*device).iw_ifname = netdev.name();
             }
             let mut dma = ptr::null_mut();
             if does_dma {
-                raw::dma_set_max_seg_size(raw_parent, u32::MAX);
+                raw::qedr_rs_dma_allow_any_segment(raw_parent);
                 dma = raw_parent;
             }
             to_result(raw::ib_register_device(device, name.as_char_ptr(), dma))?;

@@ -2,7 +2,7 @@
 
 //! Leaving out a kind of object.
 
-use crate::{ah, mmap, mw, srq, ucontext, xrcd, Driver};
+use crate::{ah, iw, mmap, mw, srq, ucontext, xrcd, Driver};
 use kernel::prelude::*;
 
 /// Stands for an object that a [`Driver`] does not have. The core gets no callbacks for it.
@@ -34,6 +34,11 @@ impl<T: Driver> xrcd::Operations<T> for Unsupported {
 
 #[vtable]
 impl<T: Driver> ah::Operations<T> for Unsupported {
+    type OwnerModule = T::OwnerModule;
+}
+
+#[vtable]
+impl<T: Driver> iw::Operations<T> for Unsupported {
     type OwnerModule = T::OwnerModule;
 }
 

@@ -98,6 +98,7 @@ impl rdma::Driver for Null {
     type Context = Empty;
     type Mapping = Unsupported;
     type Xrcd = Unsupported;
+    type Listener = Unsupported;
     type Mw = Unsupported;
     type Srq = Unsupported;
 

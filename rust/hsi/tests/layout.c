@@ -13,6 +13,7 @@ typedef __u64 u64;
 #define BIT(n) (1u << (n))
 
 #include "include/linux/qed/common_hsi.h"
+#include "include/linux/qed/iwarp_common.h"
 #include "include/linux/qed/roce_common.h"
 #include "drivers/infiniband/hw/qedr/qedr_hsi_rdma.h"
 #include "include/uapi/rdma/qedr-abi.h"
@@ -60,6 +61,10 @@ static void constants(void)
 	NUMBERS(sizes, sizeof(struct rdma_sq_common_wqe), sizeof(union rdma_cqe),
 		offsetof(struct rdma_cqe_common, flags), RDMA_RING_PAGE_SIZE,
 		PUT(DB_PWM_ADDR_OFFSET, DQ_PWM_OFFSET_DPM_END + 1));
+	NUMBERS(iwarp, IWARP_REQ_MAX_INLINE_DATA_SIZE,
+		IWARP_REQ_MAX_SINGLE_SQ_WQE_SIZE / sizeof(struct rdma_sq_sge),
+		PUT(DB_PWM_ADDR_OFFSET, DQ_PWM_OFFSET_TCM_IWARP_RQ_PROD),
+		PUT(DB_PWM_ADDR_OFFSET, DQ_PWM_OFFSET_TCM_FLAGS), DQ_TCM_IWARP_POST_RQ_CF_CMD);
 	NUMBERS(offsets, PUT(DB_PWM_ADDR_OFFSET, DQ_PWM_OFFSET_XCM_RDMA_SQ_PROD),
 		PUT(DB_PWM_ADDR_OFFSET, DQ_PWM_OFFSET_TCM_ROCE_RQ_PROD),
 		PUT(DB_PWM_ADDR_OFFSET, DQ_PWM_OFFSET_UCM_RDMA_CQ_CONS_32BIT));

@@ -169,11 +169,23 @@ fn constants() {
         ]
         .map(|size| size as u64),
     );
+    let iwarp = hsi::Protocol::Iwarp;
+    check(
+        "iwarp",
+        [
+            iwarp.max_inline(),
+            iwarp.max_send_elements(),
+            iwarp.receive_offset(),
+            iwarp.receive_flags_offset().unwrap(),
+            doorbell::receive_flags(0) >> 16,
+        ]
+        .map(u64::from),
+    );
     check(
         "offsets",
         [
             doorbell::SEND_OFFSET,
-            doorbell::RECEIVE_OFFSET,
+            hsi::Protocol::Roce.receive_offset(),
             doorbell::CQ_OFFSET,
         ]
         .map(u64::from),

@@ -8,7 +8,10 @@
 use crate::quirks::id_alloc_result;
 use kernel::{
     prelude::*,
-    sync::{new_mutex, Mutex},
+    sync::{
+        atomic::{Atomic, Relaxed},
+        new_mutex, Mutex,
+    },
 };
 
 /// One of qed's bitmaps of ids.
@@ -37,6 +40,8 @@ struct Usage {
 pub(crate) struct IdLimits {
     #[pin]
     maps: Mutex<[Usage; IdMap::XrcSrq as usize + 1]>,
+    /// Their limit is published.
+    iwarp_qps: Atomic<u32>,
 }
 
 impl IdLimits {
@@ -49,6 +54,7 @@ impl IdLimits {
         };
         pin_init!(Self {
             maps <- new_mutex!([unused; IdMap::XrcSrq as usize + 1]),
+            iwarp_qps: Atomic::new(0),
         })
     }
 
@@ -79,6 +85,23 @@ impl IdLimits {
             usage.limit_known |= status == EINVAL.to_errno();
         }
         id_alloc_result(status).map(|()| id)
+    }
+
+    /// Runs an `operation` that creates an iWARP QP, or fails with `ENOMEM` if there are `max_qp`.
+    pub(crate) fn alloc_iwarp_qp<T>(
+        &self,
+        max_qp: u32,
+        operation: impl FnOnce() -> Result<T>,
+    ) -> Result<T> {
+        let result = match self.iwarp_qps.fetch_add(1, Relaxed) < max_qp {
+            true => operation(),
+            false => Err(ENOMEM),
+        };
+        result.inspect_err(|_| self.iwarp_qp_freed())
+    }
+
+    pub(crate) fn iwarp_qp_freed(&self) {
+        self.iwarp_qps.fetch_sub(1, Relaxed);
     }
 
     /// Notes that qed has freed an id of `map`.

@@ -49,10 +49,14 @@ impl EventContext {
     }
 
     /// The callbacks to give to qed.
-    pub(crate) fn callbacks(&self) -> raw::qed_rdma_events {
+    pub(crate) fn callbacks(&self, is_iwarp: bool) -> raw::qed_rdma_events {
         raw::qed_rdma_events {
             context: context_of(&self.0),
-            affiliated_event: Some(affiliated),
+            affiliated_event: Some(if is_iwarp {
+                affiliated::<true>
+            } else {
+                affiliated::<false>
+            }),
             unaffiliated_event: Some(unaffiliated),
         }
     }
@@ -81,10 +85,19 @@ fn deliver(context: *mut c_void, event: Event) {
 
 /// # Safety
 ///
-/// Only qed may call this, as its `affiliated_event` callback.
-unsafe extern "C" fn affiliated(context: *mut c_void, code: u8, argument: *mut c_void) {
+/// Only qed may call this, as the `affiliated_event` callback of an adapter of that protocol.
+unsafe extern "C" fn affiliated<const IWARP: bool>(
+    context: *mut c_void,
+    code: u8,
+    argument: *mut c_void,
+) {
+    let decode = if IWARP {
+        event::decode_iwarp
+    } else {
+        event::decode_roce
+    };
     // SAFETY: qed passes a `u16` with the SRQ events, and a `regpair` with the others.
-    deliver(context, unsafe { event::decode(code, argument) });
+    deliver(context, unsafe { decode(code, argument) });
 }
 
 extern "C" fn unaffiliated(context: *mut c_void, code: u8) {

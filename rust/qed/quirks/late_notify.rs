@@ -11,7 +11,7 @@ use kernel::prelude::*;
 
 /// What a cookie stands for.
 pub(crate) trait Notify: Send {
-    fn notify(&self, change: NetdevEvent);
+    fn notify(&mut self, change: NetdevEvent);
 }
 
 struct Instances {
@@ -60,8 +60,8 @@ pub(crate) fn remove(cookie: *mut raw::qedr_dev) {
 
 /// Passes `change` to the instance of `cookie`, if that still exists.
 pub(crate) fn notify(cookie: *mut raw::qedr_dev, change: NetdevEvent) {
-    let instances = INSTANCES.lock();
-    if let Some((_, instance)) = instances.list.iter().find(|it| it.0 == cookie.addr()) {
+    let mut instances = INSTANCES.lock();
+    if let Some((_, instance)) = instances.list.iter_mut().find(|it| it.0 == cookie.addr()) {
         instance.notify(change);
     }
 }

@@ -69,6 +69,19 @@ impl<M> FwQp<M> {
     }
 
     pub(crate) fn modify(&mut self, state: State, changes: &QpAttr) -> Result {
+        use State::*;
+        // qed would create a half again that firmware has, and has room for only so many reads.
+        let goes_back = matches!(
+            (self.state, state),
+            (_, Init | Rtr) | (Rtr | Error, Sqd) | (Error, Rts)
+        );
+        let limits = self.rings.function().limits();
+        if (self.offloaded && goes_back)
+            || changes.max_rd_atomic > Some(limits.max_qp_init_rd_atom)
+            || changes.max_dest_rd_atomic > Some(limits.max_qp_rd_atom)
+        {
+            return Err(EINVAL);
+        }
         let settings = self.settings.merged(changes);
         let first_offloaded = match self.is_xrc_ini {
             true => State::Rts,
@@ -151,6 +164,7 @@ impl<M> FwQp<M> {
                 rq_psn: self.settings.rq_psn.unwrap_or(0),
                 sq_psn: self.settings.sq_psn.unwrap_or(0),
                 draining: false,
+                read_depths: None,
             });
         }
         let answer = self.qp.query();
@@ -162,6 +176,7 @@ impl<M> FwQp<M> {
             rq_psn: answer.rq_psn,
             sq_psn: answer.sq_psn,
             draining: answer.draining,
+            read_depths: None,
         })
     }
 }

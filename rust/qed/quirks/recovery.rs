@@ -39,19 +39,22 @@ impl Recovery {
         }))
     }
 
-    /// If qed may have skipped a ramrod, returns only when the adapter can no longer reach memory.
+    /// Whether a recovery has begun, so that qed may have skipped a ramrod. If so, it returns only when
+    /// the adapter can no longer reach memory.
     ///
     /// # Safety
     ///
     /// The arguments must be those that were given to [`Self::new`], and still be valid.
     #[inline]
-    pub(crate) unsafe fn after_ramrod(&self, cdev: *mut raw::qed_dev, pdev: *mut raw::pci_dev) {
+    pub(crate) unsafe fn check(&self, cdev: *mut raw::qed_dev, pdev: *mut raw::pci_dev) -> bool {
         // SAFETY: `cdev` is valid, and `new` has checked its layout. qed does not clear the flag
         // while it is valid.
-        if unsafe { raw::qedr_rs_qed_is_recovering(cdev) } {
+        let is_recovering = unsafe { raw::qedr_rs_qed_is_recovering(cdev) };
+        if is_recovering {
             // SAFETY: `pdev` is valid by the safety requirement.
             unsafe { self.stop_dma(pdev) };
         }
+        is_recovering
     }
 
     /// # Safety

@@ -147,7 +147,8 @@ attributes! {
 pub struct Modify {
     /// The attributes to set.
     pub changes: Attributes,
-    state: Option<State>,
+    /// The state that is asked for. iWARP has no table of transitions, so its drivers go by this.
+    pub state: Option<State>,
     mask: u32,
     transport: raw::ib_qp_type,
 }
@@ -189,7 +190,7 @@ impl Modify {
         })
     }
 
-    /// The state that a QP in `current` is to take, or `EINVAL` if verbs forbid this change there.
+    /// The state that a QP in `current` is to take, or `EINVAL` if InfiniBand forbids this change there.
     pub fn next_state(&self, current: State) -> Result<State> {
         let next = self.state.unwrap_or(current);
         if self.transport >= raw::IB_QPT_MAX {

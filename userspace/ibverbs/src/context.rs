@@ -15,6 +15,9 @@ use crate::{cq, domain, fatal, mr, poll, post, qp, srq, DeviceFile, Errno, Provi
 /// What `ibv_query_device` returns.
 pub type DeviceAttributes = sys::ibv_device_attr;
 
+/// The `atomic_cap` of a device without atomic operations.
+pub const ATOMIC_NONE: sys::ibv_atomic_cap = sys::IBV_ATOMIC_NONE;
+
 /// The addresses of the open contexts. A provider can keep a handle of an object for longer.
 static OPEN: Mutex<Vec<usize>> = Mutex::new(Vec::new());
 
@@ -43,6 +46,7 @@ fn note_open(context: *mut sys::ibv_context) -> Result {
 pub struct Open {
     header: *mut sys::verbs_context,
     file: c_int,
+    is_iwarp: bool,
     creation: Creation,
 }
 
@@ -57,6 +61,11 @@ impl Open {
         self.creation.execute(request, |a, b, c, d| unsafe {
             sys::get_context(self.header, a, b, c, d)
         })
+    }
+
+    /// Whether the device speaks iWARP.
+    pub fn is_iwarp(&self) -> bool {
+        self.is_iwarp
     }
 
     /// The context's file.
@@ -142,6 +151,7 @@ pub(crate) unsafe extern "C" fn open<P: Provider>(
         let mut command = Open {
             header,
             file,
+            is_iwarp: (*device).transport_type == sys::IBV_TRANSPORT_IWARP,
             creation: Creation::default(),
         };
         let opened = P::open(&mut command);

@@ -60,11 +60,10 @@ fn operations<P: Provider>() -> Result<*const sys::verbs_device_ops> {
     Ok(operations)
 }
 
-/// Takes channel adapters only. An iWARP device has another node type, and is left to other providers.
 unsafe extern "C" fn matches(device: *mut sys::verbs_sysfs_dev) -> bool {
     // SAFETY: libibverbs passes an entry of its own device list, which it keeps valid during the
     // call.
-    unsafe { !(*device).match_.is_null() && (*device).node_type == sys::IBV_NODE_CA }
+    unsafe { !(*device).match_.is_null() }
 }
 
 extern "C" fn allocate(_: *mut sys::verbs_sysfs_dev) -> *mut sys::verbs_device {

@@ -14,7 +14,8 @@
 //! - Pointers are valid during the call, as the verb's manual page says.
 //! - An object is *live*: this provider made it, it has not been destroyed, and its context is open.
 //! - The calls between `ibv_wr_start` or `ibv_start_poll` and the matching end come from the thread
-//!   that started that critical section, or from one that it has handed the section to.
+//!   that started that critical section, or from one that it has handed the section to. After such
+//!   a hand-over, the first thread calls no verb on that object until the section has ended.
 //! - Calls on the objects of a thread domain do not overlap, nor do polls of a single-threaded CQ.
 //! - The callbacks of a parent domain work from any thread, until it is deallocated.
 //!
@@ -48,7 +49,7 @@ pub mod shadow;
 mod srq;
 mod sync;
 
-pub use context::{DeviceAttributes, Open};
+pub use context::{DeviceAttributes, Open, ATOMIC_NONE};
 pub use cq::{Cq, CreateCq};
 #[doc(hidden)]
 pub use device::register;
@@ -67,7 +68,7 @@ pub use srq::{CreateSrq, Srq};
 /// For counts that the data path shares without a lock. The model tests get loom's.
 pub use sync::atomic::AtomicU32;
 
-/// A provider for RoCE or InfiniBand adapters, as the type of its open context.
+/// A provider for RDMA adapters, as the type of its open context.
 ///
 /// Each `create` method gets a command, which it must execute once. If it fails after that, the
 /// kernel's object is destroyed again.
@@ -102,6 +103,9 @@ pub trait Provider: Sized + Send + Sync + 'static {
 
     /// Corrects what the kernel says of the device. `firmware` is the version as a number.
     fn describe(&self, attributes: &mut DeviceAttributes, firmware: u64);
+
+    /// Whether sends and writes can carry an immediate.
+    fn has_immediates(&self) -> bool;
 
     /// Creates a CQ. Also returns the ring that [`CompletionQueue::next_owner_word`] refers to.
     fn create_cq(&self, command: &mut CreateCq<'_>) -> Result<(Self::Cq, SharedBuffer)>;

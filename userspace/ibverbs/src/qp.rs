@@ -147,9 +147,10 @@ impl<P: Provider> CreateQp<'_, P> {
 
     /// A way to have the kernel look at the QP, once it exists.
     pub fn probe(&mut self) -> Result<QpProbe> {
-        // SAFETY: `create` moves the registration into the QP's data, which is dropped before the
-        // header is freed. If it fails, it drops this command before the header.
-        let registration = unsafe { ProbeRegistration::new(self.header.cast()) }?;
+        let registration = self
+            .registration
+            .take()
+            .map_or_else(ProbeRegistration::new, Ok)?;
         Ok(self.registration.insert(registration).probe())
     }
 
@@ -296,7 +297,12 @@ unsafe fn check_builders<P: Provider>(context: *mut sys::ibv_context, wanted: u6
     } else {
         0
     };
-    let offered = PLAIN_OPERATIONS | atomics | bind;
+    // SAFETY: The caller promises an open context of `P`.
+    let lacking = match unsafe { context::provider::<P>(context) }.has_immediates() {
+        true => 0,
+        false => sys::IBV_QP_EX_WITH_SEND_WITH_IMM | sys::IBV_QP_EX_WITH_RDMA_WRITE_WITH_IMM,
+    };
+    let offered = (PLAIN_OPERATIONS | atomics | bind) & !lacking;
     ensure!(
         wanted & !u64::from(offered) == 0,
         UNSUPPORTED,
@@ -385,6 +391,10 @@ unsafe fn create<P: Provider>(
             Some((*capacities, command.signal_all)),
             command.registration,
         );
+        // The registration goes into the QP's data, which is dropped before the header is freed.
+        _registration
+            .iter()
+            .for_each(|it| it.connect(header.cast()));
         Ok(uninit.finish(Qp {
             created,
             _registration,

@@ -4,7 +4,7 @@
 
 use hsi::abi::{self, ContextRequest, ContextResponse};
 use hsi::limits::{self, MAX_DEPTH, MAX_SGES};
-use hsi::PushPolicy;
+use hsi::{Protocol, PushPolicy};
 use ibverbs::{
     page_bytes, Control, CreateCq, CreateQp, CreateSrq, DeviceAttributes, DeviceFile, Errno,
     Mapping, Modification, Open, Provider, QpParts, Result, SharedBuffer,
@@ -14,6 +14,7 @@ use crate::ring::Doorbell;
 use crate::{cq, qp, receive, send, srq};
 
 pub(crate) struct Context {
+    pub(crate) protocol: Protocol,
     pub(crate) limits: ContextResponse,
     pub(crate) push: PushPolicy,
     /// The context's pages of the doorbell BAR.
@@ -63,7 +64,7 @@ fn push_policy(response: &ContextResponse) -> PushPolicy {
     };
     let below = |flag: u8, limit: u16| if has(flag) { u32::from(limit) + 1 } else { 0 };
     PushPolicy {
-        legacy_below: below(abi::DPM_ROCE_LEGACY, legacy),
+        legacy_below: below(abi::DPM_ROCE_LEGACY | abi::DPM_IWARP_LEGACY, legacy),
         enhanced_below: below(abi::DPM_ROCE_ENHANCED, enhanced),
         words_per_flush: u32::from(transaction) / 8,
         always_ack: has(abi::DPM_ROCE_EDPM_MODE),
@@ -106,6 +107,10 @@ impl Provider for Context {
                 log!(MAPPING_FAILED, "cannot map the doorbell window: {error:?}")
             })?;
         Ok(Self {
+            protocol: match command.is_iwarp() {
+                true => Protocol::Iwarp,
+                false => Protocol::Roce,
+            },
             push: push_policy(&limits),
             limits,
             dpi,
@@ -131,6 +136,14 @@ impl Provider for Context {
         // It also leaves the first of these zero, and counts address handles that only QP1 can have.
         attributes.max_res_rd_atom = attributes.max_qp_rd_atom.saturating_mul(attributes.max_qp);
         attributes.max_ah = 0;
+        if self.protocol == Protocol::Iwarp {
+            // It advertises what the PCIe path could do.
+            attributes.atomic_cap = ibverbs::ATOMIC_NONE;
+        }
+    }
+
+    fn has_immediates(&self) -> bool {
+        self.protocol == Protocol::Roce
     }
 
     fn create_cq(&self, command: &mut CreateCq<'_>) -> Result<(cq::Queue, SharedBuffer)> {

@@ -3,8 +3,8 @@
 //! Queue pairs: their rings, their places in their CQs, and their states.
 
 use hsi::abi::{QpRequest, QpResponse};
-use hsi::limits::{MAX_DEPTH, MAX_INLINE, MAX_SGES};
-use hsi::{Handle, Key, QueueKind, Shape};
+use hsi::limits::{MAX_DEPTH, MAX_SGES};
+use hsi::{Handle, Key, Protocol, QueueKind, Shape};
 use ibverbs::{
     page_bytes, shadow, Control, CreateQp, Errno, Modification, Qp, QpKind, QpParts, QpState,
     Result,
@@ -68,7 +68,11 @@ fn shapes(
             limits.max_send_wr.min(MAX_DEPTH),
         )?;
         check("max_send_sge", asked.max_send_sge, MAX_SGES)?;
-        check("max_inline_data", asked.max_inline_data, MAX_INLINE)?;
+        check(
+            "max_inline_data",
+            asked.max_inline_data,
+            context.protocol.max_inline(),
+        )?;
         Shape::send(asked.max_send_wr, asked.max_send_sge, asked.max_inline_data)
             .ok_or(Errno::INVALID)
     };
@@ -83,6 +87,10 @@ fn shapes(
     };
     Ok(match command.kind {
         QpKind::Rc { srq: None, .. } => (Some(send()?), Some(receive()?)),
+        QpKind::XrcSend(_) | QpKind::XrcRecv if context.protocol == Protocol::Iwarp => {
+            log!(NOT_SUPPORTED, "iWARP has no XRC");
+            return Err(Errno::UNSUPPORTED);
+        }
         QpKind::Rc { .. } | QpKind::XrcSend(_) => (Some(send()?), None),
         QpKind::XrcRecv => (None, None),
     })
@@ -177,6 +185,10 @@ pub(crate) fn modified(
     change: Modification,
     control: &mut Control,
 ) {
+    // Firmware has an iWARP QP from the start, and changes its state without a verb.
+    if context.protocol == Protocol::Iwarp {
+        return;
+    }
     let Modification { from, to, .. } = change;
     qp.with_send(control, |queue| {
         if let Some(loopback) = change.loopback {

@@ -3,8 +3,8 @@
 //! The receive queues of QPs.
 
 use hsi::abi::QpResponse;
-use hsi::{ReceiveQueue, WqeInfo};
-use ibverbs::{shadow, Buffer, DeviceFile, Result, Sge};
+use hsi::{Protocol, ReceiveQueue, WqeInfo};
+use ibverbs::{barrier, shadow, Buffer, DeviceFile, Register, Result, Sge};
 
 use crate::context::Context;
 use crate::cq::Attachment;
@@ -17,6 +17,8 @@ pub(crate) struct Queue {
     ring: ReceiveQueue<WorkRing>,
     shadow: shadow::Producer<WqeInfo>,
     doorbell: Doorbell<u32>,
+    /// iWARP's second doorbell, and its value. The kernel keeps the record of that.
+    flags: Option<(Register<u32>, u32)>,
     cq: Attachment,
 }
 
@@ -28,8 +30,12 @@ impl Queue {
         ring: Buffer,
         (shadow, cq): (shadow::Producer<WqeInfo>, Attachment),
     ) -> Result<Self> {
+        let is_iwarp = context.protocol == Protocol::Iwarp;
+        let flags = is_iwarp.then(|| context.dpi.register(response.rq_db2_offset as usize));
+        let value = hsi::doorbell::receive_flags(response.rq_icid);
         Ok(Self {
-            open: false,
+            open: is_iwarp,
+            flags: flags.transpose()?.map(|register| (register, value)),
             flushing: false,
             ring: ReceiveQueue::new(WorkRing(ring), response.rq_icid),
             shadow,
@@ -42,6 +48,10 @@ impl Queue {
     #[inline]
     pub(crate) fn announce(&self) {
         self.doorbell.ring(self.ring.doorbell(self.shadow.posted()));
+        if let Some((register, value)) = &self.flags {
+            register.write(*value);
+            barrier::flush_writes();
+        }
     }
 
     pub(crate) fn start_flushing(&mut self) {

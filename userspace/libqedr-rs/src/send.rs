@@ -3,9 +3,10 @@
 //! Send queues.
 
 use hsi::abi::QpResponse;
-use hsi::limits::{MAX_INLINE, MAX_SGES};
+use hsi::limits::MAX_SGES;
 use hsi::{
-    Command, KeyRange, PostError, PushPolicy, PushWindow, SendOptions, SendQueue, Transfer, WqeInfo,
+    Command, KeyRange, PostError, Protocol, PushPolicy, PushWindow, SendOptions, SendQueue,
+    Transfer, WqeInfo,
 };
 use ibverbs::{
     barrier, opcode, shadow, Buffer, CreateQp, Errno, Payload, Register, Result, SendWr,
@@ -46,7 +47,7 @@ impl PushWindow for Registers {
 pub(crate) struct Queue {
     pub(crate) open: bool,
     pub(crate) push: PushPolicy,
-    xrc: bool,
+    protocol: Protocol,
     atomics: bool,
     /// Whether the QP has failed before firmware had a requester, so that the CQ flushes requests.
     flushing: bool,
@@ -65,16 +66,21 @@ impl Queue {
         (shadow, cq): (shadow::Producer<WqeInfo>, Attachment),
     ) -> Result<Self> {
         Ok(Self {
-            open: false,
+            open: context.protocol == Protocol::Iwarp,
             // Enhanced push waits until the path is known.
             push: PushPolicy {
                 enhanced_below: 0,
                 ..context.push
             },
-            xrc: command.kind.is_xrc_send(),
+            protocol: context.protocol,
             atomics: response.atomic_supported != 0,
             flushing: false,
-            ring: SendQueue::new(WorkRing(ring), response.sq_icid, command.signal_all),
+            ring: SendQueue::new(
+                WorkRing(ring),
+                response.sq_icid,
+                command.signal_all,
+                context.protocol,
+            ),
             shadow,
             registers: Registers {
                 push: context.dpi.register(0)?,
@@ -98,20 +104,12 @@ impl Queue {
         self.registers.record(self.ring.reset());
     }
 
-    #[inline]
-    fn options(&self, wr: SendWr<'_>) -> SendOptions {
-        SendOptions {
-            flags: wr.send_flags(),
-            xrc_srq: if self.xrc { wr.remote_srqn() } else { 0 },
-        }
-    }
-
     #[inline(always)]
     fn post_sges(&mut self, wr: SendWr<'_>, payload: impl Payload) -> Result {
-        let Some(transfer) = transfer(wr) else {
+        let Some(transfer) = transfer(wr, self.protocol) else {
             return self.post_command(wr, payload);
         };
-        let (buffers, options) = (payload.sges()?, self.options(wr));
+        let (buffers, options) = (payload.sges()?, options(wr));
         self.shadow.stage(
             wr.wr_id(),
             #[inline(always)]
@@ -126,7 +124,8 @@ impl Queue {
 
     #[inline(never)]
     fn post_inline(&mut self, wr: SendWr<'_>, payload: impl Payload) -> Result {
-        let (Some(transfer), Some(data)) = (transfer(wr), payload.inline_data()) else {
+        let (Some(transfer), Some(data)) = (transfer(wr, self.protocol), payload.inline_data())
+        else {
             return self.post_sges(wr, payload);
         };
         // The limit on SGEs holds for an inline request too, as in libqedr.
@@ -134,12 +133,12 @@ impl Queue {
         if buffers.len() > MAX_SGES as usize {
             return Err(refusal(PostError::Invalid, buffers));
         }
-        let options = self.options(wr);
+        let options = options(wr);
         self.shadow.stage(wr.wr_id(), |shadow| {
             let posted = self
                 .ring
                 .post_inline(|| shadow.oldest(), options, transfer, data);
-            posted.map_err(|error| too_long(error, payload))
+            posted.map_err(|error| too_long(error, self.protocol, payload))
         })
     }
 
@@ -147,7 +146,9 @@ impl Queue {
     #[inline(never)]
     fn post_command(&mut self, wr: SendWr<'_>, payload: impl Payload) -> Result {
         let command = match wr.opcode() {
-            opcode::ATOMIC_CMP_AND_SWP | opcode::ATOMIC_FETCH_AND_ADD => {
+            opcode::ATOMIC_CMP_AND_SWP | opcode::ATOMIC_FETCH_AND_ADD
+                if self.protocol == Protocol::Roce =>
+            {
                 self.atomic(wr, payload.sges()?)?
             }
             opcode::LOCAL_INV => Command::LocalInv(wr.invalidate_rkey()),
@@ -170,11 +171,15 @@ impl Queue {
                 }
             }
             other => {
-                log!(BEYOND_LIMITS, "the adapter has no opcode {other}");
+                log!(
+                    BEYOND_LIMITS,
+                    "the adapter has no opcode {other} on {}",
+                    self.protocol.name()
+                );
                 return Err(Errno::INVALID);
             }
         };
-        let options = self.options(wr);
+        let options = options(wr);
         let window_bytes = || match command {
             Command::BindMw { range, .. } => range.length,
             _ => 0,
@@ -224,14 +229,25 @@ impl Queue {
     }
 }
 
-/// What a request does, if it moves a message.
 #[inline]
-fn transfer(wr: SendWr<'_>) -> Option<Transfer> {
+fn options(wr: SendWr<'_>) -> SendOptions {
+    SendOptions {
+        flags: wr.send_flags(),
+        xrc_srq: wr.remote_srqn(),
+    }
+}
+
+/// What a request does, if it moves a message in a way that `protocol` has.
+#[inline]
+fn transfer(wr: SendWr<'_>, protocol: Protocol) -> Option<Transfer> {
+    let immediates = protocol == Protocol::Roce;
     Some(match wr.opcode() {
         opcode::RDMA_WRITE => Transfer::write(remote(wr.remote())),
-        opcode::RDMA_WRITE_WITH_IMM => Transfer::write_with_imm(remote(wr.remote()), wr.imm_data()),
+        opcode::RDMA_WRITE_WITH_IMM if immediates => {
+            Transfer::write_with_imm(remote(wr.remote()), wr.imm_data())
+        }
         opcode::SEND => Transfer::send(),
-        opcode::SEND_WITH_IMM => Transfer::send_with_imm(wr.imm_data()),
+        opcode::SEND_WITH_IMM if immediates => Transfer::send_with_imm(wr.imm_data()),
         opcode::SEND_WITH_INV => Transfer::send_with_inv(wr.invalidate_rkey()),
         opcode::RDMA_READ => Transfer::read(remote(wr.remote())),
         _ => return None,
@@ -257,12 +273,12 @@ fn too_large(error: PostError, what: &str, limit: u64, bytes: u64) -> Errno {
 }
 
 #[cold]
-fn too_long(error: PostError, payload: impl Payload) -> Errno {
+fn too_long(error: PostError, protocol: Protocol, payload: impl Payload) -> Errno {
     let pieces = payload.inline_data().into_iter().flatten();
     too_large(
         error,
         "inline data",
-        MAX_INLINE.into(),
+        protocol.max_inline().into(),
         pieces.fold(0, |sum: u64, piece| sum.saturating_add(piece.len() as u64)),
     )
 }

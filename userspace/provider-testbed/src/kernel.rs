@@ -159,7 +159,7 @@ unsafe extern "C" fn ibv_cmd_create_qp_ex(
         atomic_supported: 1,
         sq_db_offset,
         sq_icid: icid + 1,
-        rq_db_offset: doorbell::RECEIVE_OFFSET,
+        rq_db_offset: hsi::Protocol::Roce.receive_offset(),
         rq_icid: icid,
         rq_db2_offset: 0,
         sq_db_rec_addr: record_key(icid + 1),

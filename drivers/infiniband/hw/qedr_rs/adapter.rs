@@ -14,7 +14,7 @@ pub(crate) struct Adapter {
     /// `None` once it is being removed.
     registration: Option<rdma::Registration<Qedr>>,
     device: Arc<Qedr>,
-    /// Steers QP1's packets to this PCI function.
+    /// Steers QP1's packets to this PCI function. For iWARP, qed has a filter of its own.
     filter: Pin<KBox<Mutex<Option<MacFilter>>>>,
 }
 
@@ -23,8 +23,10 @@ impl Adapter {
         let services = Services::new(adapter.device())?;
         let events = Events::new(services.clone(), adapter.vectors())?;
         let function = adapter.start(events.clone())?;
-        let filter = MacFilter::new(&function, function.netdev().address())?;
-        let filter = KBox::pin_init(new_mutex!(Some(filter)), GFP_KERNEL)?;
+        let filter =
+            (!function.is_iwarp()).then(|| MacFilter::new(&function, function.netdev().address()));
+        let filter = filter.transpose()?;
+        let filter = KBox::pin_init(new_mutex!(filter), GFP_KERNEL)?;
         let device = Arc::new(Qedr::new(&function, services, events)?, GFP_KERNEL)?;
         let registration =
             rdma::Registration::new(function.device(), &[function.netdev()], device.clone())?;
@@ -46,22 +48,25 @@ impl qed::Driver for Adapter {
     const NAME: &'static CStr = c"qedr_rs";
 
     fn add(adapter: &mut qed::Adapter) -> Result<Option<Self>> {
-        if !adapter.is_roce() {
-            say!(
-                dev_err,
-                adapter.device(),
-                IWARP_DECLINED,
-                "the adapter is in iWARP mode, and only RoCE is supported"
-            );
-            return Ok(None);
-        }
-        let started = Self::start(adapter)?;
+        let started = match Self::start(adapter) {
+            Err(error) if error == EPERM && adapter.is_iwarp() => {
+                say!(
+                    dev_err,
+                    adapter.device(),
+                    IWARP_DECLINED,
+                    "iWARP needs devlink's iwarp_cmt on an adapter with two engines"
+                );
+                return Ok(None);
+            }
+            other => other?,
+        };
+        let protocol = started.device.protocol.name();
         let vectors = adapter.vectors();
         say!(
             dev_info,
             adapter.device(),
             ADAPTER_ADDED,
-            "RoCE is on, with {vectors} completion vectors"
+            "{protocol} is on, with {vectors} completion vectors"
         );
         Ok(Some(started))
     }
@@ -71,7 +76,7 @@ impl qed::Driver for Adapter {
             dev_err,
             device,
             ADAPTER_FAILED,
-            "RoCE could not be started: {error:?}"
+            "RDMA could not be started: {error:?}"
         );
     }
 
@@ -84,6 +89,7 @@ impl qed::Driver for Adapter {
             qed::NetdevEvent::Link => {
                 registration.link_changed(function.device(), function.netdev())
             }
+            qed::NetdevEvent::Address if function.is_iwarp() => {}
             // The core updates the GID table by itself.
             qed::NetdevEvent::Address => {
                 let mut filter = self.filter.lock();

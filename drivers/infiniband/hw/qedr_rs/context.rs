@@ -58,7 +58,7 @@ impl rdma::ucontext::Operations<Qedr> for Context {
             max_send_wr: limits.max_wr,
             max_recv_wr: limits.max_wr,
             max_srq_wr: limits.max_srq_wr,
-            sges_per_send_wr: hsi::limits::MAX_SEND_ELEMENTS,
+            sges_per_send_wr: device.protocol.max_send_elements(),
             sges_per_recv_wr: hsi::limits::MAX_SGES,
             sges_per_srq_wr: limits.max_srq_sge,
             max_cqes: hsi::limits::max_cqe(kernel::page::PAGE_SIZE),
@@ -67,8 +67,10 @@ impl rdma::ucontext::Operations<Qedr> for Context {
             ..Default::default()
         };
         if limits.user_dpm_enabled {
-            response.dpm_flags =
-                abi::DPM_ROCE_ENHANCED | abi::DPM_ROCE_LEGACY | abi::DPM_ROCE_EDPM_MODE;
+            response.dpm_flags = match device.is_roce() {
+                true => abi::DPM_ROCE_ENHANCED | abi::DPM_ROCE_LEGACY | abi::DPM_ROCE_EDPM_MODE,
+                false => abi::DPM_IWARP_LEGACY,
+            };
         }
         if request.context_flags & abi::CONTEXT_DPM_SIZES != 0 {
             response.dpm_flags |= abi::DPM_SIZES_SET;

@@ -3,9 +3,10 @@
 //! The driver's data of an adapter, which its objects stand on.
 
 use crate::{
-    error_watch::ErrorWatch, events::Events, removal::Watchdog, services::Services,
-    xrcd_ids::XrcdIds,
+    cm_timer::CmTimer, error_watch::ErrorWatch, events::Events, removal::Watchdog,
+    services::Services, xrcd_ids::XrcdIds,
 };
+use hsi::Protocol;
 use kernel::{fmt, prelude::*, sync::Arc};
 use rdma::port::Mtu;
 
@@ -13,12 +14,14 @@ pub(crate) type Device = rdma::Device<Qedr>;
 pub(crate) type Caller<'a> = rdma::Caller<'a, Qedr>;
 
 pub(crate) struct Qedr {
+    pub(crate) protocol: Protocol,
     pub(crate) services: Arc<Services>,
     pub(crate) events: Arc<Events>,
     /// The doorbells of kernel clients.
     pub(crate) dpi: Arc<qed::Dpi>,
     pub(crate) error_watch: Arc<ErrorWatch>,
     pub(crate) watchdog: Arc<Watchdog>,
+    pub(crate) cm_timer: CmTimer,
     pub(crate) xrcd_ids: XrcdIds,
     pub(crate) function: qed::Function,
 }
@@ -32,12 +35,21 @@ impl Qedr {
         Ok(Self {
             error_watch: ErrorWatch::new(function, events.clone(), services.clone())?,
             watchdog: Watchdog::new(function, services.clone())?,
+            cm_timer: CmTimer::new(function, &events, services.clone())?,
+            protocol: match function.is_iwarp() {
+                true => Protocol::Iwarp,
+                false => Protocol::Roce,
+            },
             services,
             events,
             dpi: Arc::new(qed::Dpi::new(function)?, GFP_KERNEL)?,
             xrcd_ids: XrcdIds::new()?,
             function: function.clone(),
         })
+    }
+
+    pub(crate) fn is_roce(&self) -> bool {
+        self.protocol == Protocol::Roce
     }
 
     pub(crate) fn limits(&self) -> &qed::DeviceAttr {
@@ -76,6 +88,6 @@ impl Qedr {
     }
 
     pub(crate) fn mtu(&self) -> Option<Mtu> {
-        Mtu::within(self.function.netdev().mtu())
+        Mtu::within(self.function.mtu())
     }
 }

@@ -15,7 +15,12 @@ use kernel::{
     rbtree::{RBTree, RBTreeNode},
     sync::{new_spinlock_irq, Arc, SpinLockIrq},
 };
-use qed::{srq::SrqId, Event, QpEvent};
+use qed::{
+    iwarp::{self, ConnectionEvent},
+    srq::SrqId,
+    Event, QpEvent,
+};
+use rdma::iw;
 
 /// A CQ, to firmware's events.
 pub(crate) trait CqListener: Send + Sync {
@@ -30,6 +35,9 @@ pub(crate) trait CqListener: Send + Sync {
 pub(crate) trait QpListener: Send + Sync {
     fn event(self: Arc<Self>, event: QpEvent);
 
+    /// News of its iWARP connection.
+    fn connection(self: Arc<Self>, event: ConnectionEvent<'_>);
+
     /// A CQE says that this QP, which has an SRQ, may have failed. It does not sleep.
     fn may_have_failed(self: Arc<Self>);
 
@@ -42,6 +50,20 @@ pub(crate) trait QpListener: Send + Sync {
 /// An SRQ, to firmware's events.
 pub(crate) trait SrqListener: Send + Sync {
     fn event(&self, event: rdma::srq::Event);
+}
+
+/// What sees to it that each request for an iWARP connection gets an answer.
+pub(crate) trait RequestWatch: Send + Sync {
+    /// One has arrived.
+    fn wake(self: Arc<Self>);
+}
+
+pub(crate) fn to_client(peer: iwarp::Params<'_>) -> iw::Params<'_> {
+    iw::Params {
+        private_data: peer.private_data,
+        ird: peer.ird.into(),
+        ord: peer.ord.into(),
+    }
 }
 
 /// The upper half of a QP's handle. That of a CQ's is its completion vector.
@@ -62,6 +84,8 @@ pub(crate) struct Events {
     qps: Listeners<dyn QpListener>,
     #[pin]
     srqs: SpinLockIrq<RBTree<SrqId, Arc<dyn SrqListener>>>,
+    listeners: Listeners<iw::Listener>,
+    request_watches: Listeners<dyn RequestWatch>,
     services: Arc<Services>,
 }
 
@@ -72,10 +96,13 @@ impl Events {
             cqs.push(table::listeners()?, GFP_KERNEL)?;
         }
         let qps = table::listeners()?;
+        let (listeners, request_watches) = (table::listeners()?, table::listeners()?);
         let events = pin_init!(Self {
             cqs,
             qps,
             srqs <- new_spinlock_irq!(RBTree::new()),
+            listeners,
+            request_watches,
             services,
         });
         Arc::pin_init(events, GFP_KERNEL)
@@ -118,6 +145,20 @@ impl Events {
         Ok(SrqSubscription { events: self, id })
     }
 
+    pub(crate) fn subscribe_listener(
+        &self,
+        listener: Arc<iw::Listener>,
+    ) -> Result<Subscription<iw::Listener>> {
+        Subscription::new(&self.listeners, listener)
+    }
+
+    pub(crate) fn subscribe_request_watch(
+        &self,
+        watch: Arc<dyn RequestWatch>,
+    ) -> Result<Subscription<dyn RequestWatch>> {
+        Subscription::new(&self.request_watches, watch)
+    }
+
     /// An XRC SRQ has had an error completion, which does not say which QP has failed.
     pub(crate) fn xrc_target_may_have_failed(&self) {
         for qp in self.qps.lock().values().filter(|qp| qp.is_xrc_target()) {
@@ -130,15 +171,38 @@ impl Events {
         self.cqs.get(vector as usize)?.lock().get(key).map(call)
     }
 
+    fn with_qp(&self, handle: u64, call: impl FnOnce(Arc<dyn QpListener>)) -> Option<()> {
+        match split(handle) {
+            (QP_TABLE, key) => self.qps.lock().get(key).map(|qp| call(qp.clone())),
+            _ => None,
+        }
+    }
+
+    /// qed would pick the first listener on the port, whatever its IP version.
+    fn route_request(&self, request: &iwarp::Request<'_>) -> Result {
+        let local = request.local;
+        let listeners = self.listeners.lock();
+        let closest = listeners
+            .values()
+            .filter(|listener| listener.matches(local))
+            .max_by_key(|listener| {
+                let own = listener.address();
+                (own.ip() == local.ip(), own.is_ipv4() == local.is_ipv4())
+            });
+        closest.ok_or(ECONNREFUSED)?.request(&iw::Request {
+            id: request.id.0,
+            local,
+            remote: request.remote,
+            params: to_client(request.params),
+        })
+    }
+
     fn route(&self, event: Event) -> Option<()> {
         let to_srq = |id, event| self.srqs.lock().get(&id).map(|srq| srq.event(event));
         match event {
             Event::CqOverflow(handle) => self.with_cq(handle, |cq| cq.clone().fail(true)),
             Event::CqError(handle) => self.with_cq(handle, |cq| cq.clone().fail(false)),
-            Event::Qp(handle, event) => match split(handle) {
-                (QP_TABLE, key) => self.qps.lock().get(key).map(|qp| qp.clone().event(event)),
-                _ => None,
-            },
+            Event::Qp(handle, event) => self.with_qp(handle, |qp| qp.event(event)),
             Event::SrqLimit(id) => to_srq(id, rdma::srq::Event::LimitReached),
             Event::SrqEmpty(id) => to_srq(id, rdma::srq::Event::Error),
             Event::Unknown(_) => None,
@@ -161,6 +225,19 @@ impl qed::Callbacks for Events {
     fn event(&self, event: Event) {
         if self.route(event).is_none() {
             self.services.stray_event(&event);
+        }
+    }
+
+    fn request(&self, request: Option<&iwarp::Request<'_>>) -> bool {
+        for watch in self.request_watches.lock().values() {
+            watch.clone().wake();
+        }
+        request.is_some_and(|request| self.route_request(request).is_ok())
+    }
+
+    fn connection(&self, handle: u64, event: ConnectionEvent<'_>) {
+        if self.with_qp(handle, |qp| qp.connection(event)).is_none() {
+            self.services.stray_event(&handle);
         }
     }
 

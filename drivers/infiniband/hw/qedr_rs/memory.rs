@@ -56,14 +56,24 @@ pub(crate) enum Ring {
 impl Ring {
     /// A program's ring, which must start on a page and have at least `least` bytes.
     pub(crate) fn user(device: &Device, address: u64, length: u64, least: usize) -> Result<Self> {
-        const PAGE: u64 = qed::PAGE_SIZE as u64;
-        const MOST: u64 = Pbl::MAX_RING_PAGES as u64 * PAGE;
+        Self::user_within(device, address, length, (least, Pbl::MAX_RING_PAGES))
+    }
 
-        if address % PAGE != 0 || !(least as u64..=MOST).contains(&length) {
+    /// As [`Self::user`], with at most so many `pages`.
+    pub(crate) fn user_within(
+        device: &Device,
+        address: u64,
+        length: u64,
+        (least, pages): (usize, usize),
+    ) -> Result<Self> {
+        const PAGE: u64 = qed::PAGE_SIZE as u64;
+
+        let most = (pages as u64).saturating_mul(PAGE);
+        if address % PAGE != 0 || !(least as u64..=most).contains(&length) {
             complain!(
                 device.function.device(),
                 BEYOND_LIMITS,
-                "a ring starts on a page and here has from {least} to {MOST} bytes, not {length} at offset {}",
+                "a ring starts on a page and here has from {least} to {most} bytes, not {length} at offset {}",
                 address % PAGE
             );
             return Err(EINVAL);

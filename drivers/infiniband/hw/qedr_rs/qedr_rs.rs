@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! RoCE driver for QLogic and Marvell FastLinQ adapters.
+//! RoCE and iWARP driver for QLogic and Marvell FastLinQ adapters.
 //!
 //! This crate is policy only. [`rdma`] wraps the RDMA core, [`qed`] wraps the adapter's firmware,
 //! and [`hsi`] knows the formats of its queues.
@@ -12,10 +12,10 @@
 //! # Lock order
 //!
 //! 1. A CQ's rings (mutex).
-//! 2. A QP's state machine (mutex).
+//! 2. A QP's state machine (mutex), then the handshakes of [`cm_timer`] (mutex).
 //! 3. A table of [`events`] or of [`removal`], then the handlers of CQs and SRQs that it leads to.
 //! 4. A send or receive queue, or QP1's queues.
-//! 5. A CQ's poller, or a QP's backlog of events.
+//! 5. A CQ's poller, or a QP's connection or backlog of events.
 //! 6. An SRQ's queue.
 //!
 //! A QP's event handler runs under no lock.
@@ -32,6 +32,8 @@ mod log;
 
 mod adapter;
 mod ah;
+mod cm;
+mod cm_timer;
 mod context;
 mod counters;
 mod cq;
@@ -60,7 +62,7 @@ use messages::driver as ids;
 module! {
     type: QedrRs,
     name: "qedr_rs",
-    description: "RoCE driver for QLogic and Marvell FastLinQ adapters",
+    description: "RoCE and iWARP driver for QLogic and Marvell FastLinQ adapters",
     license: "GPL",
     params: {
         overrun_cqe: u32 {

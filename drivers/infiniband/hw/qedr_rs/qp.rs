@@ -4,6 +4,7 @@
 
 mod backlog;
 mod connected;
+mod connection;
 mod layout;
 mod machine;
 mod plan;
@@ -13,6 +14,7 @@ use crate::{
     datapath::qp::KernelQp,
     device::{Caller, Device, Qedr},
     gsi::{self, Gsi},
+    memory::Ring,
 };
 use connected::Connected;
 use kernel::{prelude::*, sync::Arc};
@@ -35,11 +37,28 @@ enum Transport {
     Gsi(Gsi),
 }
 
+impl Qp {
+    /// Has `start` begin an iWARP handshake, of which `client` is to hear.
+    pub(crate) fn connect(
+        &self,
+        device: &Device,
+        client: rdma::iw::Connection,
+        start: impl FnOnce(&mut qed::qp::Qp<Ring>) -> Result,
+    ) -> Result {
+        match &self.transport {
+            Transport::Connected(qp) => QpState::connect(&qp.state, device, client, start),
+            Transport::Gsi(_) => Err(EINVAL),
+        }
+    }
+}
+
 #[vtable]
 impl rdma::qp::Operations<Qedr> for Qp {
     fn create(device: &Device, init: Init<'_, Qedr>, caller: Option<Caller<'_>>) -> Result<Self> {
         let (kernel, transport) = match init.qp_type {
-            Type::GSI if caller.is_some() || init.srq.is_some() => return Err(EOPNOTSUPP),
+            Type::GSI if caller.is_some() || init.srq.is_some() || !device.is_roce() => {
+                return Err(EOPNOTSUPP)
+            }
             Type::GSI => (None, Transport::Gsi(Gsi::new(device, &init)?)),
             _ => {
                 let qp = Connected::new(device, &init, caller)?;

@@ -4,7 +4,8 @@
 //!
 //! Removal waits for kernel clients, and they wait for their last completions without a limit.
 //! After a crash qed pretends that every command has worked, but nothing is flushed. So a removal
-//! that takes long has the driver complete those requests itself.
+//! that takes long has the driver complete those requests itself, and end the iWARP connections that are
+//! being made or closed.
 
 use crate::{
     services::Services,
@@ -24,7 +25,7 @@ const PAUSE: Delta = Delta::from_millis(10);
 /// How many pauses firmware gets to show progress.
 const PATIENCE: u32 = 100;
 
-/// A kernel client's QP.
+/// A kernel client's QP, or any iWARP QP.
 pub(crate) trait Waiter: Send + Sync {
     /// Called once a second for as long as the removal lasts. It may not sleep.
     fn firmware_is_late(self: Arc<Self>);

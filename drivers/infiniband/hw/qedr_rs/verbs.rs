@@ -2,7 +2,7 @@
 
 //! The device as the RDMA core sees it: the types of its objects, and the limits that it advertises.
 
-use crate::{ah, context, cq, device::Qedr, domain, flags, mr, mw, qp, srq, xrcd_ids};
+use crate::{ah, cm, context, cq, device::Qedr, domain, flags, mr, mw, qp, srq, xrcd_ids};
 use kernel::{fmt, page::PAGE_SIZE, prelude::*};
 use rdma::{device::Attributes, port, Counter};
 
@@ -45,12 +45,16 @@ impl rdma::Driver for Qedr {
     type Srq = srq::Srq;
     type Qp = qp::Qp;
     type Ah = ah::Ah;
+    type Listener = cm::Listener;
 
     fn attributes(&self) -> Attributes {
         let limits = self.limits();
         let windows = flags::memory_windows.value();
         Attributes {
-            protocol: port::Protocol::Roce,
+            protocol: match self.protocol {
+                hsi::Protocol::Roce => port::Protocol::Roce,
+                hsi::Protocol::Iwarp => port::Protocol::Iwarp,
+            },
             fw_ver: u32::from_be_bytes(limits.fw_ver).into(),
             guid: limits.guid,
             vendor_id: limits.vendor_id,
@@ -80,7 +84,7 @@ impl rdma::Driver for Qedr {
             // Firmware's reserved key.
             local_dma_lkey: Some(0),
             atomics: limits.atomics,
-            xrc: true,
+            xrc: self.is_roce(),
         }
     }
 
@@ -102,7 +106,7 @@ impl rdma::Driver for Qedr {
     }
 
     fn model(&self) -> impl fmt::Display {
-        Model(self.function.pci().device_id())
+        Model(self.function.pci().device_id(), self.protocol)
     }
 }
 
@@ -115,10 +119,10 @@ impl fmt::Display for Version {
     }
 }
 
-struct Model(u16);
+struct Model(u16, hsi::Protocol);
 
 impl fmt::Display for Model {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "FastLinQ QL{:x} RoCE", self.0)
+        write!(f, "FastLinQ QL{:x} {}", self.0, self.1.name())
     }
 }

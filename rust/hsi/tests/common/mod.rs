@@ -403,7 +403,7 @@ impl Cq {
             },
             srq_key: self.attach(&shadows[2], QueueKind::Srq),
             xrc_key: self.attach(&shadows[2], QueueKind::XrcSrq),
-            send: SendQueue::new(send, 7, false),
+            send: SendQueue::new(send, 7, false, hsi::Protocol::Roce),
             receive: ReceiveQueue::new(receive, 6),
             shared: SharedReceiveQueue::new(shared),
             shadows,

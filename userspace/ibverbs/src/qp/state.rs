@@ -214,7 +214,7 @@ unsafe impl Send for Header {}
 ///
 /// # Invariants
 ///
-/// A header in the mutex is allocated.
+/// A header in the mutex is allocated, and the command that creates its QP has returned.
 #[derive(Clone)]
 pub struct QpProbe(Arc<Mutex<Option<Header>>>);
 
@@ -223,8 +223,7 @@ impl QpProbe {
     pub fn query(&self) {
         if let Ok(Some(Header(qp))) = self.0.lock().as_deref() {
             // SAFETY: By the type invariant the header is allocated, and the mutex holds off
-            // `ProbeRegistration::drop`. Its context is null until the kernel has created the QP,
-            // and `if_open` keeps it open.
+            // `ProbeRegistration::drop`. `if_open` keeps its context open.
             unsafe { context::if_open((*qp.as_ptr()).context, || _ = is_in_error(qp.as_ptr())) };
         }
     }
@@ -234,12 +233,17 @@ impl QpProbe {
 pub(super) struct ProbeRegistration(QpProbe);
 
 impl ProbeRegistration {
+    /// Its probes do nothing yet.
+    pub(super) fn new() -> Result<Self> {
+        Arc::new(Mutex::new(None)).map(|shared| Self(QpProbe(shared)))
+    }
+
     /// # Safety
     ///
-    /// `qp` must stay allocated until the result has been dropped.
-    pub(super) unsafe fn new(qp: *mut sys::ibv_qp) -> Result<Self> {
+    /// The kernel must have created `qp`, which must stay allocated until `self` has been dropped.
+    pub(super) unsafe fn connect(&self, qp: *mut sys::ibv_qp) {
         // INVARIANT: By the safety requirement, and by `drop`.
-        Arc::new(Mutex::new(NonNull::new(qp).map(Header))).map(|shared| Self(QpProbe(shared)))
+        *self.0 .0.lock().unwrap_or_else(PoisonError::into_inner) = NonNull::new(qp).map(Header);
     }
 
     pub(super) fn probe(&self) -> QpProbe {

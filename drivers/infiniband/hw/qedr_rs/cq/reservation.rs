@@ -6,7 +6,7 @@ use super::{
     rings::{QpInfo, QueueKey},
     state::CqState,
 };
-use crate::{device::Device, error_watch::Watched};
+use crate::{device::Device, error_watch::Watched, events::CqListener};
 use hsi::Demand;
 use kernel::{prelude::*, sync::Arc};
 
@@ -20,6 +20,11 @@ pub(crate) struct Generation {
 impl Generation {
     pub(crate) fn has_failed(&self) -> bool {
         self.cq.generation() != self.number
+    }
+
+    /// Fails the CQ as firmware's report of an overrun would.
+    pub(crate) fn overrun(&self) {
+        CqListener::fail(self.cq.clone(), true);
     }
 }
 

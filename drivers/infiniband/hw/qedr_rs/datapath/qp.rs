@@ -17,7 +17,7 @@ use crate::{
     memory::Ring,
 };
 use hsi::{
-    doorbell::{RECEIVE_OFFSET, SEND_OFFSET},
+    doorbell::{receive_flags, SEND_OFFSET},
     QueueKind, Shape, WqeInfo,
 };
 use kernel::{
@@ -107,9 +107,16 @@ impl Builder {
         hardware: &qed::qp::Qp<Ring>,
     ) -> Result<Arc<KernelQp>> {
         let (((ring, shadow), send_cq), (recv, recv_cq)) = (self.send, self.recv);
-        let mode = Mode::Closed;
+        let protocol = device.protocol;
+        // Firmware has an iWARP QP from the start, and makes it ready without a verb.
+        let mode = if device.is_roce() {
+            Mode::Closed
+        } else {
+            Mode::Offloaded
+        };
 
-        let mut ring = hsi::SendQueue::new(ring, hardware.requester_icid(), init.signal_all);
+        let mut ring =
+            hsi::SendQueue::new(ring, hardware.requester_icid(), init.signal_all, protocol);
         let doorbell = qed::Doorbell::new(&device.dpi, SEND_OFFSET, ring.reset())?;
         let send = Producer {
             mode,
@@ -119,7 +126,8 @@ impl Builder {
         };
         let recv = recv.map(|(ring, shadow)| -> Result<_> {
             let ring = hsi::ReceiveQueue::new(ring, hardware.responder_icid());
-            let doorbell = qed::Doorbell::new(&device.dpi, RECEIVE_OFFSET, ring.doorbell(0))?;
+            let doorbell =
+                qed::Doorbell::new(&device.dpi, protocol.receive_offset(), ring.doorbell(0))?;
             Ok(Producer {
                 mode,
                 ring,
@@ -128,14 +136,20 @@ impl Builder {
             })
         });
         let recv = recv.transpose()?;
+        let flags_offset = protocol.receive_flags_offset().filter(|_| recv.is_some());
+        let value = receive_flags(hardware.responder_icid());
+        let flags = flags_offset.map(|offset| qed::FixedDoorbell::new(&device.dpi, offset, value));
+        let flags = flags.transpose()?;
         let qp = pin_init!(KernelQp {
             send <- pin_init!(SendQueue {
                 producer <- new_spinlock_irq!(send),
                 cq: send_cq,
                 atomics: device.limits().atomics,
+                immediates: device.is_roce(),
             }),
             recv <- pin_init!(ReceiveQueue {
                 producer <- new_spinlock_irq!(recv),
+                flags,
                 cq: recv_cq,
                 max_sge: init.capacity.max_recv_sge.max(1) as usize,
             }),

@@ -16,6 +16,8 @@ pub(crate) struct ReceiveQueue {
     /// `None` if the QP has an SRQ.
     #[pin]
     pub(super) producer: SpinLockIrq<Option<Producer<hsi::ReceiveQueue<WorkRing>>>>,
+    /// iWARP's second doorbell.
+    pub(super) flags: Option<qed::FixedDoorbell>,
     pub(super) cq: Attachment,
     pub(super) max_sge: usize,
 }
@@ -43,6 +45,9 @@ impl ReceiveQueue {
         });
         if shadow.posted() != before {
             doorbell.ring(ring.doorbell(shadow.posted()));
+            if let Some(doorbell) = &self.flags {
+                doorbell.ring();
+            }
         }
         result
     }

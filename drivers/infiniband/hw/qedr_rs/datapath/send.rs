@@ -24,6 +24,8 @@ pub(crate) struct SendQueue {
     pub(super) cq: Attachment,
     /// Whether the host can complete atomic operations.
     pub(super) atomics: bool,
+    /// Whether the protocol has immediates.
+    pub(super) immediates: bool,
 }
 
 #[inline]
@@ -75,10 +77,12 @@ impl SendQueue {
         );
         let transfer = match wr.operation()? {
             Operation::Send => Transfer::send(),
-            Operation::SendWithImm(imm_data) => Transfer::send_with_imm(imm_data),
+            Operation::SendWithImm(imm_data) if self.immediates => {
+                Transfer::send_with_imm(imm_data)
+            }
             Operation::SendWithInv(rkey) => Transfer::send_with_inv(rkey),
             Operation::RdmaWrite(to) => Transfer::write(remote(to)),
-            Operation::RdmaWriteWithImm(to, imm_data) => {
+            Operation::RdmaWriteWithImm(to, imm_data) if self.immediates => {
                 Transfer::write_with_imm(remote(to), imm_data)
             }
             Operation::RdmaRead(from) => Transfer::read(remote(from)),

@@ -20,12 +20,15 @@ use crate::{
 };
 use hsi::{
     abi,
-    doorbell::{RECEIVE_OFFSET, SEND_OFFSET},
-    limits::{MAX_SEND_ELEMENTS, MAX_SGES},
+    doorbell::{receive_flags, SEND_OFFSET},
+    limits::MAX_SGES,
     ELEMENT_BYTES,
 };
 use kernel::{prelude::*, sync::Arc};
-use qed::qp::{Kind, Requester, WorkQueue};
+use qed::{
+    qp::{Kind, Requester, WorkQueue},
+    Pbl,
+};
 use rdma::qp::{Capacity, Init};
 
 pub(crate) struct Connected {
@@ -34,6 +37,8 @@ pub(crate) struct Connected {
     layout: Layout,
     pub(super) state: Arc<QpState>,
     records: [DoorbellRecord; 2],
+    /// On iWARP, the record of a program's second receive doorbell.
+    flags_record: Option<qed::FixedDoorbell>,
     pub(super) kernel: Option<Arc<KernelQp>>,
     waiter: Option<Subscription<dyn Waiter>>,
     /// Given up only when the CQs have been scrubbed.
@@ -70,6 +75,7 @@ impl Connected {
             handle,
             state,
             records: Default::default(),
+            flags_record: None,
             kernel: None,
             waiter: None,
             reservations: [None, None],
@@ -86,7 +92,7 @@ impl Connected {
             (Plan::Queues(queues), None) => qp.for_kernel(device, init, &queues)?,
         };
         QpState::start(&qp.state, machine);
-        if qp.kernel.is_some() {
+        if qp.kernel.is_some() || !device.is_roce() {
             qp.waiter = Some(device.watchdog.subscribe(qp.state.clone())?);
         }
         Ok(qp)
@@ -170,15 +176,20 @@ impl Connected {
         caller: Caller<'_>,
     ) -> Result<Machine> {
         // Each ring must hold its largest request. How many fit beyond that is the provider's affair.
-        const SEND: usize = MAX_SEND_ELEMENTS as usize * ELEMENT_BYTES;
-        const RECEIVE: usize = MAX_SGES as usize * ELEMENT_BYTES;
+        let bytes = |elements: u32| (elements as usize).wrapping_mul(ELEMENT_BYTES);
+        let (send_pages, receive_pages) = match device.is_roce() {
+            true => (Pbl::MAX_RING_PAGES, Pbl::MAX_RING_PAGES),
+            false => (qed::iwarp::MAX_SQ_PAGES, qed::iwarp::MAX_RQ_PAGES),
+        };
+        let send = (bytes(device.protocol.max_send_elements()), send_pages);
+        let receive = (bytes(MAX_SGES), receive_pages);
 
         let request: abi::QpRequest = caller.udata.request(abi::QpRequest::SIZE)?;
         let has_rq = matches!(queues.receive, Some((Receives::Own(_), _)));
         let owner = Owner {
-            send_ring: Ring::user(device, request.sq_addr, request.sq_len, SEND)?,
+            send_ring: Ring::user_within(device, request.sq_addr, request.sq_len, send)?,
             receive_ring: has_rq
-                .then(|| Ring::user(device, request.rq_addr, request.rq_len, RECEIVE))
+                .then(|| Ring::user_within(device, request.rq_addr, request.rq_len, receive))
                 .transpose()?,
             dpi: &caller.context.dpi,
             cqe_handle: (u64::from(request.qp_handle_hi) << 32) | u64::from(request.qp_handle_lo),
@@ -198,10 +209,16 @@ impl Connected {
             ..Default::default()
         };
         if has_rq {
-            *receive = DoorbellRecord::new::<u32>(&caller, RECEIVE_OFFSET)?;
-            response.rq_db_offset = RECEIVE_OFFSET;
+            response.rq_db_offset = device.protocol.receive_offset();
             response.rq_icid = hardware.responder_icid();
+            *receive = DoorbellRecord::new::<u32>(&caller, response.rq_db_offset)?;
             response.rq_db_rec_addr = receive.key();
+            if let Some(offset) = device.protocol.receive_flags_offset() {
+                let value = receive_flags(response.rq_icid);
+                self.flags_record =
+                    Some(qed::FixedDoorbell::new(&caller.context.dpi, offset, value)?);
+                response.rq_db2_offset = offset;
+            }
         }
         caller.udata.respond(response)?;
         Ok(Machine::new(hardware, init.signal_all, self.cqs(), None))
@@ -242,7 +259,7 @@ impl Connected {
 
 impl Drop for Connected {
     fn drop(&mut self) {
-        self.records = Default::default();
+        (self.records, self.flags_record) = Default::default();
         self.state.stop();
         if let Some(queues) = &self.kernel {
             queues.scrub();

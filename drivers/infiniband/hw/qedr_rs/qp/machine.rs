@@ -2,6 +2,7 @@
 
 //! The state machine of a connected QP.
 
+use super::connection::Due;
 use crate::{ah, cq, datapath::qp::KernelQp, device::Device, memory::Ring};
 use kernel::{device, prelude::*, sync::Arc};
 use qed::qp::{AddressVector, QpAttr, RemoteAccess};
@@ -34,7 +35,7 @@ macro_rules! states {
 states!(Reset Init Rtr Rts Sqd Error);
 
 pub(super) struct Machine {
-    hardware: qed::qp::Qp<Ring>,
+    pub(super) hardware: qed::qp::Qp<Ring>,
     /// What the client has set since the last reset.
     attributes: Attributes,
     signal_all: bool,
@@ -73,7 +74,43 @@ impl Machine {
         self.failed_cqs().contains(&true)
     }
 
+    /// The handshake sets up an iWARP QP, so its attributes are only kept for queries.
+    fn modify_iwarp(&mut self, device: &Device, modify: &Modify) -> Result {
+        let changes = &modify.changes;
+        if changes.address.is_some() || changes.mtu.is_some() {
+            return Err(EINVAL);
+        }
+        let settings = settings(device, changes, &self.attributes)?;
+        match modify.state {
+            Some(State::Error) => self.enter(State::Error, &settings, device.function.device())?,
+            Some(State::Init | State::Rtr) if self.has_lost_cq() => return Err(EINVAL),
+            Some(state) => self.hardware.modify(to_firmware(state)?, &settings)?,
+            None => {}
+        }
+        self.attributes.update(changes);
+        Ok(())
+    }
+
+    /// Answers what has happened to an iWARP connection.
+    pub(super) fn follow_connection(&mut self, due: Due, device: &device::Device) {
+        if due.abort {
+            self.fail(device);
+        } else if due.close {
+            let result = self
+                .hardware
+                .modify(qed::qp::State::Sqd, &QpAttr::default());
+            result.unwrap_or_else(|_| self.fail(device));
+        }
+        // Firmware has not said which CQ it was, and either may have lost an entry.
+        if due.overrun && !self.has_lost_cq() {
+            self.cqs.iter().flatten().for_each(cq::Generation::overrun);
+        }
+    }
+
     pub(super) fn modify(&mut self, device: &Device, modify: &Modify) -> Result {
+        if !device.is_roce() {
+            return self.modify_iwarp(device, modify);
+        }
         let next = modify.next_state(self.state())?;
         if self.has_lost_cq() && !matches!(next, State::Reset | State::Error) {
             return Err(EINVAL);
@@ -111,9 +148,7 @@ impl Machine {
     pub(super) fn flush_without_firmware(&mut self) {
         if let Some(queues) = &self.kernel {
             queues.hold();
-            for state in [qed::qp::State::Reset, qed::qp::State::Error] {
-                self.hardware.modify(state, &QpAttr::default()).ok();
-            }
+            self.hardware.withdraw();
             queues.follow(State::Error, self.failed_cqs());
         }
     }
@@ -138,6 +173,10 @@ impl Machine {
 
     pub(super) fn query(&mut self) -> Result<Report> {
         let progress = self.hardware.query()?;
+        if let Some((initiator, responder)) = progress.read_depths {
+            self.attributes.max_rd_atomic = Some(initiator);
+            self.attributes.max_dest_rd_atomic = Some(responder);
+        }
         Ok(Report {
             state: self.state(),
             draining: progress.draining,

@@ -53,6 +53,7 @@ impl<'a> Plan<'a> {
     pub(super) fn new(device: &Device, init: &Init<'a, Qedr>) -> Result<(Self, Capacity)> {
         let receive = match init.qp_type {
             Type::RC => Some((init.srq, init.recv_cq.ok_or(EINVAL)?)),
+            _ if !device.is_roce() => return Err(EOPNOTSUPP),
             Type::XRC_INI => None,
             Type::XRC_TGT => {
                 return Ok((Self::XrcTgt(init.xrcd.ok_or(EINVAL)?), Capacity::default()))

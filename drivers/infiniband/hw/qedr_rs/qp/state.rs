@@ -2,10 +2,12 @@
 
 //! The part of a connected QP that events and its CQs reach, and the events that it raises.
 
-use super::{backlog::Backlog, machine::Machine};
+use super::{backlog::Backlog, connection::Connection, machine::Machine};
 use crate::{
+    cm_timer::Handshake,
     device::{Device, Qedr},
     events::QpListener,
+    memory::Ring,
     removal::Waiter,
     services::Services,
 };
@@ -17,7 +19,7 @@ use kernel::{
     },
     workqueue::{impl_has_work, new_work, Work, WorkItem},
 };
-use qed::QpEvent;
+use qed::{iwarp::ConnectionEvent, QpEvent};
 use rdma::qp::{Event, EventHandler, Init, Modify, Report, State, Type};
 
 const DELIVER: u64 = 0;
@@ -32,6 +34,9 @@ pub(super) struct QpState {
     client: EventHandler,
     #[pin]
     backlog: Backlog,
+    #[pin]
+    connection: Connection,
+    is_iwarp: bool,
     uses_srq: bool,
     // Each is raised once between resets, whether firmware or the driver notices first.
     raised_fatal: AtomicFlag,
@@ -58,6 +63,8 @@ impl QpState {
             machine <- new_mutex!(None),
             client: init.event_handler.clone(),
             backlog <- backlog,
+            connection <- Connection::new(),
+            is_iwarp: !device.is_roce(),
             uses_srq: init.srq.is_some() || init.qp_type == Type::XRC_TGT,
             raised_fatal: AtomicFlag::new(false),
             raised_last_wqe: AtomicFlag::new(false),
@@ -113,14 +120,28 @@ impl QpState {
         }
     }
 
+    /// The adapter's removal may be waiting for the end of a handshake or of a close, which dead
+    /// firmware never reports.
+    fn hurry_connection(this: &Arc<Self>, machine: &mut Machine) {
+        let is_ending = matches!(machine.state(), State::Sqd | State::Error);
+        if is_ending || this.connection.is_in_handshake() {
+            machine.fail(&this.services.device);
+            this.connection.give_up(ENODEV);
+        }
+    }
+
     /// Runs a verb on the state machine, and raises what is due in the state that it leaves.
     fn run<T>(this: &Arc<Self>, verb: impl FnOnce(&mut Machine) -> Result<T>) -> Result<T> {
         let machine = &mut *this.machine.lock();
         let machine = machine.as_mut().ok_or(EINVAL)?;
         let result = verb(machine);
+        let is_late = this.firmware_is_late.load(Relaxed);
+        if is_late && this.is_iwarp {
+            Self::hurry_connection(this, machine);
+        }
         match machine.state() {
             State::Error => {
-                if this.firmware_is_late.load(Relaxed) {
+                if is_late {
                     machine.flush_without_firmware();
                 }
                 Self::has_failed(this);
@@ -137,12 +158,26 @@ impl QpState {
 
     pub(super) fn modify(this: &Arc<Self>, device: &Device, modify: &Modify) -> Result {
         Self::run(this, |machine| {
-            // Shutting a QP down must not fail for want of memory.
-            let next = modify.next_state(machine.state())?;
-            if !matches!(next, State::Reset | State::Error) {
+            // Shutting a QP down must not fail for want of memory. An iWARP QP has only one life.
+            let next = modify.state.unwrap_or(machine.state());
+            if !matches!(next, State::Reset | State::Error) && !this.is_iwarp {
                 this.backlog.reserve()?;
             }
             machine.modify(device, modify)
+        })
+    }
+
+    pub(super) fn connect(
+        this: &Arc<Self>,
+        device: &Device,
+        client: rdma::iw::Connection,
+        start: impl FnOnce(&mut qed::qp::Qp<Ring>) -> Result,
+    ) -> Result {
+        Self::run(this, |machine| {
+            this.connection.begin(client, || {
+                device.cm_timer.watch(this.clone())?;
+                start(&mut machine.hardware)
+            })
         })
     }
 
@@ -161,7 +196,19 @@ impl QpListener for QpState {
             QpEvent::Catastrophic => Self::raise_failure(&self, Event::Fatal),
             QpEvent::LastWqeReached => {}
         }
-        Self::has_failed(&self);
+        // An iWARP QP works on until its connection has closed.
+        if !self.is_iwarp {
+            Self::has_failed(&self);
+        }
+    }
+
+    fn connection(self: Arc<Self>, event: ConnectionEvent<'_>) {
+        if self.connection.event(event) {
+            self.services.work.enqueue::<_, REVIEW>(self.clone());
+        }
+        if matches!(event, ConnectionEvent::Closed(_)) {
+            Self::has_failed(&self);
+        }
     }
 
     fn may_have_failed(self: Arc<Self>) {
@@ -178,6 +225,16 @@ impl QpListener for QpState {
 
     fn is_xrc_target(&self) -> bool {
         self.is_xrc_target
+    }
+}
+
+impl Handshake for QpState {
+    fn is_pending(&self) -> bool {
+        self.connection.is_in_handshake()
+    }
+
+    fn give_up(&self, error: Error) {
+        self.connection.give_up(error);
     }
 }
 
@@ -211,7 +268,11 @@ impl WorkItem<REVIEW> for QpState {
     type Pointer = Arc<Self>;
 
     fn run(this: Arc<Self>) {
-        Self::run(&this, |_| Ok(())).ok();
+        Self::run(&this, |machine| {
+            machine.follow_connection(this.connection.take_due(), &this.services.device);
+            Ok(())
+        })
+        .ok();
     }
 }
 
