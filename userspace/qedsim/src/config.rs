@@ -28,6 +28,8 @@ pub struct Config {
     pub read_needs_remote_write: bool,
     /// How long an iWARP peer may keep the adapter waiting, if not 8 seconds.
     pub peer_timeout: Option<Duration>,
+    /// How long `MPA_OFFLOAD_SEND_RTR` takes, if any time.
+    pub rtr_delay: Option<Duration>,
     /// What a full completion queue does.
     pub cq_overflow: CqOverflow,
     /// What happens to frames on their way to the wire.

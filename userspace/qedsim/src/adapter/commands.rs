@@ -9,6 +9,7 @@ use crate::{
     formats::{
         chip::*,
         commands::{RdmaCommand, ReturnCode},
+        iwarp::IwarpCommand,
     },
     rdma::Rdma,
 };
@@ -29,7 +30,10 @@ impl Adapter {
         while let Some(command) = self.next_command(producer) {
             let bus = &mut self.bus;
             let is_rdma = command.protocol == bus.config.protocol() as u8;
-            match is_rdma.then(|| bus.faults.fate_of(command.code)).flatten() {
+            let is_rtr = (command.protocol, command.code)
+                == (Protocol::Iwarp as u8, IwarpCommand::MpaOffloadSendRtr as u8);
+            let ordered = is_rdma.then(|| bus.faults.fate_of(command.code)).flatten();
+            match ordered.or(bus.config.rtr_delay.filter(|_| is_rtr).map(Fate::Late)) {
                 None | Some(Fate::Spared) => self.obey(command),
                 Some(Fate::Failed) => command.complete(bus, failure_of(command) as u8),
                 Some(Fate::Busy) => {

@@ -42,6 +42,7 @@ Behaviours that the firmware interface leaves open:
   --read-needs-remote-write  on iWARP, the buffers of a read need remote write access
   --peer-timeout MILLISECONDS
                             how long an iWARP peer may keep the adapter waiting (default 8000)
+  --rtr-delay MILLISECONDS  how long the adapter takes to send an RTR (default 0)
 
 Watching and steering:
   --trace FILE              commands, doorbells, WQEs, CQEs and events, one a line
@@ -117,6 +118,10 @@ fn number<T: FromStr + Display>(args: &mut Parser, option: &str, max: T) -> Resu
     })
 }
 
+fn milliseconds(args: &mut Parser, option: &str) -> Result<Duration, Error> {
+    number(args, option, u32::MAX).map(|count| Duration::from_millis(count.into()))
+}
+
 impl Options {
     /// `None` if the user wants help.
     pub fn parse(args: impl IntoIterator<Item = OsString>) -> Result<Option<Self>, Error> {
@@ -162,9 +167,9 @@ impl Options {
                 Long("merge-flushes") => config.merge_flushes = true,
                 Long("read-needs-remote-write") => config.read_needs_remote_write = true,
                 Long("peer-timeout") => {
-                    let time = number(args, "--peer-timeout", u32::MAX)?;
-                    config.peer_timeout = Some(Duration::from_millis(time.into()));
+                    config.peer_timeout = Some(milliseconds(args, "--peer-timeout")?)
                 }
+                Long("rtr-delay") => config.rtr_delay = Some(milliseconds(args, "--rtr-delay")?),
                 Long("trace") => this.trace = Some(path(args, "--trace")?),
                 Long("pcap") => this.pcap = Some(path(args, "--pcap")?),
                 Long("stats") => this.stats = Some(path(args, "--stats")?),

@@ -66,6 +66,19 @@ fn without_an_rtr_the_passive_side_does_not_send_first() {
 }
 
 #[test]
+fn a_delayed_rtr_holds_up_both_sides() {
+    let mut pair = Pair::idle(Config {
+        rtr_delay: Some(2 * SECOND),
+        ..Config::default()
+    });
+    pair.shake_hands();
+    assert_eq!(pair.far.heard(0), [OFFERED]);
+    assert_eq!(pair.near.heard(0)[1..], ["enhanced_mpa_reply_arrived ok"]);
+    pair.pass(SECOND);
+    assert_eq!([pair.near.heard(0), pair.far.heard(0)], [[ESTABLISHED]; 2]);
+}
+
+#[test]
 fn ipv6_vlans_and_a_crc_that_one_side_wants_all_carry_data() {
     for case in 0..16 {
         let mut pair = Pair::idle(Config::default());
