@@ -39,6 +39,8 @@ add_adapter() {
 	elif (($2 == 0)); then
 		args+=(${peer:+--wire-listen "$run/wire.sock"} ${pcap:+--pcap "$pcap"})
 	fi
+	# siw sends its MPA reply before it watches the socket, and never sees an RTR that comes in between.
+	[[ $driver != siw && $peer != siw ]] || args+=(--rtr-delay 300)
 	read -ra extra <<<"$4"
 	# Called inside the build root, the shared directory is not mounted at /mnt/share.
 	[[ ! $share ]] || extra=("${extra[@]/#\/mnt\/share/"$share"}")

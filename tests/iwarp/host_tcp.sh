@@ -25,16 +25,19 @@ beside_rping() {
 mapper_is_listening() { grep -q ":$(printf %04X 3935) " /proc/net/udp; }
 
 # The port mapper moves the listener to a port that it reserves, so the host can have the very same number.
+# Linux does not cope with a second start of it, so this is one case, and the last of a boot.
 with_the_port_mapper() {
 	iwpmd --systemd &
 	await mapper_is_listening
 	tell mapping
 	hear mapping >/dev/null
 	beside_rping 7174
+	# The other way round. siw's listeners are not moved.
+	notes=$notes.back server=peer beside_rping 5001
 	tell finished
 	hear finished >/dev/null
 }
 
 add_wire_case on_another_port main beside_rping 5001
-in_both_roles on_the_same_port with_the_port_mapper
+add_wire_case on_the_same_port main with_the_port_mapper
 run_cases "$@"

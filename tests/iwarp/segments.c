@@ -207,7 +207,8 @@ IWARP_TEST(terminate)
 	/* RDMAP's local catastrophic error is all zeros. */
 	segment.length += 4;
 	say_segment(stranger, segment);
-	command(stranger, FINISH, 0);
+	hear_the_end(stranger);
+	command(stranger, ABORT, 0);
 	check_ended();
 }
 
@@ -223,6 +224,7 @@ IWARP_TEST(close_within_a_segment)
 IWARP_TEST(reset_flushes_what_waits_in_order)
 {
 	start();
+	/* Without an RTR, the side that accepted must not send first. */
 	say_segment(stranger, tagged(WRITE, window->rkey, base, 0));
 	post(end, .opcode = IBV_WR_RDMA_READ, .id = 10, .length = 64);
 	for (int id = 11; id < 30; id++)

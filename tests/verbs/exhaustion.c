@@ -2,6 +2,7 @@
 /* Running out of objects is ENOMEM and floods no log, and objects that are destroyed come back. */
 #include <pthread.h>
 
+#include "cm.h"
 #include "harness.h"
 #include "machine.h"
 
@@ -159,6 +160,28 @@ LIMIT(qps, (the_cq(), dev.attr.max_qp), try_qp(the_cq(), smallest), ibv_destroy_
 LIMIT(cqs, dev.attr.max_cq, ibv_create_cq(dev.context, 1, NULL, NULL, 0), ibv_destroy_cq)
 LIMIT(mrs, dev.attr.max_mr, ibv_reg_mr(dev.pd, &byte, 1, ALL_ACCESS), ibv_dereg_mr)
 LIMIT(srqs, dev.attr.max_srq, ibv_create_srq(dev.pd, &(struct ibv_srq_init_attr){ .attr = { 1, 1, 0 } }), ibv_destroy_srq)
+
+/* A connect needs a cid for its TCP connection, and QPs have taken them all. */
+IWARP_TEST(out_of_cids)
+{
+	struct rdma_cm_id *listener = cm_listen(), *id = cm_new_id();
+	struct end *a = new_end(), *bystander = new_pair();
+	struct ibv_qp *qps[8] = {}, *qp;
+
+	alarm(1200);
+	for (int count = 0; (qp = try_qp(the_cq(), smallest)); count++) {
+		CHECK_THAT(count, <, dev.attr.max_qp);
+		qps[count % ARRAY_SIZE(qps)] = qp;
+	}
+	cm_resolve(id, rdma_get_src_port(listener));
+	CHECK_EQ(cm_try_connect(id, a, cm_parameters(NULL, 0)), -1);
+	check_traffic(bystander);
+
+	for (size_t i = 0; i < ARRAY_SIZE(qps); i++)
+		OK(ibv_destroy_qp(qps[i]));
+	settle();
+	check_traffic(new_pair());
+}
 
 static void *create_pd(void)
 {

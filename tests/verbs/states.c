@@ -225,6 +225,14 @@ IWARP_TEST(no_step_revives_a_failed_qp_or_stops_a_connected_one)
 	}
 }
 
+IWARP_TEST(a_qp_that_has_connected_cannot_be_reset)
+{
+	struct end *a = new_pair();
+
+	CHECK_EQ(set_state(a->qp, IBV_QPS_RESET), EOPNOTSUPP);
+	check_traffic(a);
+}
+
 IWARP_TEST(destroy_before_during_and_after_a_connection)
 {
 	struct end *open = new_pair(), *closed = new_pair();

@@ -29,7 +29,7 @@ static void come_and_go(void)
 
 	bring_to(qp, IBV_QPS_INIT, path_to(0));
 	OK(set_state(qp, IBV_QPS_ERR));
-	OK(set_state(qp, IBV_QPS_RESET));
+	OK(dev.iwarp ? 0 : set_state(qp, IBV_QPS_RESET));
 	OK(ibv_destroy_qp(qp));
 }
 

@@ -100,6 +100,7 @@ if is_iwarp; then
 	# Listening and calling are different code here.
 	add_wire_case rping_ipv6_as_server main rping_ipv6
 	add_wire_case rping_vlan_as_server main rping_vlan
+	# Its server sends first, so the client must offer an RTR, which siw does not.
 	add_wire_case ucmatose_as_server main ucmatose_test
 	add_wire_case inline_writes peer perftest_with_cm ib_write_lat -s 64 -I 64
 else
