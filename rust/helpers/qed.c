@@ -3,7 +3,7 @@
 
 #include "qedr_rs_helpers.h"
 
-/* qed's private headers, for the two things that none of its operations tells. */
+/* qed's private headers, for the few things that none of its operations tells. */
 #include "qed.h"
 #include "qed_rdma.h"
 
@@ -27,6 +27,13 @@ bool qedr_rs_qed_iwarp_is_running(const void *context)
 	const struct qed_iwarp_info *iwarp = &hwfn->p_rdma_info->iwarp;
 
 	return iwarp->max_mtu && iwarp->ll2_syn_handle != QED_IWARP_HANDLE_INVAL;
+}
+
+u16 qedr_rs_qed_first_srq_id(const void *context)
+{
+	const struct qed_hwfn *hwfn = context;
+
+	return hwfn->p_rdma_info->srq_id_offset;
 }
 
 void qedr_rs_sb_ack(struct qed_sb_info *block, enum igu_int_cmd command, u8 update)

@@ -159,8 +159,8 @@ impl Firmware {
             .then(|| Requests::new(dev, listener.clone()))
             .transpose()?;
         let (address, mtu) = (dev.netdev().address(), dev.netdev().mtu());
-        let events = EventContext::new(dev.device(), listener.clone())?;
-        let mut callbacks = events.callbacks(is_iwarp);
+        let events = EventContext::new(dev, listener.clone())?;
+        let mut callbacks = events.callbacks();
         let mut params = KBox::new(raw::qed_rdma_start_in_params::default(), GFP_KERNEL)?;
         params.events = ptr::from_mut(&mut callbacks);
         params.desired_cnq = vectors;

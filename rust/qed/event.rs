@@ -76,13 +76,14 @@ pub trait Callbacks: Send + Sync {
     fn leaked(&self, object: &'static str, error: Error);
 }
 
-/// As [`decode_roce`], for iWARP. Its codes are qed's own, and a QP's events go to its endpoint.
+/// As [`decode_roce`], for iWARP. Its codes are qed's own, and a QP's events go to its endpoint. It
+/// counts SRQs from 0 here, although their ids start at `first_srq_id`.
 ///
 /// # Safety
 ///
 /// `argument` must point to a `u16` if `code` is one of the two SRQ events, and to a `regpair` if it is
 /// a CQ's overflow.
-pub(crate) unsafe fn decode_iwarp(code: u8, argument: *mut c_void) -> Event {
+pub(crate) unsafe fn decode_iwarp(code: u8, argument: *mut c_void, first_srq_id: u16) -> Event {
     let same = match code.into() {
         raw::QED_IWARP_EVENT_SRQ_LIMIT => raw::ROCE_ASYNC_EVENT_SRQ_LIMIT,
         raw::QED_IWARP_EVENT_SRQ_EMPTY => raw::ROCE_ASYNC_EVENT_SRQ_EMPTY,
@@ -90,7 +91,11 @@ pub(crate) unsafe fn decode_iwarp(code: u8, argument: *mut c_void) -> Event {
         _ => return Event::Unknown(code),
     };
     // SAFETY: By the safety requirement, each has the argument of its counterpart.
-    unsafe { decode_roce(same as u8, argument) }
+    match unsafe { decode_roce(same as u8, argument) } {
+        Event::SrqLimit(SrqId(index)) => Event::SrqLimit(SrqId(index.wrapping_add(first_srq_id))),
+        Event::SrqEmpty(SrqId(index)) => Event::SrqEmpty(SrqId(index.wrapping_add(first_srq_id))),
+        other => other,
+    }
 }
 
 /// Decodes the arguments of qed's `affiliated_event` callback.

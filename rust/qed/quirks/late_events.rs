@@ -6,7 +6,9 @@
 //! the contexts that still exist.
 
 use crate::{
+    dev::QedDev,
     event::{self, Callbacks, Event},
+    ops::Qed,
     trace,
 };
 use kernel::{
@@ -31,6 +33,8 @@ pub(crate) unsafe fn init() {
 struct Entry {
     listener: Arc<dyn Callbacks>,
     device: ARef<Device>,
+    /// For an adapter that runs iWARP.
+    iwarp: Option<Qed>,
 }
 
 fn context_of(entry: &Arc<Entry>) -> *mut c_void {
@@ -41,22 +45,23 @@ fn context_of(entry: &Arc<Entry>) -> *mut c_void {
 pub(crate) struct EventContext(Arc<Entry>);
 
 impl EventContext {
-    pub(crate) fn new(device: &Device, listener: Arc<dyn Callbacks>) -> Result<Self> {
-        let device = device.into();
-        let entry = Arc::new(Entry { listener, device }, GFP_KERNEL)?;
+    pub(crate) fn new(dev: &QedDev, listener: Arc<dyn Callbacks>) -> Result<Self> {
+        let device: &Device = dev.device();
+        let entry = Entry {
+            listener,
+            device: device.into(),
+            iwarp: dev.is_iwarp().then_some(dev.qed),
+        };
+        let entry = Arc::new(entry, GFP_KERNEL)?;
         LISTENERS.lock().push(entry.clone(), GFP_ATOMIC)?;
         Ok(Self(entry))
     }
 
     /// The callbacks to give to qed.
-    pub(crate) fn callbacks(&self, is_iwarp: bool) -> raw::qed_rdma_events {
+    pub(crate) fn callbacks(&self) -> raw::qed_rdma_events {
         raw::qed_rdma_events {
             context: context_of(&self.0),
-            affiliated_event: Some(if is_iwarp {
-                affiliated::<true>
-            } else {
-                affiliated::<false>
-            }),
+            affiliated_event: Some(affiliated),
             unaffiliated_event: Some(unaffiliated),
         }
     }
@@ -75,9 +80,10 @@ impl Drop for EventContext {
     }
 }
 
-fn deliver(context: *mut c_void, event: Event) {
+fn deliver(context: *mut c_void, decode: impl FnOnce(&Entry) -> Event) {
     let listeners = LISTENERS.lock();
     if let Some(entry) = listeners.iter().find(|it| context_of(it) == context) {
+        let event = decode(entry);
         trace::event(&entry.device, event);
         entry.listener.event(event);
     }
@@ -85,21 +91,20 @@ fn deliver(context: *mut c_void, event: Event) {
 
 /// # Safety
 ///
-/// Only qed may call this, as the `affiliated_event` callback of an adapter of that protocol.
-unsafe extern "C" fn affiliated<const IWARP: bool>(
-    context: *mut c_void,
-    code: u8,
-    argument: *mut c_void,
-) {
-    let decode = if IWARP {
-        event::decode_iwarp
-    } else {
-        event::decode_roce
-    };
-    // SAFETY: qed passes a `u16` with the SRQ events, and a `regpair` with the others.
-    deliver(context, unsafe { decode(code, argument) });
+/// Only qed may call this, as its `affiliated_event` callback.
+unsafe extern "C" fn affiliated(context: *mut c_void, code: u8, argument: *mut c_void) {
+    // SAFETY: qed passes a `u16` with the SRQ events, and a `regpair` with the others. It is calling for
+    // the entry's adapter, whose context is therefore valid.
+    deliver(context, |entry| unsafe {
+        match entry.iwarp {
+            Some(qed) => {
+                event::decode_iwarp(code, argument, raw::qedr_rs_qed_first_srq_id(qed.context))
+            }
+            None => event::decode_roce(code, argument),
+        }
+    });
 }
 
 extern "C" fn unaffiliated(context: *mut c_void, code: u8) {
-    deliver(context, Event::Unknown(code));
+    deliver(context, |_| Event::Unknown(code));
 }
