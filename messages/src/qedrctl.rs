@@ -12,12 +12,13 @@ catalogue! {
     402 RDMA_OFF {
         meaning: "qede has not offered the adapter to the driver, so RDMA is off in its firmware \
                   set-up.",
-        remedy: "Turn on RDMA, as RoCE, for this port in the adapter's set-up in UEFI, and reboot.",
+        remedy: "Turn on RDMA, as RoCE or iWARP, for this port in the adapter's set-up in UEFI, and reboot.",
     }
     403 IWARP_MODE {
-        meaning: "The adapter is set up for iWARP, which this driver does not support.",
-        remedy: "Choose RoCE for this port in the adapter's set-up in UEFI, and reboot. To keep \
-                  iWARP, remove `qedr-rs-dkms`.",
+        meaning: "The adapter has two engines and is set up for iWARP, which stays off until you \
+                  allow it to slow Ethernet down.",
+        remedy: "Run `devlink dev param set pci/ADDRESS name iwarp_cmt value true cmode runtime` and \
+                  load `qedr_rs` again, or choose RoCE in the adapter's set-up in UEFI.",
     }
     404 NO_FIRMWARE {
         meaning: "The file that qed loads into the adapter is missing, so qede cannot start it.",
@@ -44,7 +45,7 @@ catalogue! {
                   log says why it gave up.",
     }
     409 NO_RDMA_DEVICE {
-        meaning: "The adapter has no RDMA device: RoCE could not be started, or a firmware \
+        meaning: "The adapter has no RDMA device: RDMA could not be started, or a firmware \
                   recovery has removed it. Only the kernel's log tells which, or that the mode is \
                   wrong.",
         remedy: "As root, run `modprobe -r qedr_rs; modprobe qedr_rs` and check again. That ends \
@@ -65,7 +66,7 @@ catalogue! {
         remedy: "Run `ip link set INTERFACE up`, and check the cable and the switch.",
     }
     413 NO_GID {
-        meaning: "The port has no GID but the link-local ones, so `rdma_cm` cannot reach it.",
+        meaning: "The port has no IP address or GID but the link-local ones, so `rdma_cm` cannot reach it.",
         remedy: "Give its interface, or a VLAN on it, an IP address. After a failover in a \
                   `balance-tlb` or `balance-alb` bond, make the first port active again: Linux \
                   moves GIDs only in active-backup mode.",
@@ -97,8 +98,9 @@ catalogue! {
     }
     419 CANNOT_CONNECT {
         meaning: "A connection from the port to its own address failed, or did not carry a message.",
-        remedy: "If `/dev/infiniband/rdma_cm` is missing, run `modprobe rdma_ucm`. RoCE uses only \
-                  the port's own Ethernet address, so use a VLAN in place of a macvlan. Otherwise \
+        remedy: "If `/dev/infiniband/rdma_cm` is missing, run `modprobe rdma_ucm`. RDMA uses only \
+                  the port's own Ethernet address, so use a VLAN in place of a macvlan. iWARP \
+                  does not work on a bond. Otherwise \
                   look for the driver's messages in the kernel's log, and report them. Reloading \
                   `qedr_rs` resets RDMA, and ends the connections of all adapters.",
     }

@@ -1,6 +1,6 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0 OR MIT
-# Brings about each fault that `qedrctl doctor` knows. The cases `*_mode` need an adapter that is set up so, and
+# Brings about each fault that `qedrctl doctor` knows. The cases `iwarp_*` and `*_mode` need an adapter that is set up so, and
 # `two_*` a second adapter.
 # shellcheck source=tests/lib/stack.sh
 . "$(dirname "$0")/../lib/stack.sh"
@@ -64,6 +64,19 @@ link_down() {
 	finds QEDR-0412
 	order link up
 	await find_port
+}
+
+no_address() {
+	find_port
+	ip address del "$address/24" dev "$netdev"
+	finds QEDR-0413
+	ip link add link "$netdev" name tagged type vlan id 7
+	ip link set tagged up
+	ip address add 198.51.100.1/24 dev tagged
+	finds ''
+	has "$output" 'rdma_cm connects to 198.51.100.1'
+	ip link del tagged
+	ip address add "$address/24" dev "$netdev"
 }
 
 no_gid() {
@@ -220,6 +233,8 @@ done
 for name in exclusive_namespace shared_namespace active_backup_bond load_balancing_bond; do
 	add_case "two_$name" $name
 done
-add_case iwarp_mode in_mode QEDR-0403
+for name in ready wrong_provider link_down no_address; do
+	add_case "iwarp_$name" $name
+done
 add_case ethernet_mode in_mode QEDR-0402
 run_cases "$@"

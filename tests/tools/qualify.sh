@@ -19,6 +19,17 @@ tells_the_switches() {
 	is "$(ls /sys/kernel/tracing/instances)" ''
 }
 
+iwarp_tells_the_switches() {
+	local report switches="${QEDR_TEST_SWITCHES-} " expected=0 name
+	[[ $switches != *only-qps* ]] || switches+='--cq-overflow-fails-qps '
+	for name in cq-overflow-{write,repeat,recover,fails-qps} merge-flushes read-needs-remote-write cq-overflow-only-qps; do
+		[[ $switches == *"--$name "* ]] && expected+=' yes' || expected+=' no'
+	done
+	report=$(qedrctl qualify --yes) || fail "$report"
+	is "$(awk '$2 == "answered" { print $NF }' <<<"$report" | xargs)" "$expected"
+	is "$(rows holds "$report")" "$(echo 1 2 {4..12} 14 15 {44..46} {48..50} 52)"
+}
+
 overruns() { cat "$port/hw_counters/cq_overruns"; }
 
 asks_before_it_disturbs() {
@@ -45,5 +56,5 @@ tests_the_features_that_are_on() {
 	has " $(rows holds "$(qedrctl qualify --yes)") " ' 17 18 19 '
 }
 
-add_cases tells_the_switches asks_before_it_disturbs reports_what_does_not_hold tests_the_features_that_are_on
+add_cases {,iwarp_}tells_the_switches asks_before_it_disturbs reports_what_does_not_hold tests_the_features_that_are_on
 run_cases "$@"

@@ -101,15 +101,17 @@ pub(crate) struct Bond {
     pub(crate) active: String,
 }
 
-/// Whether an interface, or one that is stacked on it, has an IP address.
-pub(crate) fn has_address(interface: &str) -> bool {
+/// An IP address of an interface, or of one that is stacked on it.
+pub(crate) fn address_of(interface: &str) -> Option<IpAddr> {
     // An IPv4 address may have a label, as in `bond0:1`.
     let is_own = |(label, _): &(String, _)| label.split(':').next() == Some(interface);
-    host::addresses().iter().any(is_own)
-        || list(Path::new(NET).join(interface))
+    let own = host::addresses().into_iter().find(is_own);
+    own.map(|(_, address)| address).or_else(|| {
+        list(Path::new(NET).join(interface))
             .iter()
             .filter_map(|name| name.strip_prefix("upper_"))
-            .any(has_address)
+            .find_map(address_of)
+    })
 }
 
 pub(crate) struct RdmaDevice {
@@ -122,8 +124,17 @@ impl RdmaDevice {
         read(self.path.join(name))
     }
 
-    /// The index and the address of a GID that an IP address of this network namespace has given.
+    pub(crate) fn is_iwarp(&self) -> bool {
+        self.attribute("node_type").ends_with("RNIC")
+    }
+
+    /// The index and the address of a GID that an IP address of this network namespace has given. An
+    /// iWARP port has one GID for all its addresses.
     pub(crate) fn gid(&self) -> Option<(u8, IpAddr)> {
+        if self.is_iwarp() {
+            let interface = list(self.path.join("device/net")).into_iter().next()?;
+            return Some((0, address_of(&interface)?));
+        }
         let addresses = host::addresses();
         (0..=u8::MAX).find_map(|index| {
             let gid: Ipv6Addr = self

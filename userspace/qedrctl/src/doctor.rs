@@ -118,11 +118,15 @@ fn why_absent(adapter: &Adapter) -> Fault {
         }
     };
     let causes = [
-        (driver::IWARP_DECLINED, IWARP_MODE, ": it is in iWARP mode"),
+        (
+            driver::IWARP_DECLINED,
+            IWARP_MODE,
+            ": iWARP is not allowed on its two engines",
+        ),
         (
             driver::ADAPTER_FAILED,
             NO_RDMA_DEVICE,
-            ": RoCE could not be started",
+            ": RDMA could not be started",
         ),
         (driver::ADAPTER_ADDED, NO_RDMA_DEVICE, " any more"),
     ];
@@ -151,18 +155,11 @@ fn elsewhere(adapters: &str) -> Fault {
     )
 }
 
-pub(crate) fn roce(adapter: &Adapter) -> Result<&RdmaDevice, Fault> {
+pub(crate) fn rdma_device(adapter: &Adapter) -> Result<&RdmaDevice, Fault> {
     if adapter.is_elsewhere() {
         return Err(elsewhere(&adapter.address));
     }
-    let device = adapter.rdma.as_ref().ok_or_else(|| why_absent(adapter))?;
-    match device.attribute("node_type").ends_with("RNIC") {
-        true => Err(Fault(
-            IWARP_MODE,
-            format!("{} is in iWARP mode", device.name),
-        )),
-        false => Ok(device),
-    }
+    adapter.rdma.as_ref().ok_or_else(|| why_absent(adapter))
 }
 
 pub(crate) fn provider(device: &RdmaDevice) -> Finding {
@@ -198,15 +195,17 @@ pub(crate) fn link(device: &RdmaDevice) -> Finding {
 }
 
 pub(crate) fn gid(device: &RdmaDevice) -> Result<(u8, IpAddr), Fault> {
-    device.gid().ok_or(Fault(
-        NO_GID,
-        format!("{} has no GID from an IP address", device.name),
-    ))
+    let lack = match device.is_iwarp() {
+        true => "IP address",
+        false => "GID from an IP address",
+    };
+    let fault = || Fault(NO_GID, format!("{} has no {lack}", device.name));
+    device.gid().ok_or_else(fault)
 }
 
 fn standby(bond: adapter::Bond) -> Finding {
     let adapter::Bond { name, active } = bond;
-    match adapter::has_address(&name) {
+    match adapter::address_of(&name).is_some() {
         true => Ok(format!("it stands by in {name}, whose GIDs go to {active}")),
         false => Err(Fault(NO_GID, format!("its bond {name} has no IP address"))),
     }
@@ -249,7 +248,7 @@ fn examine(adapter: &Adapter) -> Vec<(&'static str, Finding)> {
         ));
         return findings;
     }
-    let device = match roce(adapter) {
+    let device = match rdma_device(adapter) {
         Ok(device) => device,
         Err(fault) => {
             findings.push(("roce", Err(fault)));
@@ -259,8 +258,9 @@ fn examine(adapter: &Adapter) -> Vec<(&'static str, Finding)> {
     let (name, firmware) = (&device.name, device.attribute("fw_ver"));
     let (provider, link) = (provider(device), link(device));
     let is_usable = link.is_ok() && !matches!(provider, Err(Fault(CANNOT_OPEN, _)));
+    let protocol = if device.is_iwarp() { "iwarp" } else { "roce" };
     findings.extend([
-        ("roce", Ok(format!("{name}, with firmware {firmware}"))),
+        (protocol, Ok(format!("{name}, with firmware {firmware}"))),
         ("provider", provider),
         ("link", link),
     ]);
@@ -269,7 +269,11 @@ fn examine(adapter: &Adapter) -> Vec<(&'static str, Finding)> {
         (None, Err(fault)) => findings.push(("gid", Err(fault))),
         // rdma_cm uses a GID that was left on a port that stands by, so that one must work too.
         (_, Ok(gid @ (index, address))) => {
-            findings.push(("gid", Ok(format!("index {index} is {address}"))));
+            let found = match device.is_iwarp() {
+                true => format!("the port has the address {address}"),
+                false => format!("index {index} is {address}"),
+            };
+            findings.push(("gid", Ok(found)));
             findings.extend(is_usable.then(|| ("connect", connection(device, gid))));
         }
     }

@@ -37,7 +37,7 @@ pub(crate) fn run(device: &str, gid_index: u8, address: IpAddr) -> io::Result<bo
     let (client, server) = (qp()?, qp()?);
 
     let listener = Listener::bind(address)?;
-    let connection = if listener.is_on(device) {
+    let connection = if listener.is_on(device) || context.is_iwarp() {
         Some(listener.connect(&client, &server, PATIENCE)?)
     } else {
         // All ports of a load-balancing bond have its address, and rdma_cm starts from only one.

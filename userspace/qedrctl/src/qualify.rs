@@ -3,6 +3,7 @@
 //! `qedrctl qualify`: runs the probes, and reports.
 
 mod assumptions;
+mod connections;
 mod failures;
 mod keys;
 mod open_questions;
@@ -11,7 +12,7 @@ mod rig;
 mod trace;
 
 use crate::{adapter::Adapter, doctor, host, Fault, Report};
-use assumptions::{Assumption, Group, Test};
+use assumptions::{Assumption, Group, Protocol, Test};
 use messages::qedrctl::WHICH_ADAPTER;
 use rig::{Rig, Stop, Target};
 use serde_json::{json, Value};
@@ -84,13 +85,15 @@ pub(crate) fn run(name: Option<&str>, consent: Option<bool>) -> Result<Report, F
         ));
     };
     doctor::module()?;
-    let device = doctor::roce(adapter)?;
+    let device = doctor::rdma_device(adapter)?;
     let provider = doctor::provider(device)?;
     doctor::link(device)?;
+    let (gid_index, ip) = doctor::gid(device)?;
     let target = Target {
         device: device.name.clone(),
         address: adapter.address.clone(),
-        gid_index: doctor::gid(device)?.0,
+        gid_index,
+        ip,
     };
     let may_disturb = consent.unwrap_or_else(|| ask(&device.name));
 
@@ -100,7 +103,13 @@ pub(crate) fn run(name: Option<&str>, consent: Option<bool>) -> Result<Report, F
         json[name] = value.into();
     }
     // Should firmware stop, the harmless tests have been run by then.
-    let mut order: Vec<_> = assumptions::ALL.iter().collect();
+    let mut order: Vec<_> = assumptions::ALL
+        .iter()
+        .filter(|it| {
+            it.protocol
+                .is_none_or(|protocol| (protocol == Protocol::Iwarp) == device.is_iwarp())
+        })
+        .collect();
     order.sort_by_key(|assumption| assumption.disturbs);
     let mut results: Vec<_> = order
         .into_iter()

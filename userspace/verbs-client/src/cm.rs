@@ -60,6 +60,8 @@ fn during(step: &'static str) -> impl Fn(io::Error) -> io::Error {
 fn parameters(qp: &Qp) -> cma::rdma_conn_param {
     cma::rdma_conn_param {
         qp_num: qp.number(),
+        responder_resources: 1,
+        initiator_depth: 1,
         retry_count: 7,
         rnr_retry_count: 7,
         ..Default::default()
@@ -110,7 +112,8 @@ impl Id {
             raw,
             channel: self.channel.clone(),
         });
-        match found == kind {
+        // iWARP reports a failed accept as established, with a status.
+        match found == kind && (status == 0 || kind != cma::RDMA_CM_EVENT_ESTABLISHED) {
             true => Ok(request),
             false => Err(io::Error::other(format!(
                 "{}, status {status}",
@@ -145,7 +148,21 @@ pub struct Listener {
 
 /// The ids of both ends. Dropping it disconnects them.
 pub struct Connection {
-    _ids: [Id; 2],
+    ids: [Id; 2],
+}
+
+impl Connection {
+    /// Has the client disconnect, and waits until both ends have heard that it is over.
+    pub fn close(&self, patience: Duration) -> io::Result<()> {
+        // SAFETY: By the invariant of `Id`.
+        done(unsafe { cma::rdma_disconnect(self.ids[0].raw) })
+            .map_err(during("rdma_disconnect"))?;
+        let is_over = |id: &Id| {
+            id.expect(cma::RDMA_CM_EVENT_DISCONNECTED, patience)
+                .map(drop)
+        };
+        self.ids.iter().try_for_each(is_over)
+    }
 }
 
 impl Listener {
@@ -165,9 +182,8 @@ impl Listener {
         })
     }
 
-    /// Connects two QPs of the chosen device that are in the reset state. No step takes longer
-    /// than `patience`.
-    pub fn connect(self, client: &Qp, server: &Qp, patience: Duration) -> io::Result<Connection> {
+    /// Has `client` ask for a connection. Gives its id, and that of the request.
+    fn request(&self, client: &Qp, patience: Duration) -> io::Result<[Id; 2]> {
         let (listener, active) = (&self.id, Id::bind(self.address)?);
         let timeout = patience.as_millis().try_into().unwrap_or(i32::MAX);
         // SAFETY: By the invariant of `Id`, all ids are live. The addresses and parameters outlive
@@ -192,20 +208,53 @@ impl Listener {
                 .map_err(during("rdma_connect"))?;
 
             let request = listener.expect(cma::RDMA_CM_EVENT_CONNECT_REQUEST, patience)?;
-            let gid = |id: &Id| (*id.raw).route.addr.addr.ibaddr.dgid.raw;
+            let source = |id: &Id| {
+                let peer = &(*id.raw).route.addr.__bindgen_anon_2;
+                match self.address {
+                    IpAddr::V4(_) => IpAddr::from(peer.dst_sin.sin_addr.s_addr.to_ne_bytes()),
+                    IpAddr::V6(_) => IpAddr::from(peer.dst_sin6.sin6_addr.__in6_u.__u6_addr8),
+                }
+            };
             let passive = request
-                .filter(|request| gid(request) == gid(&active))
+                .filter(|request| source(request) == self.address)
                 .ok_or(io::Error::other("another machine's request came first"))?;
+            Ok([active, passive])
+        }
+    }
+
+    /// Connects two new QPs of the chosen device. No step takes longer than `patience`.
+    pub fn connect(self, client: &Qp, server: &Qp, patience: Duration) -> io::Result<Connection> {
+        let [active, passive] = self.request(client, patience)?;
+        // On iWARP the handshake itself makes the QPs ready.
+        let is_iwarp = client.context.is_iwarp();
+        if !is_iwarp {
             passive.set_up(server)?;
-            done(cma::rdma_accept(passive.raw, &mut parameters(server)))
-                .map_err(during("rdma_accept"))?;
+        }
+        // SAFETY: By the invariant of `Id`. The parameters are only read, and have no private data.
+        done(unsafe { cma::rdma_accept(passive.raw, &mut parameters(server)) })
+            .map_err(during("rdma_accept"))?;
+        if is_iwarp {
+            active.expect(cma::RDMA_CM_EVENT_ESTABLISHED, patience)?;
+        } else {
             active.expect(cma::RDMA_CM_EVENT_CONNECT_RESPONSE, patience)?;
             active.set_up(client)?;
-            done(cma::rdma_establish(active.raw)).map_err(during("rdma_establish"))?;
-            passive.expect(cma::RDMA_CM_EVENT_ESTABLISHED, patience)?;
-            Ok(Connection {
-                _ids: [active, passive],
-            })
+            // SAFETY: By the invariant of `Id`.
+            done(unsafe { cma::rdma_establish(active.raw) }).map_err(during("rdma_establish"))?;
         }
+        passive.expect(cma::RDMA_CM_EVENT_ESTABLISHED, patience)?;
+        Ok(Connection {
+            ids: [active, passive],
+        })
+    }
+
+    /// Rejects a request of `client`, and waits until that has heard so.
+    pub fn reject(self, client: &Qp, patience: Duration) -> io::Result<()> {
+        let [active, passive] = self.request(client, patience)?;
+        // SAFETY: By the invariant of `Id`. There is no private data.
+        done(unsafe { cma::rdma_reject(passive.raw, ptr::null(), 0) })
+            .map_err(during("rdma_reject"))?;
+        active
+            .expect(cma::RDMA_CM_EVENT_REJECTED, patience)
+            .map(drop)
     }
 }

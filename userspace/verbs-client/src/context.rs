@@ -107,6 +107,12 @@ impl Context {
         unsafe { &(*self.0.raw).ops }
     }
 
+    /// Whether the device speaks iWARP, so that only rdma_cm can connect its QPs.
+    pub fn is_iwarp(&self) -> bool {
+        // SAFETY: An open context keeps its device.
+        unsafe { (*(*self.0.raw).device).transport_type == sys::IBV_TRANSPORT_IWARP }
+    }
+
     /// The library that libibverbs chose for the device.
     pub fn provider(&self) -> io::Result<PathBuf> {
         let function = offered(self.operations().poll_cq)? as *const libc::c_void;

@@ -46,18 +46,29 @@ pub struct Region {
 impl Region {
     /// One of ordinary pages.
     pub fn new(context: &Context, length: usize) -> io::Result<Self> {
+        Self::map(context, 0, length, 0, REMOTE_ACCESS)
+    }
+
+    /// One that no peer may reach.
+    pub fn local(context: &Context, length: usize) -> io::Result<Self> {
         Self::map(context, 0, length, 0, 0)
     }
 
     /// One that windows can be bound to.
     pub fn for_windows(context: &Context, length: usize) -> io::Result<Self> {
-        Self::map(context, 0, length, 0, sys::IBV_ACCESS_MW_BIND)
+        Self::map(
+            context,
+            0,
+            length,
+            0,
+            REMOTE_ACCESS | sys::IBV_ACCESS_MW_BIND,
+        )
     }
 
     /// Two huge pages of 2 MiB, but for the first `skipped` bytes.
     pub fn huge(context: &Context, skipped: u16) -> io::Result<Self> {
         let (skipped, flags) = (skipped.into(), libc::MAP_HUGETLB | libc::MAP_HUGE_2MB);
-        Self::map(context, skipped, (4 << 20) - skipped, flags, 0)
+        Self::map(context, skipped, (4 << 20) - skipped, flags, REMOTE_ACCESS)
     }
 
     fn map(
@@ -83,7 +94,7 @@ impl Region {
             length,
             _context: context.clone(),
         };
-        let access = (access | sys::IBV_ACCESS_LOCAL_WRITE | REMOTE_ACCESS) as i32;
+        let access = (access | sys::IBV_ACCESS_LOCAL_WRITE) as i32;
         let start = mapping.wrapping_byte_add(skipped);
         // SAFETY: The domain is live, and Rust sees these bytes only as atomics.
         region.raw = made(unsafe { sys::ibv_reg_mr(context.pd(), start, length, access) })?;

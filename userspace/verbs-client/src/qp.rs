@@ -76,7 +76,7 @@ pub(crate) fn with_receives(
     done(post(next, &mut ptr::null_mut()))
 }
 
-/// An RC QP whose requests have one buffer.
+/// An RC QP.
 ///
 /// # Invariants
 ///
@@ -84,7 +84,7 @@ pub(crate) fn with_receives(
 pub struct Qp {
     raw: *mut sys::ibv_qp,
     depths: (u32, u32),
-    context: Context,
+    pub(crate) context: Context,
     _uses: ([Cq; 2], Option<Srq>),
 }
 
@@ -235,11 +235,20 @@ impl Qp {
 
     /// Posts a request.
     pub fn send(&self, work: Work<'_>) -> io::Result<()> {
-        let mut sge = work.buffer.sge();
+        self.send_with(work, &[])
+    }
+
+    /// Posts a request that has `more` buffers after its first. The ring then holds fewer requests.
+    pub fn send_with(&self, work: Work<'_>, more: &[Span]) -> io::Result<()> {
+        let mut sges: Vec<_> = [work.buffer]
+            .iter()
+            .chain(more)
+            .map(|it| it.sge())
+            .collect();
         let mut request = sys::ibv_send_wr {
             wr_id: work.id,
-            sg_list: &mut sge,
-            num_sge: 1,
+            sg_list: sges.as_mut_ptr(),
+            num_sge: sges.len().try_into().map_err(io::Error::other)?,
             send_flags: if work.solicited {
                 sys::IBV_SEND_SOLICITED
             } else {

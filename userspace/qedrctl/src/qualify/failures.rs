@@ -11,11 +11,7 @@ use verbs_client::{EventKind, Operation, Path, Region, Srq, State, Status, Work}
 
 /// Fails both ends.
 fn write_past_the_end(a: &End, b: &End) -> Outcome {
-    a.run(
-        Operation::Write(b.memory.span(BUFFER as usize, 0)),
-        8,
-        Status::REMOTE_ACCESS,
-    )
+    a.write_in_vain(b.memory.span(BUFFER as usize, 0), 8)
 }
 
 /// The first end gives up at once.

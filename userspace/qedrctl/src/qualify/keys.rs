@@ -8,7 +8,7 @@ use rustix::io::Errno;
 use verbs_client::{Operation, Region, Span, Status, Window, Work};
 
 /// Bytes with no short period.
-fn pattern(seed: usize) -> impl Fn(usize) -> u8 {
+pub(super) fn pattern(seed: usize) -> impl Fn(usize) -> u8 {
     move |offset| (offset % 251 + seed) as u8
 }
 
@@ -42,6 +42,9 @@ pub(super) fn every_operation(rig: &Rig) -> Outcome {
     ];
     b.receive([0, 0, 0])?;
     for (seed, (operation, arrival)) in operations.into_iter().enumerate() {
+        if rig.context.is_iwarp() && arrival.flatten().is_some() {
+            continue;
+        }
         a.memory.fill(pattern(seed));
         a.run(operation, BUFFER, Status::SUCCESS)?;
         if let Some(immediate) = arrival {
@@ -112,17 +115,13 @@ pub(super) fn windows(rig: &Rig) -> Outcome {
             address: window.address + 1,
             ..window
         };
-        writer.run(
-            Operation::Write(past_the_end),
-            BUFFER,
-            Status::REMOTE_ACCESS,
-        )
+        writer.write_in_vain(past_the_end, BUFFER)
     })
 }
 
 pub(super) fn local_invalidate(rig: &Rig) -> Outcome {
     with_window(rig, |writer, owner, window| {
         owner.run(Operation::Invalidate(window.key), 0, Status::SUCCESS)?;
-        writer.run(Operation::Write(window), 8, Status::REMOTE_ACCESS)
+        writer.write_in_vain(window, 8)
     })
 }

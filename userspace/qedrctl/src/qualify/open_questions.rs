@@ -79,7 +79,17 @@ pub(super) fn overflow_recovers(rig: &Rig) -> Outcome<Value> {
 pub(super) fn overflow_fails_qps(rig: &Rig) -> Outcome<Value> {
     let trace = Trace::start(rig)?;
     let _end = overflow(rig)?;
-    Ok((trace.count("qp_catastrophic")? > 0).into())
+    let name = match rig.context.is_iwarp() {
+        true => "qp_cq_overflow",
+        false => "qp_catastrophic",
+    };
+    Ok((trace.count(name)? > 0).into())
+}
+
+pub(super) fn overflow_names_only_qps(rig: &Rig) -> Outcome<Value> {
+    let trace = Trace::start(rig)?;
+    let _end = overflow(rig)?;
+    Ok((trace.count("cq_overflow")? == 0).into())
 }
 
 pub(super) fn last_wqe_is_sent(rig: &Rig) -> Outcome<Value> {

@@ -84,7 +84,7 @@ pub(super) fn polling_leaves_it_armed(rig: &Rig) -> Outcome {
     require(b.receives.is_notified(PATIENCE)?, "no notification came")
 }
 
-/// The rings' page counts are not powers of two. The sends wait, as there are no receives yet.
+/// The rings' page counts are not powers of two. On RoCE the sends wait, as there are no receives yet.
 pub(super) fn rings_fill_up(rig: &Rig) -> Outcome {
     let (a, b) = rig.pair(Parts {
         depth: Some(700),
@@ -93,6 +93,10 @@ pub(super) fn rings_fill_up(rig: &Rig) -> Outcome {
     let [sends, receives] = [a.qp.depths().0, b.qp.depths().1].map(u64::from);
     let (mut posted, mut taken) = (0, 0);
     for _lap in 0..2 {
+        if rig.context.is_iwarp() {
+            b.receive(posted..taken + receives)?;
+            posted = taken + receives;
+        }
         (0..sends).try_for_each(|id| a.post(id, Operation::Send, 8))?;
         let last = taken + sends;
         while taken < last {

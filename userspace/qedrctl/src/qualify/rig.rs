@@ -3,12 +3,15 @@
 //! Looped-back QPs, and the words in which probes are written.
 
 use std::{
-    io, thread,
+    cell::RefCell,
+    io,
+    net::IpAddr,
+    thread,
     time::{Duration, Instant},
 };
 use verbs_client::{
-    Completion, Context, Cq, Event, EventKind, ObjectId, Operation, Path, Qp, Region, Srq, Status,
-    Work,
+    Completion, Connection, Context, Cq, Event, EventKind, Listener, ObjectId, Operation, Path, Qp,
+    Region, Span, Srq, State, Status, Work,
 };
 
 /// How long something that must come is waited for.
@@ -44,12 +47,15 @@ pub(super) struct Target {
     pub(super) device: String,
     pub(super) address: String,
     pub(super) gid_index: u8,
+    pub(super) ip: IpAddr,
 }
 
 /// Each probe has a context of its own, and so sees only its own events.
 pub(super) struct Rig<'a> {
     pub(super) context: Context,
     pub(super) target: &'a Target,
+    /// Those that rdma_cm has made.
+    pub(super) connections: RefCell<Vec<Connection>>,
 }
 
 /// What is left out gets a default.
@@ -65,12 +71,17 @@ pub(super) struct End {
     pub(super) sends: Cq,
     pub(super) receives: Cq,
     pub(super) memory: Region,
+    is_iwarp: bool,
 }
 
 impl<'a> Rig<'a> {
     pub(super) fn new(target: &'a Target) -> Outcome<Self> {
         let context = Context::open(&target.device)?;
-        Ok(Self { context, target })
+        Ok(Self {
+            context,
+            target,
+            connections: RefCell::default(),
+        })
     }
 
     pub(super) fn path_to(&self, end: &End) -> Path {
@@ -96,10 +107,16 @@ impl<'a> Rig<'a> {
             sends,
             receives,
             memory: Region::new(&self.context, BUFFER as usize)?,
+            is_iwarp: self.context.is_iwarp(),
         })
     }
 
     pub(super) fn join(&self, a: &End, b: &End) -> Outcome {
+        if self.context.is_iwarp() {
+            let connection = Listener::bind(self.target.ip)?.connect(&a.qp, &b.qp, PATIENCE)?;
+            self.connections.borrow_mut().push(connection);
+            return Ok(());
+        }
         a.qp.connect(self.path_to(b))?;
         Ok(b.qp.connect(self.path_to(a))?)
     }
@@ -165,7 +182,38 @@ impl End {
     /// Posts a request, and waits for it to end with `status`.
     pub(super) fn run(&self, operation: Operation<'_>, length: u32, status: Status) -> Outcome {
         self.post(0, operation, length)?;
-        expect(&self.sends, 0, status).map(drop)
+        expect(&self.sends, 0, status)?;
+        match status {
+            Status::SUCCESS => self.settle(),
+            _ => Ok(()),
+        }
+    }
+
+    /// On iWARP, only the answer to a read shows that what was sent before has been placed.
+    fn settle(&self) -> Outcome {
+        if self.is_iwarp {
+            self.post(0, Operation::Read(Span::default()), 0)?;
+            expect(&self.sends, 0, Status::SUCCESS)?;
+        }
+        Ok(())
+    }
+
+    /// Posts a write that the other end must refuse. On iWARP that only ends the connection.
+    pub(super) fn write_in_vain(&self, to: Span, length: u32) -> Outcome {
+        if !self.is_iwarp {
+            return self.run(Operation::Write(to), length, Status::REMOTE_ACCESS);
+        }
+        self.post(0, Operation::Write(to), length)?;
+        require(
+            next(&self.sends, PATIENCE)?.is_some(),
+            "the write did not end",
+        )?;
+        let start = Instant::now();
+        while self.qp.state()? != State::ERROR {
+            require(start.elapsed() < PATIENCE, "the write was not refused")?;
+            thread::sleep(Duration::from_millis(1));
+        }
+        Ok(())
     }
 
     /// Posts one list.
@@ -175,10 +223,11 @@ impl End {
             .receive(ids.into_iter().map(|id| (id, self.memory.span(0, BUFFER))))?)
     }
 
-    /// Sends short messages, and waits until the other end has acknowledged them.
+    /// Sends short messages, and waits until the other end has taken them.
     pub(super) fn deliver(&self, count: u64) -> Outcome {
         (0..count).try_for_each(|id| self.post(id, Operation::Send, 8))?;
-        expect_all(&self.sends, 0..count, Status::SUCCESS)
+        expect_all(&self.sends, 0..count, Status::SUCCESS)?;
+        self.settle()
     }
 }
 
