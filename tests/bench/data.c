@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 /*
- * The cost of posting and polling each shape of a table: RoCE v2, looped back, depth 256.
+ * The cost of posting and polling each shape of a table: RoCE v2 or iWARP, looped back, depth 256.
  * With the argument "growth", that of a few shapes with 4,096 QPs that take turns on one CQ.
  *
  * usage: data SHAPES [growth]
@@ -15,8 +15,9 @@
 #define MANY_QPS 4096
 /* The counts repeat, but for a sample that meets a timer interrupt or the end of a ring. */
 #define SAMPLES 9
-#define SEND_OPS (IBV_QP_EX_WITH_RDMA_WRITE | IBV_QP_EX_WITH_RDMA_WRITE_WITH_IMM | IBV_QP_EX_WITH_SEND | \
-		  IBV_QP_EX_WITH_SEND_WITH_IMM | IBV_QP_EX_WITH_SEND_WITH_INV | IBV_QP_EX_WITH_RDMA_READ | \
+#define IWARP_OPS (IBV_QP_EX_WITH_RDMA_WRITE | IBV_QP_EX_WITH_SEND | IBV_QP_EX_WITH_SEND_WITH_INV | \
+		   IBV_QP_EX_WITH_RDMA_READ)
+#define ROCE_OPS (IWARP_OPS | IBV_QP_EX_WITH_RDMA_WRITE_WITH_IMM | IBV_QP_EX_WITH_SEND_WITH_IMM | \
 		  IBV_QP_EX_WITH_ATOMIC_CMP_AND_SWP | IBV_QP_EX_WITH_ATOMIC_FETCH_AND_ADD)
 
 /* The QPs whose verbs are measured are the near side, and their peers the far side. */
@@ -48,7 +49,7 @@ static struct end *new_side_end(struct side *side, bool receives, struct ibv_xrc
 		.recv_cq = side->cq,
 		.srq = receives ? srq : NULL,
 		.pd = pd,
-		.send_ops = pd ? SEND_OPS : 0,
+		.send_ops = !pd ? 0 : dev.iwarp ? IWARP_OPS : ROCE_OPS,
 	});
 
 	if (xrcd && receives) {
@@ -139,7 +140,7 @@ static void sample_send(void)
 	else
 		MEASURE_POSTS(traffic, ibv_post_send(post->sender, post->sends, &bad_send));
 	if (fails) {
-		CHECK(next_completion(near.cq).status != IBV_WC_SUCCESS);
+		CHECK(next_completion(near.cq).status != IBV_WC_SUCCESS || dev.iwarp);
 		return;
 	}
 	reap(&near, traffic->signalled);
@@ -274,6 +275,8 @@ static void print_both_interfaces(void)
 	/* Otherwise the first lap of a queue, which is most of the samples, pays for page faults. */
 	OK(mlockall(MCL_CURRENT | MCL_FUTURE));
 	open_device();
+	if (!is_possible(&shape))
+		return;
 	connect_sides();
 	print_shape("");
 

@@ -22,6 +22,10 @@ measure() {
 	esac
 }
 
+# The C driver takes the Ethernet address for a connection to itself from lo.
+find_port
+if is_iwarp && [[ -d /sys/module/qedr ]]; then ip link set lo address "$(<"/sys/class/net/$netdev/address")"; fi
+
 # A group that fails does not cost the results of the others.
 status=0
 for group in "${@:2}"; do

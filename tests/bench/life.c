@@ -1,7 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 /* The cost of a short connection, for both of its ends: a CQ and two QPs that carry one message. */
+#include <sched.h>
+#include <signal.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+
+#include "cm.h"
 #include "meter.h"
-#include "pair.h"
 
 #define DEPTH 256
 #define SIZE 64
@@ -15,7 +20,28 @@ static const char *const titles[STEPS] = {
 
 static uint64_t costs[STEPS];
 
-#define ADD_TO(step, ...) do { MEASURE(__VA_ARGS__); costs[step] += meter_ticks; } while (0)
+/* The instructions of the process that runs when nothing else does. */
+static volatile uint64_t *idle;
+
+#define ADD_TO(step, ...) do {						\
+	uint64_t idle_before_ = *idle;					\
+									\
+	MEASURE(__VA_ARGS__);						\
+	costs[step] += meter_ticks - (*idle - idle_before_);		\
+} while (0)
+
+/* An iWARP handshake sleeps, and the time stamp counter would count that too. */
+static void count_idle_time(void)
+{
+	pid_t child = fork();
+
+	CHECK(child >= 0);
+	if (child)
+		return;
+	OK(prctl(PR_SET_PDEATHSIG, SIGKILL));
+	OK(sched_setscheduler(0, SCHED_IDLE, &(struct sched_param){}));
+	asm volatile("0: addq $2, %0; jmp 0b" : "+m"(*idle));
+}
 
 /* The polls that find nothing are not counted. */
 static void complete(struct ibv_cq *cq)
@@ -40,8 +66,11 @@ static void live(struct ibv_mr *mr)
 	ADD_TO(MESSAGE, post_receive(&ends[1], 0, SIZE, SIZE); post(&ends[0], .opcode = IBV_WR_SEND, .length = SIZE));
 	complete(cq);
 	complete(cq);
-	for (int i = 0; i < 2; i++)
+	for (int i = 0; i < 2; i++) {
 		ADD_TO(DESTROY, OK(ibv_destroy_qp(ends[i].qp)));
+		if (ends[i].id)
+			ADD_TO(DESTROY, cm_destroy(ends[i].id));
+	}
 	ADD_TO(DESTROY, OK(ibv_destroy_cq(cq)));
 }
 
@@ -52,6 +81,10 @@ int main(void)
 	struct ibv_mr *mr;
 
 	open_device();
+	idle = mmap(NULL, PAGE, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
+	CHECK(idle != MAP_FAILED);
+	if (dev.iwarp)
+		count_idle_time();
 	mr = new_mr(PAGE, ALL_ACCESS);
 	for (int sample = 0; sample < SAMPLES; sample++) {
 		memset(costs, 0, sizeof(costs));

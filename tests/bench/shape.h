@@ -90,6 +90,26 @@ static unsigned int below(uint64_t *seed, unsigned int bound)
 	return (*seed >> 33) % bound;
 }
 
+static enum ibv_wr_opcode without_immediate(enum ibv_wr_opcode opcode)
+{
+	return opcode == IBV_WR_SEND_WITH_IMM ? IBV_WR_SEND :
+	       opcode == IBV_WR_RDMA_WRITE_WITH_IMM ? IBV_WR_RDMA_WRITE : opcode;
+}
+
+/* Whether the device's protocol has all that the shape uses. */
+static bool is_possible(const struct shape *shape)
+{
+	bool fits_iwarp = shape->queue != XRC && shape->inline_bytes <= MAX_INLINE;
+
+	for (unsigned int i = 0; i < shape->opcode_count; i++) {
+		enum ibv_wr_opcode opcode = shape->opcodes[i];
+
+		fits_iwarp &= opcode == without_immediate(opcode) && opcode != IBV_WR_ATOMIC_FETCH_AND_ADD &&
+			      opcode != IBV_WR_ATOMIC_CMP_AND_SWP;
+	}
+	return fits_iwarp || !dev.iwarp;
+}
+
 static void make_request(struct request *request, const struct shape *shape, unsigned int index, uint64_t *seed,
 			 const struct end *end)
 {
@@ -105,6 +125,8 @@ static void make_request(struct request *request, const struct shape *shape, uns
 	} else {
 		/* The first five are writes and sends, with and without immediates, and reads. */
 		work.opcode = below(seed, 5);
+		if (dev.iwarp)
+			work.opcode = without_immediate(work.opcode);
 		sges = 1 + below(seed, sges);
 		work.length = 1 + below(seed, shape->inline_bytes / sges);
 		is_inline = !below(seed, 4) && work.opcode != IBV_WR_RDMA_READ;
