@@ -106,6 +106,7 @@ pub struct Attributes {
     pub page_size_cap: u64,
     pub max_qp: u32,
     pub max_qp_wr: u32,
+    /// Not zero.
     pub max_sge: u32,
     pub max_cq: u32,
     pub max_cqe: u32,
@@ -120,7 +121,7 @@ pub struct Attributes {
     pub max_srq: u32,
     pub max_srq_wr: u32,
     pub max_srq_sge: u32,
-    /// Not zero if the device has the memory management extensions.
+    /// Not zero if the device has the memory management extensions, which iWARP needs.
     pub max_fast_reg_page_list_len: u32,
     pub local_ca_ack_delay: u8,
     /// The key under which a kernel client's addresses are DMA addresses, if there is one.

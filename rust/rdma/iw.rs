@@ -7,6 +7,9 @@
 //! ignores the rest. Whatever the driver does, each connection gets its last event at the latest
 //! when its QP is destroyed.
 //!
+//! That destroy waits until `iw_cm` has handled the event, since the core frees the QP next. So, as with
+//! the C drivers, a client must not destroy a connected QP from within an event handler of its id.
+//!
 //! C header: [`include/rdma/iw_cm.h`](srctree/include/rdma/iw_cm.h)
 
 mod address;

@@ -60,6 +60,9 @@ pub(super) unsafe fn finish<W>(result: Result, rest: *const W, bad_wr: *mut *con
 pub(crate) struct QueueId(usize);
 
 impl QueueId {
+    /// No queue has it, not even one that has been destroyed.
+    pub(crate) const NONE: Self = Self(usize::MAX);
+
     #[inline]
     pub(crate) fn sq(qp: *mut raw::ib_qp) -> Self {
         Self(qp.addr() | 1)

@@ -52,8 +52,8 @@ impl RecvList<'_> {
         if queue != self.queue {
             return Err(EINVAL);
         }
-        // What is accepted may complete afterwards, and the client free the rest. No queue has this QP.
-        self.queue = QueueId::rq(core::ptr::null_mut());
+        // What is accepted may complete afterwards, and the client free the rest.
+        self.queue = QueueId::NONE;
         while !self.next.is_null() {
             let wr = self.next;
             // SAFETY: The list is valid by the type invariant. Both members of the union are 64

@@ -32,7 +32,10 @@ pub(crate) fn light_fence() {
 /// Has every running thread of the process pass a full fence. It needs [`prepare_heavy_fence`].
 pub(crate) fn heavy_fence() {
     atomic::fence(atomic::Ordering::SeqCst);
-    membarrier(libc::MEMBARRIER_CMD_PRIVATE_EXPEDITED);
+    // It fails while the kernel is short of memory.
+    while !membarrier(libc::MEMBARRIER_CMD_PRIVATE_EXPEDITED) {
+        core::hint::spin_loop();
+    }
 }
 
 /// Returns whether [`heavy_fence`] works from now on.
