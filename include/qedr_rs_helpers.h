@@ -19,7 +19,10 @@ void *qedr_rs_page_address(struct page *page);
 
 bool qedr_rs_qed_is_recovering(const struct qed_dev *cdev);
 bool qedr_rs_qed_layout_matches(const struct qed_dev *cdev, const struct pci_dev *pdev);
-bool qedr_rs_qed_iwarp_is_running(const void *context);
+bool qedr_rs_qed_iwarp_has_syn_queue(const void *context);
+bool qedr_rs_qed_rdma_has_cid_map(const void *context);
+void qedr_rs_qed_iwarp_forget_buffers(void *context);
+void qedr_rs_qed_rdma_stop_events(void *context);
 u16 qedr_rs_qed_first_srq_id(const void *context);
 void qedr_rs_sb_ack(struct qed_sb_info *block, enum igu_int_cmd command, u8 update);
 void qedr_rs_sb_update_sb_idx(struct qed_sb_info *block);

@@ -3,9 +3,10 @@
 
 #include "qedr_rs_helpers.h"
 
-/* qed's private headers, for the few things that none of its operations tells. */
+/* qed's private headers, for the few things that none of its operations tells or does. */
 #include "qed.h"
 #include "qed_rdma.h"
+#include "qed_sp.h"
 
 bool qedr_rs_qed_is_recovering(const struct qed_dev *cdev)
 {
@@ -20,13 +21,37 @@ bool qedr_rs_qed_layout_matches(const struct qed_dev *cdev, const struct pci_dev
 	return cdev->pdev == pdev;
 }
 
-/* The LL2 queue for SYNs lasts from rdma_init until rdma_stop begins to free what it has. */
-bool qedr_rs_qed_iwarp_is_running(const void *context)
+bool qedr_rs_qed_iwarp_has_syn_queue(const void *context)
 {
 	const struct qed_hwfn *hwfn = context;
 	const struct qed_iwarp_info *iwarp = &hwfn->p_rdma_info->iwarp;
 
 	return iwarp->max_mtu && iwarp->ll2_syn_handle != QED_IWARP_HANDLE_INVAL;
+}
+
+bool qedr_rs_qed_rdma_has_cid_map(const void *context)
+{
+	const struct qed_hwfn *hwfn = context;
+
+	return hwfn->p_rdma_info->cid_map.bitmap;
+}
+
+void qedr_rs_qed_iwarp_forget_buffers(void *context)
+{
+	struct qed_hwfn *hwfn = context;
+	struct qed_iwarp_info *iwarp = &hwfn->p_rdma_info->iwarp;
+
+	iwarp->mpa_bufs = NULL;
+	iwarp->partial_fpdus = NULL;
+	iwarp->mpa_intermediate_buf = NULL;
+}
+
+/* As qed_spq_unregister_async_cb(), which is not exported. rdma_init registers the callback anew. */
+void qedr_rs_qed_rdma_stop_events(void *context)
+{
+	struct qed_hwfn *hwfn = context;
+
+	WRITE_ONCE(hwfn->p_spq->async_comp_cb[hwfn->p_rdma_info->proto], NULL);
 }
 
 u16 qedr_rs_qed_first_srq_id(const void *context)

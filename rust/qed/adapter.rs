@@ -61,7 +61,7 @@ impl Adapter {
         count.clamp(0, Firmware::MAX_VECTORS) as u8
     }
 
-    /// Starts the RDMA firmware, which can be done once. It stops when the adapter is removed.
+    /// Starts the RDMA firmware, unless that runs. It stops when the adapter is removed.
     ///
     /// An adapter with two engines runs iWARP only if devlink's `iwarp_cmt` is set. If not, the error is
     /// `EPERM`.
@@ -147,10 +147,8 @@ impl Firmware {
 
     fn start(dev: &Arc<QedDev>, vectors: u8, listener: Arc<dyn Callbacks>) -> Result<Self> {
         let qed = dev.qed;
-        if iwarp_stop::is_running(dev) {
-            // SAFETY: An earlier stop has failed, and qede has had that driver remove the adapter.
-            to_result(unsafe { iwarp_stop::stop(dev, None) })?;
-        }
+        // SAFETY: qede offers an adapter to one driver at a time, and the `Adapter` has no `Firmware`.
+        unsafe { iwarp_stop::prepare_start(dev) }?;
         let is_iwarp = dev.is_iwarp();
         let affinity = (is_iwarp && dev.num_hwfns > 1)
             .then(|| EngineAffinity::new(dev))

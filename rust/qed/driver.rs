@@ -8,7 +8,7 @@ use crate::{
     adapter::Adapter,
     event::NetdevEvent,
     quirks::{
-        self, late_endpoints, late_events,
+        self, late_endpoints,
         late_notify::{self, Notify},
     },
 };
@@ -52,7 +52,8 @@ struct Instance<T> {
 
 impl<T: Driver> Notify for Instance<T> {
     fn notify(&mut self, change: NetdevEvent) {
-        if self.adapter.needs_restart() {
+        // Without a driver, the last restart has failed.
+        if self.driver.is_none() || self.adapter.needs_restart() {
             self.driver = None;
             match self.adapter.stop().and_then(|()| T::add(&mut self.adapter)) {
                 Ok(driver) => self.driver = driver,
@@ -103,7 +104,6 @@ impl<T: Driver> Registration<T> {
             // SAFETY: This runs once, and before any callback can use the locks.
             unsafe {
                 late_notify::init();
-                late_events::init();
                 late_endpoints::init();
             }
         }

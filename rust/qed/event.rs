@@ -58,7 +58,7 @@ pub trait Callbacks: Send + Sync {
     /// The armed CQ with `handle` has a new entry. Called in the hard interrupt of `vector`.
     fn completion(&self, vector: u8, handle: u64);
 
-    /// Called with interrupts off, one event at a time.
+    /// Called in qed's tasklet, one event at a time. Interrupts may be off.
     fn event(&self, event: Event);
 
     /// On iWARP, a peer asks for a connection, or with `None` has asked in a way that cannot be passed

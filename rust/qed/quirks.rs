@@ -9,7 +9,7 @@
 //! |---|---|
 //! | [`icids`] | Frees a QP's icids at a reset, and never those of an unconnected XRC INI QP |
 //! | [`id_limits`] | Logs every failure to allocate an id, without a rate limit |
-//! | [`iwarp_stop`] | Gives up stopping iWARP while a connection is left, even a half-open one |
+//! | [`iwarp_stop`] | Gives up stopping iWARP while a connection is left, even a half-open one, and cleans up badly |
 //! | [`late_endpoints`] | Reports on an iWARP endpoint after its listener or its QP has gone |
 //! | [`late_events`] | Delivers asynchronous events after `rdma_stop` |
 //! | [`late_notify`] | Calls `notify` during and after `remove` |
@@ -90,7 +90,8 @@ pub(crate) fn terminate_ll2(mut terminate: impl FnMut() -> Result) {
 }
 
 /// Waits for qed's tasklet, which qed does not do before it frees what that uses: the queues of a
-/// terminated LL2 connection, or an iWARP endpoint whose handshake has just failed.
+/// terminated LL2 connection, or an iWARP endpoint whose handshake has just failed. A tasklet is an
+/// RCU read section.
 pub(crate) fn flush_tasklet() {
     rcu::synchronize_rcu();
 }

@@ -23,7 +23,7 @@ use kernel::{
     io::poll::read_poll_timeout,
     prelude::*,
     sync::{atomic::Relaxed, Arc},
-    time::Delta,
+    time::{Delta, Instant, Monotonic},
 };
 use kernel_ext::net::MacAddress;
 
@@ -35,7 +35,7 @@ pub const MAX_SQ_PAGES: usize =
 pub const MAX_RQ_PAGES: usize =
     raw::IWARP_SHARED_QUEUE_PAGE_RQ_PBL_MAX_SIZE as usize / size_of::<u64>();
 
-/// How long firmware gets to end a handshake or a close, before the QP is leaked. qed allows it 20 s.
+/// How long firmware gets to end a handshake or a close, before a destroy leaks the QP. qed allows it 20 s.
 pub const PATIENCE: Delta = Delta::from_secs(60);
 const POLL_INTERVAL: Delta = Delta::from_millis(1);
 
@@ -73,6 +73,8 @@ pub(crate) struct IwarpQp<M> {
     event_handle: u64,
     /// The state that it was last told to take.
     requested: State,
+    /// When an abort began that firmware has not finished.
+    abort_start: Option<Instant<Monotonic>>,
     endpoint: Option<(Arc<Endpoint>, Cookie)>,
     rings: FwMemory<M>,
 }
@@ -129,6 +131,7 @@ impl<M> IwarpQp<M> {
             icid: answer.icid,
             event_handle,
             requested: State::Reset,
+            abort_start: None,
             endpoint: None,
             rings,
         })
@@ -252,9 +255,17 @@ impl<M> IwarpQp<M> {
         self.endpoint = Some(endpoint);
 
         let Qed { rdma, context, .. } = function.qed();
-        // SAFETY: We own the QP, which has no endpoint, by the type invariant, and the request is ours
-        // to answer. The private data fits.
-        let status = unsafe { call!(rdma, iwarp_accept(context, &mut request)) };
+        // SAFETY: We own the QP, which has no other endpoint, by the type invariant, and the request is
+        // ours to answer, also after a try that has sent nothing. The private data fits.
+        let status = quirks::retry_on_enomem(|| unsafe {
+            let status = call!(rdma, iwarp_accept(context, &mut request));
+            if status == ENOMEM.to_errno() {
+                // qed has put its record into the error state.
+                let mut idle = QpAttr::default().to_params(State::Init);
+                call!(rdma, rdma_modify_qp(context, request.qp, &mut idle));
+            }
+            status
+        });
         let result = function.ramrod_result(c"accept", self.icid, status);
         if let Err(error) = result {
             if !quirks::timed_out(error) {
@@ -290,7 +301,7 @@ impl<M> IwarpQp<M> {
     }
 
     /// Waits until the endpoint, if there is one, has come to `phase`. A recovery makes that pointless.
-    fn wait_for(&self, phase: Phase) -> Result {
+    fn wait_for(&self, phase: Phase, start: Instant<Monotonic>) -> Result {
         let dev = self.rings.function().dev();
         let has_come = || match self.phase() {
             Some(now) if now < phase => dev
@@ -299,35 +310,49 @@ impl<M> IwarpQp<M> {
                 .unwrap_or(Ok(false)),
             _ => Ok(true),
         };
-        read_poll_timeout(has_come, |&yes| yes, POLL_INTERVAL, PATIENCE).map(drop)
+        let left = PATIENCE
+            .as_millis()
+            .saturating_sub(start.elapsed().as_millis());
+        read_poll_timeout(
+            has_come,
+            |&yes| yes,
+            POLL_INTERVAL,
+            Delta::from_millis(left),
+        )
+        .map(drop)
     }
 
     /// Moves to the error state, and returns when firmware has stopped using the QP's buffers.
+    ///
+    /// After `ETIMEDOUT` it can be called again, and then waits no more.
     fn abort(&mut self) -> Result {
-        if self.requested == State::Error {
+        if self.requested == State::Error && self.abort_start.is_none() {
             return Ok(());
         }
+        let start = self.abort_start.take().unwrap_or_else(Instant::now);
         let result = self
-            .wait_for(Phase::Established)
+            .wait_for(Phase::Established, start)
             .and_then(|()| self.send_modify(State::Error))
-            .and_then(|()| self.wait_for(Phase::Failed));
+            .and_then(|()| self.wait_for(Phase::Failed, start));
         self.set_state(State::Error);
         match result {
             // A recovery has ended all DMA, so only qed's record is lost.
-            Err(error) if error == ENODEV => self.record = None,
-            Err(error) => {
-                self.leak(error);
-                return result;
+            Err(error) if error == ENODEV => {
+                self.record = None;
+                return Ok(());
             }
+            Err(error) if error == ETIMEDOUT => self.abort_start = Some(start),
+            Err(error) => self.leak(error),
             Ok(()) => {}
         }
-        Ok(())
+        result
     }
 
     /// Gives the QP up without firmware's consent.
     fn leak(&mut self, cause: Error) {
         self.record = None;
         self.requested = State::Error;
+        self.abort_start = None;
         self.rings.leak_on_error(Err(cause));
         self.rings
             .function()
@@ -373,7 +398,7 @@ impl<M> IwarpQp<M> {
     /// Destroys the QP in firmware. qed would free an endpoint that has not closed, after a wait of its
     /// own, so such a QP is leaked.
     pub(crate) fn destroy(&mut self) {
-        self.abort().ok();
+        self.abort().unwrap_or_else(|error| self.leak(error));
         let Some(Record(qp)) = self.record.take() else {
             return;
         };

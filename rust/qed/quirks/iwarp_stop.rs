@@ -7,9 +7,12 @@
 //!
 //! The error is the same as after a lost ramrod, when qed has freed everything and must not be called
 //! again. Only its private state tells the two apart.
+//!
+//! The next start meets what a stop or a failed start has left: see [`prepare_start`].
 
 use crate::{dev::QedDev, iwarp::requests::Requests};
 use kernel::{
+    error::to_result,
     io::poll::read_poll_timeout,
     prelude::*,
     sync::atomic::Relaxed,
@@ -19,10 +22,32 @@ use kernel::{
 const PATIENCE: Delta = Delta::from_secs(60);
 
 /// Whether iWARP has been started on `dev`, by us or by an earlier driver, and not stopped.
-pub(crate) fn is_running(dev: &QedDev) -> bool {
+fn is_running(dev: &QedDev) -> bool {
     // SAFETY: The context is valid by the invariant of `dev`, which has checked qed's layout. An adapter
     // that qede offers has the RDMA state that is read.
-    dev.is_iwarp() && unsafe { raw::qedr_rs_qed_iwarp_is_running(dev.qed.context) }
+    dev.is_iwarp() && unsafe { raw::qedr_rs_qed_iwarp_has_syn_queue(dev.qed.context) }
+}
+
+/// Makes it safe to call `rdma_init`. After `EBUSY`, only binding qede anew may help.
+///
+/// # Safety
+///
+/// No driver may be using the RDMA firmware of `dev`.
+pub(crate) unsafe fn prepare_start(dev: &QedDev) -> Result {
+    let qed = dev.qed;
+    if is_running(dev) {
+        // A start that fails at its last step frees the bitmaps, and leaves the LL2 queues running.
+        // SAFETY: As in `is_running`.
+        if !unsafe { raw::qedr_rs_qed_rdma_has_cid_map(qed.context) } {
+            return Err(EBUSY);
+        }
+        // SAFETY: An earlier stop has failed before it freed anything, and there are no users.
+        to_result(unsafe { call!(qed.rdma, rdma_stop(qed.context)) })?;
+    }
+    // qed keeps its pointers to three buffers that it has freed, and a start that fails would free those.
+    // SAFETY: As in `is_running`. iWARP does not run, so nothing else uses the pointers.
+    unsafe { raw::qedr_rs_qed_iwarp_forget_buffers(qed.context) };
+    Ok(())
 }
 
 /// Stops the RDMA firmware of either protocol, and gives qed's status.

@@ -87,7 +87,8 @@ pub(crate) unsafe extern "C" fn callback(
     params: *mut raw::qed_iwarp_cm_event_params,
 ) -> c_int {
     // SAFETY: qed passes an event with its endpoint's `cm_info`. It leaves the status of an exception
-    // unset, so that is read only for the other events.
+    // unset, so that is read only for the other events. Both are copied, because a handler's last
+    // event lets another thread free the endpoint.
     let (params, info) = unsafe {
         let has_status = (*params).event <= raw::QED_IWARP_EVENT_CLOSE;
         let copy = raw::qed_iwarp_cm_event_params {
@@ -96,7 +97,7 @@ pub(crate) unsafe extern "C" fn callback(
             ep_context: (*params).ep_context,
             status: if has_status { (*params).status } else { 0 },
         };
-        (copy, &*(*params).cm_info)
+        (copy, (*params).cm_info.read())
     };
     let handlers = HANDLERS.lock();
     let found = handlers.by_cookie.as_ref();
@@ -105,7 +106,7 @@ pub(crate) unsafe extern "C" fn callback(
     };
     if params.event != raw::QED_IWARP_EVENT_ACTIVE_MPA_REPLY {
         // SAFETY: This is that callback, and the context is the handler's cookie.
-        unsafe { handler.event(&params, info) };
+        unsafe { handler.event(&params, &info) };
         return 0;
     }
     // qed takes a lock for this that needs interrupts on.

@@ -1,66 +1,36 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! qed goes on delivering asynchronous events after `rdma_stop`.
+//! qed goes on delivering asynchronous events after `rdma_stop`, and after a failed `rdma_init`.
 //!
-//! So the context pointer that it passes back is never followed. It is only looked up in a list of
-//! the contexts that still exist.
+//! It would call a module that may have been unloaded, both from its RDMA events and from an iWARP
+//! endpoint that has never closed. No operation withdraws those callbacks, so the entry of qed's own
+//! table through which it reaches them is cleared.
 
 use crate::{
     dev::QedDev,
     event::{self, Callbacks, Event},
-    ops::Qed,
-    trace,
+    quirks, trace,
 };
-use kernel::{
-    device::Device,
-    prelude::*,
-    sync::{aref::ARef, Arc},
-};
+use kernel::{prelude::*, sync::Arc};
 
-kernel::sync::global_lock! {
-    // SAFETY: `init` is called before any adapter is added.
-    unsafe(uninit) static LISTENERS: SpinLockIrq<KVec<Arc<Entry>>> = KVec::new();
-}
-
-/// # Safety
-///
-/// It must be called once, before the first [`EventContext`] is made.
-pub(crate) unsafe fn init() {
-    // SAFETY: By the safety requirement.
-    unsafe { LISTENERS.init() };
-}
-
-struct Entry {
+struct Target {
     listener: Arc<dyn Callbacks>,
-    device: ARef<Device>,
-    /// For an adapter that runs iWARP.
-    iwarp: Option<Qed>,
+    dev: Arc<QedDev>,
 }
 
-fn context_of(entry: &Arc<Entry>) -> *mut c_void {
-    Arc::as_ptr(entry).cast_mut().cast()
-}
-
-/// Lets a listener receive events until it is dropped.
-pub(crate) struct EventContext(Arc<Entry>);
+/// Lets a listener receive events. Once it has been dropped, qed calls nothing for any RDMA event.
+pub(crate) struct EventContext(Arc<Target>);
 
 impl EventContext {
-    pub(crate) fn new(dev: &QedDev, listener: Arc<dyn Callbacks>) -> Result<Self> {
-        let device: &Device = dev.device();
-        let entry = Entry {
-            listener,
-            device: device.into(),
-            iwarp: dev.is_iwarp().then_some(dev.qed),
-        };
-        let entry = Arc::new(entry, GFP_KERNEL)?;
-        LISTENERS.lock().push(entry.clone(), GFP_ATOMIC)?;
-        Ok(Self(entry))
+    pub(crate) fn new(dev: &Arc<QedDev>, listener: Arc<dyn Callbacks>) -> Result<Self> {
+        let dev = dev.clone();
+        Ok(Self(Arc::new(Target { listener, dev }, GFP_KERNEL)?))
     }
 
-    /// The callbacks to give to qed.
+    /// The callbacks to give to qed, for the adapter of this context.
     pub(crate) fn callbacks(&self) -> raw::qed_rdma_events {
         raw::qed_rdma_events {
-            context: context_of(&self.0),
+            context: Arc::as_ptr(&self.0).cast_mut().cast(),
             affiliated_event: Some(affiliated),
             unaffiliated_event: Some(unaffiliated),
         }
@@ -69,42 +39,46 @@ impl EventContext {
 
 impl Drop for EventContext {
     fn drop(&mut self) {
-        let mut listeners = LISTENERS.lock();
-        if let Some(index) = listeners.iter().position(|it| Arc::ptr_eq(it, &self.0)) {
-            // `self` has another reference, so this does not drop the listener under the lock.
-            drop(listeners.remove(index));
-        }
-        if listeners.is_empty() {
-            *listeners = KVec::new();
-        }
+        // SAFETY: The context is valid by the invariant of the device, which has checked qed's layout.
+        // qed's tasklet reads the entry once for each event, and skips a null one.
+        unsafe { raw::qedr_rs_qed_rdma_stop_events(self.0.dev.qed.context) };
+        quirks::flush_tasklet();
     }
 }
 
-fn deliver(context: *mut c_void, decode: impl FnOnce(&Entry) -> Event) {
-    let listeners = LISTENERS.lock();
-    if let Some(entry) = listeners.iter().find(|it| context_of(it) == context) {
-        let event = decode(entry);
-        trace::event(&entry.device, event);
-        entry.listener.event(event);
-    }
+/// # Safety
+///
+/// `context` must be that of a running callback.
+unsafe fn deliver(context: *mut c_void, decode: impl FnOnce(&QedDev) -> Event) {
+    // SAFETY: It is the `Target` of an `EventContext`, whose drop waits for the callback.
+    let Target { listener, dev } = unsafe { &*context.cast() };
+    let event = decode(dev);
+    trace::event(dev.device(), event);
+    listener.event(event);
 }
 
 /// # Safety
 ///
 /// Only qed may call this, as its `affiliated_event` callback.
 unsafe extern "C" fn affiliated(context: *mut c_void, code: u8, argument: *mut c_void) {
-    // SAFETY: qed passes a `u16` with the SRQ events, and a `regpair` with the others. It is calling for
-    // the entry's adapter, whose context is therefore valid.
-    deliver(context, |entry| unsafe {
-        match entry.iwarp {
-            Some(qed) => {
-                event::decode_iwarp(code, argument, raw::qedr_rs_qed_first_srq_id(qed.context))
+    // SAFETY: This is a callback. qed passes a `u16` with the SRQ events, and a `regpair` with the others.
+    // Its context is valid by the invariant of `dev`.
+    unsafe {
+        deliver(context, |dev| {
+            if dev.is_iwarp() {
+                let first_srq_id = raw::qedr_rs_qed_first_srq_id(dev.qed.context);
+                event::decode_iwarp(code, argument, first_srq_id)
+            } else {
+                event::decode_roce(code, argument)
             }
-            None => event::decode_roce(code, argument),
-        }
-    });
+        })
+    }
 }
 
-extern "C" fn unaffiliated(context: *mut c_void, code: u8) {
-    deliver(context, |_| Event::Unknown(code));
+/// # Safety
+///
+/// Only qed may call this, as its `unaffiliated_event` callback.
+unsafe extern "C" fn unaffiliated(context: *mut c_void, code: u8) {
+    // SAFETY: This is a callback.
+    unsafe { deliver(context, |_| Event::Unknown(code)) }
 }

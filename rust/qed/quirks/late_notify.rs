@@ -7,15 +7,22 @@
 
 use crate::event::NetdevEvent;
 use core::ptr;
-use kernel::prelude::*;
+use kernel::{
+    prelude::*,
+    sync::{new_mutex, Arc, Mutex},
+};
 
 /// What a cookie stands for.
 pub(crate) trait Notify: Send {
     fn notify(&mut self, change: NetdevEvent);
 }
 
+/// It has its own lock, because an instance may wait for its users, which must not hold up the other
+/// adapters. It is empty after [`remove`].
+type Slot = Arc<Mutex<Option<KBox<dyn Notify>>>>;
+
 struct Instances {
-    list: KVec<(usize, KBox<dyn Notify>)>,
+    list: KVec<(usize, Slot)>,
     last_cookie: usize,
 }
 
@@ -37,10 +44,11 @@ pub(crate) unsafe fn init() {
 
 /// Keeps `instance` until [`remove`], and returns its cookie, which is not null.
 pub(crate) fn insert(instance: KBox<dyn Notify>) -> Result<*mut raw::qedr_dev> {
+    let slot = Arc::pin_init(new_mutex!(Some(instance)), GFP_KERNEL)?;
     let mut instances = INSTANCES.lock();
     let cookie = instances.last_cookie.checked_add(1).ok_or(EOVERFLOW)?;
     instances.last_cookie = cookie;
-    instances.list.push((cookie, instance), GFP_KERNEL)?;
+    instances.list.push((cookie, slot.clone()), GFP_KERNEL)?;
     Ok(ptr::without_provenance_mut(cookie))
 }
 
@@ -48,20 +56,26 @@ pub(crate) fn insert(instance: KBox<dyn Notify>) -> Result<*mut raw::qedr_dev> {
 pub(crate) fn remove(cookie: *mut raw::qedr_dev) {
     let mut instances = INSTANCES.lock();
     let index = instances.list.iter().position(|it| it.0 == cookie.addr());
-    let instance = index.map(|index| instances.list.remove(index));
+    let removed = index.and_then(|index| instances.list.remove(index).ok());
     if instances.list.is_empty() {
         // A static is never dropped, so its buffer would outlive the module.
         instances.list = KVec::new();
     }
-    // The instance waits for its users, which must not hold up the other adapters.
     drop(instances);
+    let instance = removed.and_then(|(_, slot)| slot.lock().take());
     drop(instance);
 }
 
 /// Passes `change` to the instance of `cookie`, if that still exists.
 pub(crate) fn notify(cookie: *mut raw::qedr_dev, change: NetdevEvent) {
-    let mut instances = INSTANCES.lock();
-    if let Some((_, instance)) = instances.list.iter_mut().find(|it| it.0 == cookie.addr()) {
+    let instances = INSTANCES.lock();
+    let found = instances.list.iter().find(|it| it.0 == cookie.addr());
+    let Some((_, slot)) = found.cloned() else {
+        return;
+    };
+    drop(instances);
+    let mut instance = slot.lock();
+    if let Some(instance) = &mut *instance {
         instance.notify(change);
     }
 }

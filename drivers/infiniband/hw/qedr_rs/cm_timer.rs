@@ -28,8 +28,8 @@ const REQUEST_PATIENCE: Delta = Delta::from_secs(20);
 pub(crate) trait Handshake: Send + Sync {
     fn is_pending(&self) -> bool;
 
-    /// Tells the client that it has failed.
-    fn give_up(&self, error: Error);
+    /// Tells the client that it has failed, if it is still pending.
+    fn time_out(&self);
 }
 
 #[pin_data]
@@ -62,8 +62,8 @@ impl WorkItem for Timer {
         let has_requests = this.function.reject_overdue(REQUEST_PATIENCE);
         let mut handshakes = this.handshakes.lock();
         handshakes.retain(|(start, qp)| {
-            if start.elapsed() > qed::iwarp::PATIENCE && qp.is_pending() {
-                qp.give_up(ETIMEDOUT);
+            if start.elapsed() > qed::iwarp::PATIENCE {
+                qp.time_out();
             }
             qp.is_pending()
         });

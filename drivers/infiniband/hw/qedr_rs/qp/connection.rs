@@ -28,6 +28,15 @@ struct Inner {
     due: Due,
 }
 
+impl Inner {
+    fn give_up(&mut self, error: Error) {
+        self.in_handshake = false;
+        if let Some(client) = &self.client {
+            client.closed(Err(error), &[]);
+        }
+    }
+}
+
 #[pin_data]
 pub(super) struct Connection {
     #[pin]
@@ -98,10 +107,14 @@ impl Connection {
 
     /// Gives the client its last event without waiting for firmware, unless it has had that.
     pub(super) fn give_up(&self, error: Error) {
+        self.inner.lock().give_up(error);
+    }
+
+    /// Gives up if the handshake has not ended. Should it yet succeed, an abort becomes due.
+    pub(super) fn time_out(&self) {
         let mut inner = self.inner.lock();
-        inner.in_handshake = false;
-        if let Some(client) = &inner.client {
-            client.closed(Err(error), &[]);
+        if inner.in_handshake {
+            inner.give_up(ETIMEDOUT);
         }
     }
 }

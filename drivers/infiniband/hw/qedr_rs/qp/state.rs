@@ -233,8 +233,8 @@ impl Handshake for QpState {
         self.connection.is_in_handshake()
     }
 
-    fn give_up(&self, error: Error) {
-        self.connection.give_up(error);
+    fn time_out(&self) {
+        self.connection.time_out();
     }
 }
 
