@@ -140,7 +140,7 @@ static void sample_send(void)
 	else
 		MEASURE_POSTS(traffic, ibv_post_send(post->sender, post->sends, &bad_send));
 	if (fails) {
-		CHECK(next_completion(near.cq).status != IBV_WC_SUCCESS || dev.iwarp);
+		CHECK(next_completion(near.cq).status != IBV_WC_SUCCESS);
 		return;
 	}
 	reap(&near, traffic->signalled);

@@ -104,8 +104,9 @@ static bool is_possible(const struct shape *shape)
 	for (unsigned int i = 0; i < shape->opcode_count; i++) {
 		enum ibv_wr_opcode opcode = shape->opcodes[i];
 
+		/* A program has no key to invalidate. On iWARP the interrupts of that failure would be counted. */
 		fits_iwarp &= opcode == without_immediate(opcode) && opcode != IBV_WR_ATOMIC_FETCH_AND_ADD &&
-			      opcode != IBV_WR_ATOMIC_CMP_AND_SWP;
+			      opcode != IBV_WR_ATOMIC_CMP_AND_SWP && opcode != IBV_WR_SEND_WITH_INV;
 	}
 	return fits_iwarp || !dev.iwarp;
 }

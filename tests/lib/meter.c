@@ -14,27 +14,42 @@ static volatile struct steps {
 	unsigned int locked, fences, stores;
 	bool running, window_open;
 } steps;
-static void *window;
-static size_t window_size;
+/* The doorbell windows of the program's context, and of librdmacm's. */
+static struct window {
+	void *start;
+	size_t size;
+} windows[2];
+static size_t window_count;
 
 /* The doorbell window is the first thing that a context maps, so its offset is 0. */
-static void find_window(void)
+static void find_windows(void)
 {
 	FILE *maps = MUST(fopen("/proc/self/maps", "r"));
 	unsigned long start, end, offset;
 	char line[512];
 
-	do
-		MUST(fgets(line, sizeof(line), maps));
-	while (!strstr(line, "/uverbs") || sscanf(line, "%lx-%lx %*s %lx", &start, &end, &offset) != 3 || offset);
+	for (window_count = 0; fgets(line, sizeof(line), maps);) {
+		if (!strstr(line, "/uverbs") || sscanf(line, "%lx-%lx %*s %lx", &start, &end, &offset) != 3 || offset)
+			continue;
+		CHECK(window_count < ARRAY_SIZE(windows));
+		windows[window_count++] = (struct window){ (void *)start, end - start };
+	}
 	fclose(maps);
-	window = (void *)start;
-	window_size = end - start;
+	CHECK(window_count);
+}
+
+static bool is_in_a_window(const void *address)
+{
+	for (size_t i = 0; i < window_count; i++)
+		if ((size_t)(address - windows[i].start) < windows[i].size)
+			return true;
+	return false;
 }
 
 static void open_window(bool open)
 {
-	OK(mprotect(window, window_size, open ? PROT_WRITE : PROT_READ));
+	for (size_t i = 0; i < window_count; i++)
+		OK(mprotect(windows[i].start, windows[i].size, open ? PROT_WRITE : PROT_READ));
 	steps.window_open = open;
 }
 
@@ -68,7 +83,7 @@ static void on_step(int signal UNUSED, siginfo_t *info UNUSED, void *context)
 /* Lets the store through. The step after it closes the window again. */
 static void on_store(int signal UNUSED, siginfo_t *fault, void *context UNUSED)
 {
-	CHECK((size_t)(fault->si_addr - window) < window_size);
+	CHECK(is_in_a_window(fault->si_addr));
 	steps.stores++;
 	open_window(true);
 }
@@ -77,7 +92,7 @@ void meter_begin_steps(void)
 {
 	OK(sigaction(SIGTRAP, &(struct sigaction){ .sa_sigaction = on_step, .sa_flags = SA_SIGINFO }, NULL));
 	OK(sigaction(SIGSEGV, &(struct sigaction){ .sa_sigaction = on_store, .sa_flags = SA_SIGINFO }, NULL));
-	find_window();
+	find_windows();
 	steps = (struct steps){ .running = true, .window_open = true };
 	asm volatile("int3" ::: "memory");
 }
