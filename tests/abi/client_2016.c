@@ -49,6 +49,9 @@ ROCE_TEST(maps_the_doorbells_and_writes)
 	CHECK(is_filled(buffer + KiB, 100, 1));
 }
 
+/* The most ring elements that a request takes. */
+#define SEND_ELEMENTS (dev.iwarp ? 11 : 18)
+
 TEST(responses)
 {
 	cq_reply cq;
@@ -59,7 +62,7 @@ TEST(responses)
 	CHECK_EQ(raw.context.driver.max_send_wr, dev.attr.max_qp_wr);
 	CHECK_EQ(raw.context.driver.max_recv_wr, dev.attr.max_qp_wr);
 	CHECK_EQ(raw.context.driver.max_srq_wr, dev.attr.max_srq_wr);
-	CHECK_EQ(raw.context.driver.sges_per_send_wr, 18);
+	CHECK_EQ(raw.context.driver.sges_per_send_wr, SEND_ELEMENTS);
 	CHECK_EQ(raw.context.driver.sges_per_recv_wr, MAX_SGES);
 
 	OK(raw_create_cq(16, new_ring(PAGE), &cq));
@@ -70,9 +73,10 @@ TEST(responses)
 	CHECK_EQ(qp.driver.qp_id, qp.core.qpn);
 	CHECK_EQ(qp.driver.atomic_supported, dev.attr.atomic_cap != IBV_ATOMIC_NONE);
 	CHECK_EQ(qp.driver.sq_db_offset, 0x210);
-	CHECK_EQ(qp.driver.rq_db_offset, 0x2c8);
-	CHECK_EQ(qp.driver.sq_icid, qp.driver.rq_icid + 1);
-	CHECK_EQ(qp.driver.sq_hole | qp.driver.rq_hole | qp.driver.rq_db2_offset, 0);
+	CHECK_EQ(qp.driver.rq_db_offset, dev.iwarp ? 0x2d8 : 0x2c8);
+	CHECK_EQ(qp.driver.sq_icid, qp.driver.rq_icid + !dev.iwarp);
+	CHECK_EQ(qp.driver.rq_db2_offset, dev.iwarp ? 0x358 : 0);
+	CHECK_EQ(qp.driver.sq_hole | qp.driver.rq_hole, 0);
 }
 
 TEST(limits_that_the_c_driver_has_wrong)
@@ -91,5 +95,5 @@ TEST(unknown_context_flags_are_ignored)
 	raw_open();
 	OK(raw_command(IB_USER_VERBS_CMD_GET_CONTEXT, BYTES((struct ib_uverbs_get_context){}), BYTES(request),
 		       BYTES(reply)));
-	CHECK_EQ(reply.driver.sges_per_send_wr, 18);
+	CHECK_EQ(reply.driver.sges_per_send_wr, SEND_ELEMENTS);
 }

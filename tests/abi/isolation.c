@@ -181,7 +181,8 @@ TEST(responses_hold_nothing_but_their_fields)
 	memcpy(&qp.send_cq_handle, &reply, sizeof(uint32_t));
 	qp.recv_cq_handle = qp.send_cq_handle;
 	check_response(IB_USER_VERBS_CMD_CREATE_QP, BYTES(qp), BYTES(rings), sizeof(struct ib_uverbs_create_qp_resp),
-		       "vvv." "v..." "vv.." "vv.." "vv.." "vv.." "...." "...." ".vv....." ".vv.....", &reply);
+		       dev.iwarp ? "vvv." "...." "vv.." "vv.." "vv.." "vv.." "vv.." "...." ".vv....." ".vv....." :
+				   "vvv." "v..." "vv.." "vv.." "vv.." "vv.." "...." "...." ".vv....." ".vv.....", &reply);
 	check_response(IB_USER_VERBS_CMD_CREATE_SRQ, BYTES(srq), BYTES(srq_rings), sizeof(struct ib_uverbs_create_srq_resp),
 		       "vv......", &reply);
 }

@@ -1,32 +1,45 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0 OR MIT
 # Runs the same programs on the C stack and on ours, and compares what the adapter was sent.
-# differences.sed lists the differences that are meant.
+# roce.sed and iwarp.sed list the differences that are meant for one protocol, and both.sed the others.
+#
+# usage: run.sh roce|iwarp [CASE...]
 # shellcheck source=tests/lib/ktap.sh
 . "$(dirname "$0")/../lib/ktap.sh"
 
-logs=$build/logs/differential
-rules=$tests/differential/differences.sed
+protocol=$1
+logs=$build/logs/differential-$protocol
+rules=$logs/differences.sed
+mkdir -p "$logs"
+cat "$tests"/differential/{"$protocol",both}.sed >"$rules"
 
 # These wait for each step before the next, so their traces repeat exactly. None destroys a QP in RESET: C qedr then
 # leaks its number, and numbers all later QPs differently.
 programs=(
 	verbs/transfer
 	'verbs/faults:write_without_the_right,error_state_flushes_both_queues_in_order'
-	'verbs/states:send_queue_drains_and_resumes'
 	'verbs/notify:solicited_only,every_vector,one_event_for_each_arming'
 	'verbs/srq:qps_take_turns_over_many_laps'
-	'verbs/atomics:fetch_and_add,compare_and_swap'
-	'abi/client_2016:maps_the_doorbells_and_writes'
-	'kernel/verbs:send_gathers_and_scatters,write_and_read_by_dma_key,atomic_operations'
-	'stack/vlan:user_qp,kernel_qp'
-	'verbs/xrc:write_and_read'
+	'kernel/verbs:send_gathers_and_scatters,write_and_read_by_dma_key'
 )
+if [[ $protocol == roce ]]; then
+	machine=--atomics
+	programs+=(
+		'verbs/states:send_queue_drains_and_resumes'
+		'verbs/atomics:fetch_and_add,compare_and_swap'
+		'abi/client_2016:maps_the_doorbells_and_writes'
+		'kernel/verbs:atomic_operations'
+		'stack/vlan:user_qp,kernel_qp'
+		'verbs/xrc:write_and_read'
+	)
+else
+	machine=--iwarp
+fi
 
+# On iWARP, C qedr takes the Ethernet address for a connection to itself from lo.
 record() {
-	mkdir -p "$logs"
-	"$tests/../scripts/vm" --driver "$1" --provider "$1" --atomics --timeout 600 --share "$logs" \
-		--sim "--trace /mnt/share/$1.trace" -- tests/run "${programs[@]}"
+	"$tests/../scripts/vm" --driver "$1" --provider "$1" "$machine" --timeout 600 --share "$logs" --sim "--trace /mnt/share/$1.trace" -- \
+		bash -c 'ip link set lo address "$(</sys/class/net/eth0/address)" && exec tests/run "$@"' - "${programs[@]}"
 }
 
 # lines STACK KIND RULES: only addresses and handles are in hexadecimal. The Ethernet commands are qede's.
@@ -56,5 +69,6 @@ add_case programs_pass_on_ours record rust
 add_case same_commands same command
 add_case same_wqes same wqe
 add_case same_doorbells same doorbell
-add_cases service_level_is_the_vlan_priority every_listed_difference_is_real
-run_cases "$@"
+[[ $protocol != roce ]] || add_case service_level_is_the_vlan_priority
+add_case every_listed_difference_is_real
+run_cases "${@:2}"

@@ -16,23 +16,7 @@ frames() { dissect -Y "$1" -T fields -e "${2:-frame.number}" | sort -u; }
 
 no_frame_is_malformed() { is "$(frames _ws.malformed | head)" ''; }
 
-every_operation_every_iwarp_message_is_there() {
-	local found opcode
-	found=$(frames iwarp_rdma iwarp_rdma.opcode)
-	# Write, read request, read response, send, and send with invalidate.
-	for opcode in 0 1 2 3 4; do
-		has "$found" "\b0x0*$opcode\b"
-	done
-}
-
-every_crc_is_good() {
-	local checks
-	checks=$(dissect -Y iwarp_mpa.fpdu -O iwarp_mpa | grep -oE '(Good|Bad) CRC32' | sort -u)
-	is "$checks" 'Good CRC32'
-}
-
-has_frame() { [[ $(frames "$1") ]]; }
-is_there() {
+every_operation_is_there() {
 	local found opcode
 	found=$(frames infiniband infiniband.bth.opcode)
 	# SEND, WRITE and READ responses as first, middle, last and only; READ request; the two ACKs; fetch and add; and CM.

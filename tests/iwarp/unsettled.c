@@ -61,8 +61,9 @@ int main(int argc, char **argv UNUSED)
 	fflush(stdout);
 
 	expect_removal(listener);
-	expect_removal(request);
 	AWAIT(!ibv_alloc_pd(dev.context));
+	/* The core gives no event to a request that has not been answered. */
+	cm_destroy(request);
 	expect_error(open.end->recv_cq, 1);
 	expect_error(deaf.end->send_cq, 2);
 	finish((struct end *[]){ looped, looped->peer, open.end, deaf.end, closing.end, dialled.end, accepted.end, calling, NULL });

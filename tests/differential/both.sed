@@ -11,11 +11,5 @@ s/ max_cqes=1023 pbl_num_pages=8 dpi=0 / max_cqes=767 pbl_num_pages=6 dpi=0 /
 # A program's CQ of 1,024 entries or more is a sixteenth larger, for the entries of reset and destroyed QPs.
 s/ max_cqes=2303 pbl_num_pages=18 / max_cqes=2175 pbl_num_pages=17 /
 
-# QP1's transmit queue has room for the header and the SGEs of every request.
-/^command ll2_tx_queue_start/s/ pbl_size=[0-9]+//
-
-# On a VLAN the service level is the priority, which qed takes from the top bits of the id. C leaves them 0.
-s/ vlan_id=40967\b/ vlan_id=7/
-
 # A list of receives gets one doorbell, and not one each. This rule keeps the last of a run, and must come last.
 $!N; /^(doorbell rq icid=[0-9]+ ).*\n\1/!P; D

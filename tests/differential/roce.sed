@@ -1,0 +1,8 @@
+# SPDX-License-Identifier: GPL-2.0 OR MIT
+# The differences on RoCE alone. See both.sed.
+
+# QP1's transmit queue has room for the header and the SGEs of every request.
+/^command ll2_tx_queue_start/s/ pbl_size=[0-9]+//
+
+# On a VLAN the service level is the priority, which qed takes from the top bits of the id. C leaves them 0.
+s/ vlan_id=40967\b/ vlan_id=7/
