@@ -7,7 +7,7 @@
 #![cfg_attr(doctest, no_std)] // rustdoc does not take it from Kbuild.
 
 pub mod leak;
-pub mod module_flag;
+pub mod module_param;
 pub mod net;
 pub mod print;
 pub mod rundown;

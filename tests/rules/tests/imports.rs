@@ -53,8 +53,6 @@ fn resolve(modules: &BTreeMap<Module, String>, from: &Module, path: &[String]) -
             "crate" => module.clear(),
             "super" => drop(module.pop()),
             "self" => {}
-            // `module!` makes it in the root. It uses nothing.
-            "module_parameters" => return None,
             _ if modules.contains_key(&[&module[..], &path[index..=index]].concat()) => {
                 module.push(name.clone())
             }

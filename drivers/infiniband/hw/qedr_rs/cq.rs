@@ -111,7 +111,7 @@ impl Cq {
             .capacity();
         (self.capacity, self.dpi) = (capacity, device.dpi.index());
         let max_reserved = match init.ignore_overrun {
-            true => module_parameters::overrun_cqe.value().max(capacity),
+            true => crate::params::overrun_cqe.value().max(capacity),
             false => u32::MAX,
         };
         let mut rings = self.state.rings.lock();

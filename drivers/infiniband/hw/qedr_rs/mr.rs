@@ -5,7 +5,7 @@
 use crate::{
     device::{Caller, Device, Qedr},
     domain::{MwCount, Pd},
-    flags,
+    params,
     memory::Pinned,
 };
 use kernel::{
@@ -47,7 +47,7 @@ fn firmware_access(access: Access) -> qed::mr::Access {
         remote_read: access.contains(Permission::RemoteRead),
         remote_write: access.contains(Permission::RemoteWrite),
         remote_atomic: access.contains(Permission::RemoteAtomic),
-        mw_bind: access.contains(Permission::BindWindows) && flags::memory_windows.value(),
+        mw_bind: access.contains(Permission::BindWindows) && params::memory_windows.value(),
     }
 }
 
@@ -83,7 +83,7 @@ impl rdma::mr::Operations<Qedr> for Mr {
         device.check_limit("a region", "length", length, MAX_BYTES)?;
         address.checked_add(length).ok_or(EINVAL)?;
         let mut umem = Umem::pin(device, source, length, access)?;
-        let page_shift = match flags::large_pages.value() {
+        let page_shift = match params::large_pages.value() {
             true => umem
                 .best_page_shift(device.limits().page_size_cap, address)
                 .ok_or(EINVAL)?,

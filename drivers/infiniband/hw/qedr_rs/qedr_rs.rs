@@ -42,11 +42,11 @@ mod device;
 mod domain;
 mod error_watch;
 mod events;
-mod flags;
 mod gsi;
 mod memory;
 mod mr;
 mod mw;
+mod params;
 mod qp;
 mod removal;
 mod services;
@@ -64,12 +64,6 @@ module! {
     name: "qedr_rs",
     description: "RoCE and iWARP driver for QLogic and Marvell FastLinQ adapters",
     license: "GPL",
-    params: {
-        overrun_cqe: u32 {
-            default: 65536,
-            description: "Completions that a kernel client's CQ with IGNORE_OVERRUN can hold",
-        },
-    },
 }
 
 struct QedrRs {
@@ -78,7 +72,7 @@ struct QedrRs {
 
 impl kernel::Module for QedrRs {
     fn init(_module: &'static ThisModule) -> Result<Self> {
-        let overrun_cqe = module_parameters::overrun_cqe.value();
+        let overrun_cqe = params::overrun_cqe.value();
         let most = hsi::max_overrun_cqe(PAGE_SIZE);
         if !(1..=most).contains(&overrun_cqe) {
             pr_err!(

@@ -2,7 +2,7 @@
 
 //! The device as the RDMA core sees it: the types of its objects, and the limits that it advertises.
 
-use crate::{ah, cm, context, cq, device::Qedr, domain, flags, mr, mw, qp, srq, xrcd_ids};
+use crate::{ah, cm, context, cq, device::Qedr, domain, mr, mw, params, qp, srq, xrcd_ids};
 use kernel::{fmt, page::PAGE_SIZE, prelude::*};
 use rdma::{device::Attributes, port, Counter};
 
@@ -49,7 +49,7 @@ impl rdma::Driver for Qedr {
 
     fn attributes(&self) -> Attributes {
         let limits = self.limits();
-        let windows = flags::memory_windows.value();
+        let windows = params::memory_windows.value();
         Attributes {
             protocol: match self.protocol {
                 hsi::Protocol::Roce => port::Protocol::Roce,
