@@ -37,6 +37,12 @@ impl<M> FwMemory<M> {
         self
     }
 
+    /// Firmware has confirmed the object's end, and is to get it again, perhaps with other `memory`.
+    pub(crate) fn reuse(&mut self, memory: Option<M>, parents: Parents) {
+        self.memory = memory.or(self.memory.take());
+        self.parents = parents;
+    }
+
     pub(crate) fn function(&self) -> &Function {
         &self.function
     }

@@ -23,6 +23,7 @@ pub struct Access {
 }
 
 /// Where a registered region is, as work requests name it.
+#[derive(Clone, Copy)]
 pub struct IovaRange {
     /// The address of its first byte.
     pub address: u64,
@@ -48,19 +49,26 @@ impl<M: AsRef<Pbl>> Mr<M> {
         access: Access,
         memory: M,
     ) -> Result<Self> {
-        let shifts = PAGE_SIZE.trailing_zeros()..u32::BITS;
-        if extent.length >> 40 != 0 || !shifts.contains(&extent.page_shift) {
+        Self::register(function, range_params(pd, extent, access, memory.as_ref())?, memory)
+    }
+
+    /// Registers the same key anew, for other `memory` or with `None` for the same.
+    ///
+    /// If the key cannot be [revoked](Self::deregister), nothing has changed. After any other failure it
+    /// stays revoked.
+    pub fn reregister(&mut self, pd: PdId, extent: IovaRange, access: Access, memory: Option<M>) -> Result {
+        let list = memory.as_ref().or(self.memory.memory()).ok_or(EINVAL)?;
+        let params = range_params(pd, extent, access, list.as_ref())?;
+        if !self.registered {
             return Err(EINVAL);
         }
-        let params = raw::qed_rdma_register_tid_in_params {
-            tid_type: raw::QED_RDMA_TID_REGISTERED_MR,
-            vaddr: extent.address,
-            length: extent.length,
-            page_size_log: extent.page_shift as u8,
-            pbl_ptr: memory.as_ref().address(),
-            ..with_pbl(params(pd, access), memory.as_ref())
-        };
-        Self::register(function, params, memory)
+        // An unanswered deregistration could yet hit the new registration.
+        if self.tid.timed_out() {
+            return Err(EBUSY);
+        }
+        self.deregister()?;
+        self.memory.reuse(memory, [Some(pd.into()), None, None, None]);
+        self.send_registration(params)
     }
 
     /// Creates a key that work requests later map to the pages in `memory`'s list.
@@ -99,6 +107,26 @@ impl Mr<()> {
     }
 }
 
+fn range_params(
+    pd: PdId,
+    extent: IovaRange,
+    access: Access,
+    pbl: &Pbl,
+) -> Result<raw::qed_rdma_register_tid_in_params> {
+    let shifts = PAGE_SIZE.trailing_zeros()..u32::BITS;
+    if extent.length >> 40 != 0 || !shifts.contains(&extent.page_shift) {
+        return Err(EINVAL);
+    }
+    Ok(raw::qed_rdma_register_tid_in_params {
+        tid_type: raw::QED_RDMA_TID_REGISTERED_MR,
+        vaddr: extent.address,
+        length: extent.length,
+        page_size_log: extent.page_shift as u8,
+        pbl_ptr: pbl.address(),
+        ..with_pbl(params(pd, access), pbl)
+    })
+}
+
 fn params(pd: PdId, access: Access) -> raw::qed_rdma_register_tid_in_params {
     raw::qed_rdma_register_tid_in_params {
         pd: pd.0,
@@ -126,24 +154,27 @@ fn with_pbl(
 impl<M> Mr<M> {
     fn register(
         function: &Function,
-        mut params: raw::qed_rdma_register_tid_in_params,
+        params: raw::qed_rdma_register_tid_in_params,
         memory: M,
     ) -> Result<Self> {
-        let qed = function.qed();
         let parents = [Some(PdId(params.pd).into()), None, None, None];
         let mut mr = Self {
             tid: Tid::alloc(function)?,
             registered: false,
             memory: FwMemory::new(function, "MR", memory).with_parents(parents),
         };
-        params.itid = mr.tid.itid();
+        mr.send_registration(params).and(Ok(mr))
+    }
 
+    fn send_registration(&mut self, mut params: raw::qed_rdma_register_tid_in_params) -> Result {
+        let function = self.memory.function();
+        let qed = function.qed();
+        params.itid = self.tid.itid();
         // SAFETY: `function` keeps `qed` valid.
         let status = unsafe { call!(qed.rdma, rdma_register_tid(qed.context, &mut params)) };
-        mr.memory
-            .leak_on_timeout(function.ramrod_result(c"register_mr", params.itid, status))?;
-        mr.registered = true;
-        Ok(mr)
+        let result = function.ramrod_result(c"register_mr", params.itid, status);
+        self.registered = result.is_ok();
+        self.memory.leak_on_timeout(result)
     }
 
     /// The key, with 0 in the byte that belongs to its user.

@@ -44,6 +44,12 @@ kernel::impl_flags!(
 );
 
 impl Access {
+    /// Whether memory must be pinned for writing to have these rights.
+    pub fn is_writable(self) -> bool {
+        use Permission::*;
+        self.contains_any(LocalWrite | RemoteWrite | RemoteAtomic | BindWindows)
+    }
+
     #[inline]
     pub(crate) fn from_raw(flags: c_int) -> Self {
         Self(flags as u32)

@@ -31,6 +31,25 @@ pub struct UserMemory {
     pub access: Access,
 }
 
+/// What a program changes of its region. What is `None` stays.
+///
+/// # Examples
+///
+/// ```
+/// # use rdma::{mr::Changes, Driver};
+/// fn needs_other_pages<T: Driver>(changes: &Changes<'_, T>) -> bool {
+///     changes.translation.is_some()
+/// }
+/// ```
+pub struct Changes<'a, T: Driver> {
+    /// Its domain, be that new or not.
+    pub pd: &'a T::Pd,
+    /// The address in the calling process, the length, and the address by which requests will name it.
+    pub translation: Option<(u64, u64, u64)>,
+    /// What may be done to it.
+    pub access: Option<Access>,
+}
+
 /// The driver's part of a region.
 ///
 /// # Examples
@@ -70,6 +89,11 @@ pub trait Operations<T: Driver>: Send + Sync + Sized {
         _caller: Option<Caller<'_, T>>,
     ) -> Result<Self> {
         Err(EOPNOTSUPP)
+    }
+
+    /// Changes a program's region. After a failure it need not work any more, but can be destroyed.
+    fn rereg_user_mr(&mut self, _device: &Device<T>, _changes: Changes<'_, T>) -> Result {
+        build_error!(VTABLE_DEFAULT_ERROR)
     }
 
     /// Creates one of up to so many `pages`, which a kernel client will set and register by a work
@@ -122,6 +146,9 @@ pub(crate) const fn install<T: Driver>(ops: &mut raw::ib_device_ops) {
     ops.dereg_mr = Some(destroy::<T>);
     if T::Mr::HAS_REG_USER_MR {
         ops.reg_user_mr_dmabuf = Some(reg_user_mr_dmabuf::<T>);
+    }
+    if T::Mr::HAS_REREG_USER_MR {
+        ops.rereg_user_mr = Some(rereg_user_mr::<T>);
     }
     if T::Mr::HAS_ALLOC_MR {
         ops.alloc_mr = Some(alloc_mr::<T>);
@@ -224,6 +251,38 @@ unsafe extern "C" fn reg_user_mr_dmabuf<T: Driver>(
             hints,
             raw::qedr_rs_bundle_udata(command),
         )
+    }
+}
+
+/// # Safety
+///
+/// Only the core may call this, as `T`'s `rereg_user_mr`.
+unsafe extern "C" fn rereg_user_mr<T: Driver>(
+    mr: *mut raw::ib_mr,
+    flags: c_int,
+    start: u64,
+    length: u64,
+    iova: u64,
+    access: c_int,
+    pd: *mut raw::ib_pd,
+    _udata: *mut raw::ib_udata,
+) -> *mut raw::ib_mr {
+    let has = |flag| flags as u32 & flag != 0;
+    // SAFETY: The core passes a live PD, and a region from `create` that it lets no other command use.
+    // Only describing could reach it meanwhile, and not while it is unlisted.
+    unsafe {
+        let (device, pd) = pd::parts::<T>(pd);
+        let changes = Changes {
+            pd,
+            translation: has(raw::IB_MR_REREG_TRANS).then_some((start, length, iova)),
+            access: has(raw::IB_MR_REREG_ACCESS).then(|| Access::from_raw(access)),
+        };
+        RawMr::<T>::unlist(mr, device.details_lock());
+        let data = &mut RawMr::<T>::data_mut(mr).data;
+        let result = data.rereg_user_mr(device, changes);
+        ((*mr).lkey, (*mr).rkey) = (data.lkey(), data.rkey());
+        RawMr::<T>::relist(mr);
+        result.map_or_else(Error::to_ptr, |()| core::ptr::null_mut())
     }
 }
 

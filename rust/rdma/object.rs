@@ -78,6 +78,16 @@ impl<H, D> Object<H, D> {
         unsafe { Self::listed(header) }.store(false, Release);
     }
 
+    /// Undoes [`Self::unlist`].
+    ///
+    /// # Safety
+    ///
+    /// `header` must be that of a created `Object<H, D>`, to whose data no mutable reference is in use.
+    pub(crate) unsafe fn relist(header: *mut H) {
+        // SAFETY: By the safety requirement.
+        unsafe { Self::listed(header) }.store(true, Release);
+    }
+
     /// Stores the outcome of a create callback, and gives its status.
     ///
     /// # Safety

@@ -3,15 +3,20 @@
 //! Memory regions and windows. The kernel does all the work.
 
 use core::ffi::{c_int, c_void};
+use std::sync::{Mutex, PoisonError};
 
 use crate::command::plain;
 use crate::error::{self, check};
 use crate::object::{Object, UninitObject};
 use crate::{Domain, Result};
 
+/// An object that keeps its domain alive. A region can move to another.
+type InDomain<H> = Object<H, Mutex<Domain>>;
+
 pub(crate) fn install(operations: &mut sys::verbs_context_ops) {
     operations.reg_mr = Some(reg_mr);
     operations.reg_dmabuf_mr = Some(reg_dmabuf_mr);
+    operations.rereg_mr = Some(rereg_mr);
     operations.dereg_mr = Some(dereg_mr);
     operations.alloc_mw = Some(alloc_mw);
     operations.dealloc_mw = Some(dealloc_mw);
@@ -27,10 +32,10 @@ unsafe fn create<H: Default + Copy, C>(
     create: impl FnOnce(*mut H) -> Result,
 ) -> *mut C {
     error::pointer(|| {
-        let uninit = UninitObject::<H, Domain>::new()?;
+        let uninit = UninitObject::<H, Mutex<Domain>>::new()?;
         create(uninit.header())?;
         // SAFETY: The caller promises that `pd` is a live one of this provider.
-        Ok(uninit.finish(unsafe { Domain::of(pd) }))
+        Ok(uninit.finish(Mutex::new(unsafe { Domain::of(pd) })))
     })
 }
 
@@ -78,11 +83,32 @@ unsafe extern "C" fn reg_dmabuf_mr(
     }
 }
 
+unsafe extern "C" fn rereg_mr(
+    mr: *mut sys::verbs_mr,
+    flags: c_int,
+    pd: *mut sys::ibv_pd,
+    start: *mut c_void,
+    bytes: usize,
+    access: c_int,
+) -> c_int {
+    let (flags, iova) = (flags as u32, start.addr() as u64);
+    // SAFETY: By the verbs contract the region is a live one of ours, and so is the PD if the flags name
+    // it. `plain` passes buffers of the sizes that it gives. Only the kernel follows `start`.
+    error::code(|| unsafe {
+        plain(|a, b, c, d| sys::ibv_cmd_rereg_mr(mr, flags, start, bytes, iova, access, pd, a, b, c, d))?;
+        if flags & sys::IBV_REREG_MR_CHANGE_PD != 0 {
+            let domain = InDomain::<sys::verbs_mr>::of(mr).lock();
+            *domain.unwrap_or_else(PoisonError::into_inner) = Domain::of(pd);
+        }
+        Ok(())
+    })
+}
+
 unsafe extern "C" fn dereg_mr(mr: *mut sys::verbs_mr) -> c_int {
     // SAFETY: By the verbs contract the region is a live one of ours, and the program does not use
     // it after a successful destroy, so its reference is ours to release.
     error::code(|| unsafe {
-        check(sys::ibv_cmd_dereg_mr(mr)).map(|()| Object::<sys::verbs_mr, Domain>::release(mr))
+        check(sys::ibv_cmd_dereg_mr(mr)).map(|()| InDomain::<sys::verbs_mr>::release(mr))
     })
 }
 
@@ -110,6 +136,6 @@ unsafe extern "C" fn dealloc_mw(mw: *mut sys::ibv_mw) -> c_int {
     // SAFETY: By the verbs contract the window is a live one of ours, and the program does not use
     // it after a successful destroy, so its reference is ours to release.
     error::code(|| unsafe {
-        check(sys::ibv_cmd_dealloc_mw(mw)).map(|()| Object::<sys::ibv_mw, Domain>::release(mw))
+        check(sys::ibv_cmd_dealloc_mw(mw)).map(|()| InDomain::<sys::ibv_mw>::release(mw))
     })
 }

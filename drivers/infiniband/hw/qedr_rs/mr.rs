@@ -15,7 +15,7 @@ use kernel::{
     sync::{atomic::Relaxed, Arc},
 };
 use qed::{mr::IovaRange, Pbl};
-use rdma::{mr::UserMemory, umem::Umem, Access, Permission};
+use rdma::{mr::{Changes, UserMemory}, umem::{Source, Umem}, Access, Permission};
 
 /// The longest region: what a page list of two levels can describe.
 pub(crate) const MAX_BYTES: u64 = (Pbl::MAX_MR_PAGES * qed::PAGE_SIZE) as u64;
@@ -23,7 +23,9 @@ pub(crate) const MAX_BYTES: u64 = (Pbl::MAX_MR_PAGES * qed::PAGE_SIZE) as u64;
 pub(crate) enum Mr {
     User {
         key: qed::mr::Mr<Pinned>,
-        page_shift: u32,
+        /// What it has been registered for.
+        memory: UserMemory,
+        extent: IovaRange,
         /// Those of its domain, if they may be bound to it.
         windows: Option<MwCount>,
     },
@@ -51,6 +53,34 @@ fn firmware_access(access: Access) -> qed::mr::Access {
     }
 }
 
+/// Pins a program's memory, and lists its pages.
+fn pin(device: &Device, memory: UserMemory) -> Result<(Pinned, IovaRange)> {
+    let UserMemory {
+        source,
+        length,
+        iova: address,
+        access,
+    } = memory;
+    device.check_limit("a region", "length", length, MAX_BYTES)?;
+    address.checked_add(length).ok_or(EINVAL)?;
+    let mut umem = Umem::pin(device, source, length, access)?;
+    let page_shift = match params::large_pages.value() {
+        true => umem
+            .best_page_shift(device.limits().page_size_cap, address)
+            .ok_or(EINVAL)?,
+        false => PAGE_SHIFT as u32,
+    };
+    let pages = Pinned::new(umem, page_shift, |pages| {
+        Pbl::for_mr(device.function.device(), pages)
+    })?;
+    let extent = IovaRange {
+        address,
+        length,
+        page_shift,
+    };
+    Ok((pages, extent))
+}
+
 impl Mr {
     /// The page list of a region for fast registration.
     #[inline]
@@ -74,35 +104,39 @@ impl rdma::mr::Operations<Qedr> for Mr {
         memory: UserMemory,
         _: Option<Caller<'_>>,
     ) -> Result<Self> {
-        let UserMemory {
-            source,
-            length,
-            iova: address,
-            access,
-        } = memory;
-        device.check_limit("a region", "length", length, MAX_BYTES)?;
-        address.checked_add(length).ok_or(EINVAL)?;
-        let mut umem = Umem::pin(device, source, length, access)?;
-        let page_shift = match params::large_pages.value() {
-            true => umem
-                .best_page_shift(device.limits().page_size_cap, address)
-                .ok_or(EINVAL)?,
-            false => PAGE_SHIFT as u32,
-        };
-        let memory = Pinned::new(umem, page_shift, |pages| {
-            Pbl::for_mr(device.function.device(), pages)
-        })?;
-        let extent = IovaRange {
-            address,
-            length,
-            page_shift,
-        };
-        let access = firmware_access(access);
+        let (pages, extent) = pin(device, memory)?;
+        let access = firmware_access(memory.access);
         Ok(Self::User {
-            key: qed::mr::Mr::new(&device.function, pd.id(), extent, access, memory)?,
-            page_shift,
+            key: qed::mr::Mr::new(&device.function, pd.id(), extent, access, pages)?,
+            memory,
+            extent,
             windows: access.mw_bind.then(|| pd.mw_count.clone()),
         })
+    }
+
+    fn rereg_user_mr(&mut self, device: &Device, changes: Changes<'_, Qedr>) -> Result {
+        let Self::User { key, memory, extent, windows } = self else {
+            return Err(EINVAL);
+        };
+        if !matches!(memory.source, Source::Process(_)) {
+            return Err(EOPNOTSUPP);
+        }
+        let mut new = *memory;
+        new.access = changes.access.unwrap_or(memory.access);
+        if let Some((start, length, iova)) = changes.translation {
+            (new.source, new.length, new.iova) = (Source::Process(start), length, iova);
+        }
+        // Pages that were pinned for reading may be shared with other processes.
+        let needs_pages = changes.translation.is_some() || (new.access.is_writable() && !memory.access.is_writable());
+        let (pages, new_extent) = needs_pages.then(|| pin(device, new)).transpose()?.unzip();
+        let (access, new_extent) = (firmware_access(new.access), new_extent.unwrap_or(*extent));
+
+        let result = key.reregister(changes.pd.id(), new_extent, access, pages);
+        if result.is_ok() {
+            (*memory, *extent) = (new, new_extent);
+            *windows = access.mw_bind.then(|| changes.pd.mw_count.clone());
+        }
+        result
     }
 
     fn alloc_mr(device: &Device, pd: &Pd, pages: u32) -> Result<Self> {
@@ -132,7 +166,7 @@ impl rdma::mr::Operations<Qedr> for Mr {
 
     fn describe(&self, details: &mut rdma::Details) -> Result {
         match self {
-            Self::User { page_shift, .. } => details.number(c"page_shift", *page_shift),
+            Self::User { extent, .. } => details.number(c"page_shift", extent.page_shift),
             Self::Dma(_) | Self::Fast(..) => Ok(()),
         }
     }
