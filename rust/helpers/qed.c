@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Shims for rust/qed. */
 
+#include <linux/qed/qed_eth_if.h>
+
 #include "qedr_rs_helpers.h"
 
 /* qed's private headers, for the few things that none of its operations tells or does. */
@@ -59,6 +61,12 @@ u16 qedr_rs_qed_first_srq_id(const void *context)
 	const struct qed_hwfn *hwfn = context;
 
 	return hwfn->p_rdma_info->srq_id_offset;
+}
+
+/* The one operation that is needed from qed's table for Ethernet. */
+void qedr_rs_qed_get_stats(struct qed_dev *cdev, struct qed_eth_stats *stats)
+{
+	qed_get_eth_ops()->get_vport_stats(cdev, stats, false);
 }
 
 void qedr_rs_sb_ack(struct qed_sb_info *block, enum igu_int_cmd command, u8 update)

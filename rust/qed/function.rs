@@ -60,6 +60,15 @@ pub struct PortAttr {
     pub max_message: u32,
 }
 
+/// What the port's MAC has counted in one direction: Ethernet and RDMA, of all its PCI functions.
+#[allow(missing_docs)]
+pub struct MacCounters {
+    pub bytes: u64,
+    pub unicast_packets: u64,
+    pub multicast_packets: u64,
+    pub broadcast_packets: u64,
+}
+
 #[pin_data]
 struct FunctionInner {
     dev: Arc<QedDev>,
@@ -252,6 +261,32 @@ impl Function {
     #[inline]
     pub fn limits(&self) -> &DeviceAttr {
         &self.0.limits
+    }
+
+    /// What the port has sent, and what it has received, since its interface was last brought up. It sleeps.
+    pub fn mac_counters(&self) -> Result<[MacCounters; 2]> {
+        let mut stats = KBox::new(raw::qed_eth_stats::default(), GFP_KERNEL)?;
+        // SAFETY: `qed` is valid by the type invariant.
+        unsafe { raw::qedr_rs_qed_get_stats(self.qed().device, &mut *stats) };
+        // qed gives zeros then.
+        if self.dev().is_recovering() {
+            return Err(ENODEV);
+        }
+        let stats = &stats.common;
+        Ok([
+            MacCounters {
+                bytes: stats.tx_mac_bytes,
+                unicast_packets: stats.tx_mac_uc_packets,
+                multicast_packets: stats.tx_mac_mc_packets,
+                broadcast_packets: stats.tx_mac_bc_packets,
+            },
+            MacCounters {
+                bytes: stats.rx_mac_bytes,
+                unicast_packets: stats.rx_mac_uc_packets,
+                multicast_packets: stats.rx_mac_mc_packets,
+                broadcast_packets: stats.rx_mac_bc_packets,
+            },
+        ])
     }
 
     /// The port's present state. It sleeps.

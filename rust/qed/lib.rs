@@ -82,7 +82,7 @@ pub use domain::{Pd, Xrcd};
 pub use doorbell::{Doorbell, DoorbellValue, Dpi, FixedDoorbell, UserDbRecord};
 pub use driver::{Driver, Registration};
 pub use event::{Callbacks, Event, NetdevEvent, QpEvent};
-pub use function::{DeviceAttr, Function, PortAttr};
+pub use function::{DeviceAttr, Function, MacCounters, PortAttr};
 pub use id::{CqId, PdId, XrcdId};
 pub use pbl::{Pbl, PAGE_SIZE};
 pub use ring::{Ring, RingEntry, RingPages, WorkRing};

@@ -2,7 +2,7 @@
 
 //! RDMA devices.
 
-use crate::{ah, cq, iw, mmap, mr, mw, object::Object, pd, port, qp, srq, ucontext, xrcd, Counter};
+use crate::{ah, cq, iw, mmap, mr, mw, object::Object, pd, port, qp, srq, ucontext, xrcd, Counter, Traffic};
 use core::{marker::PhantomData, ops::Deref, ptr};
 use kernel::{
     device,
@@ -67,6 +67,11 @@ pub trait Driver: Send + Sync + Sized + 'static {
 
     /// The state of a port.
     fn port(&self, port_num: u32) -> Result<port::Attributes>;
+
+    /// What a port has sent, and what it has received. It may sleep.
+    fn traffic(&self, _port_num: u32) -> Result<[Traffic; 2]> {
+        build_error!(VTABLE_DEFAULT_ERROR)
+    }
 
     /// Enters a GID in the adapter's own table, if it has one. It may sleep.
     fn add_gid(&self, _gid: &port::Gid) -> Result {

@@ -7,7 +7,7 @@ use crate::{
     device::{self, Attributes, Private, RawDevice},
     iw, mr, mw, pd,
     port::{self, Protocol},
-    qp, srq, sysfs, ucontext, xrcd, Driver,
+    qp, srq, sysfs, traffic, ucontext, xrcd, Driver,
 };
 use core::{marker::PhantomData, mem, ptr, ptr::NonNull};
 use kernel::{
@@ -40,6 +40,7 @@ impl<T: Driver> Vtables<T> {
         sysfs::install::<T>,
         port::install::<T>,
         counter::install::<T>,
+        traffic::install::<T>,
         ucontext::install::<T>,
         pd::install::<T>,
         mr::install::<T>,

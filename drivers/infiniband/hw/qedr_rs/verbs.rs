@@ -4,7 +4,7 @@
 
 use crate::{ah, cm, context, cq, device::Qedr, domain, mr, mw, params, qp, srq, xrcd_ids};
 use kernel::{fmt, page::PAGE_SIZE, prelude::*};
-use rdma::{device::Attributes, port, Counter};
+use rdma::{device::Attributes, port, Counter, Traffic};
 
 macro_rules! counter {
     ($name:ident) => {
@@ -99,6 +99,14 @@ impl rdma::Driver for Qedr {
             gids: 128,
             virtual_lanes: 4,
         })
+    }
+
+    fn traffic(&self, _: u32) -> Result<[Traffic; 2]> {
+        Ok(self.function.mac_counters()?.map(|mac| Traffic {
+            bytes: mac.bytes,
+            unicast_packets: mac.unicast_packets,
+            multicast_packets: mac.multicast_packets.wrapping_add(mac.broadcast_packets),
+        }))
     }
 
     fn firmware_version(&self) -> impl fmt::Display {
