@@ -7,7 +7,7 @@
 #include <linux/qed/qed_if.h>
 #include <rdma/ib_verbs.h>
 
-struct workqueue_struct *qedr_rs_alloc_workqueue(const char *name);
+struct workqueue_struct *qedr_rs_alloc_workqueue(const char *name, bool mem_reclaim);
 void qedr_rs_kmemleak_not_leak(const void *object);
 bool qedr_rs_ratelimit(void);
 unsigned int qedr_rs_netdev_mtu(const struct net_device *ndev);

@@ -79,4 +79,10 @@ catalogue! {
                   and got `EINVAL`.",
         remedy: "Keep to the limit that the message names. `ibv_devinfo -v` shows most of them.",
     }
+    16 NOT_ADDED_AGAIN {
+        meaning: "A firmware recovery has removed the adapter's RDMA device. qede gives it back only \
+                  together with all others, and one of those is in use.",
+        remedy: "Unbind the adapter from qede and bind it again, which interrupts its Ethernet too. Or \
+                  reload `qedr_rs` when the other adapters can be spared.",
+    }
 }

@@ -8,9 +8,9 @@
 
 #include "qedr_rs_helpers.h"
 
-struct workqueue_struct *qedr_rs_alloc_workqueue(const char *name)
+struct workqueue_struct *qedr_rs_alloc_workqueue(const char *name, bool mem_reclaim)
 {
-	return alloc_workqueue("%s", WQ_UNBOUND | WQ_MEM_RECLAIM, 0, name);
+	return alloc_workqueue("%s", WQ_UNBOUND | (mem_reclaim ? WQ_MEM_RECLAIM : 0), 0, name);
 }
 
 void qedr_rs_kmemleak_not_leak(const void *object)

@@ -9,6 +9,16 @@ use kernel::types::Opaque;
 /// An Ethernet address, in wire order.
 pub type MacAddress = [u8; 6];
 
+/// Runs `action` under RTNL, the lock of all network configuration. It sleeps.
+pub fn with_rtnl<T>(action: impl FnOnce() -> T) -> T {
+    // SAFETY: Any task may take the lock.
+    unsafe { raw::rtnl_lock() };
+    let result = action();
+    // SAFETY: This task has taken it, and safe code cannot have released it.
+    unsafe { raw::rtnl_unlock() };
+    result
+}
+
 /// An Ethernet interface, which need not be registered yet.
 ///
 /// # Invariants

@@ -10,7 +10,7 @@ use kernel::{
     workqueue::{Queue, RawWorkItem},
 };
 
-/// An unbound work queue that makes progress under memory pressure.
+/// An unbound work queue.
 ///
 /// Dropping it sleeps until all its work has returned, which a module needs before it is unloaded
 /// and cannot get from the system's queues. Its own work must therefore not drop it.
@@ -21,10 +21,19 @@ use kernel::{
 pub struct OwnedQueue(NonNull<raw::workqueue_struct>);
 
 impl OwnedQueue {
-    /// Creates a queue.
+    /// Creates a queue that makes progress under memory pressure.
     pub fn new(name: &CStr) -> Result<Self> {
+        Self::create(name, true)
+    }
+
+    /// Creates a queue that need not, so that its work may wait for any other.
+    pub fn without_reserve(name: &CStr) -> Result<Self> {
+        Self::create(name, false)
+    }
+
+    fn create(name: &CStr, mem_reclaim: bool) -> Result<Self> {
         // SAFETY: `name` is a C string, which the callee copies.
-        let queue = unsafe { raw::qedr_rs_alloc_workqueue(name.as_char_ptr()) };
+        let queue = unsafe { raw::qedr_rs_alloc_workqueue(name.as_char_ptr(), mem_reclaim) };
         // INVARIANT: The queue is new.
         NonNull::new(queue).map(Self).ok_or(ENOMEM)
     }

@@ -86,6 +86,10 @@ impl Adapter {
         }
     }
 
+    pub(crate) fn is_recovering(&self) -> bool {
+        self.dev.is_recovering()
+    }
+
     /// Whether iWARP runs with an Ethernet address that the interface no longer has. qed takes that only
     /// at the start, and drops each SYN to another, even those for the host's own TCP.
     pub(crate) fn needs_restart(&self) -> bool {

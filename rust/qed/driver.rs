@@ -10,6 +10,7 @@ use crate::{
     quirks::{
         self, late_endpoints,
         late_notify::{self, Notify},
+        readd::{self, Readd, Register},
     },
 };
 use core::{marker::PhantomData, ptr};
@@ -18,7 +19,10 @@ use kernel::{
     error::to_result,
     pci,
     prelude::*,
-    sync::atomic::{Acquire, AtomicFlag, Relaxed, Release},
+    sync::{
+        atomic::{Acquire, AtomicFlag, Relaxed, Release},
+        new_mutex, Arc, Mutex,
+    },
     types::Opaque,
 };
 
@@ -38,6 +42,13 @@ pub trait Driver: Send + Sized + 'static {
 
     /// Reports that an adapter is left to Ethernet because of an error, in `add` or around it.
     fn failed(device: &device::Device, error: Error);
+
+    /// Whether anybody would miss the adapter. If none of them is in use, all adapters are removed and
+    /// added again after a recovery, which is the only way to get the recovered one back.
+    fn is_in_use(&self) -> bool;
+
+    /// Reports that a recovered adapter is not added again, because another is in use.
+    fn stays_away(device: &device::Device);
 
     /// Reports a change. It may sleep.
     fn notify(&self, change: NetdevEvent);
@@ -63,6 +74,22 @@ impl<T: Driver> Notify for Instance<T> {
             driver.notify(change);
         }
     }
+
+    fn is_recovering(&self) -> bool {
+        self.adapter.is_recovering()
+    }
+
+    fn is_in_use(&self) -> bool {
+        self.driver.as_ref().is_some_and(T::is_in_use)
+    }
+}
+
+impl<T> Drop for Instance<T> {
+    fn drop(&mut self) {
+        if self.adapter.is_recovering() {
+            readd::lost(self.adapter.device());
+        }
+    }
 }
 
 /// Whether a [`Registration`] exists.
@@ -71,14 +98,73 @@ static REGISTERED: AtomicFlag = AtomicFlag::new(false);
 /// Whether this crate's global locks are set up. Only who has set `REGISTERED` looks at it.
 static INITIALISED: AtomicFlag = AtomicFlag::new(false);
 
+/// The callbacks of `T`.
+///
+/// # Invariants
+///
+/// `table` is registered with qede exactly if `is_registered` says so.
+#[pin_data]
+struct Table<T> {
+    #[pin]
+    table: Opaque<raw::qedr_driver>,
+    #[pin]
+    is_registered: Mutex<bool>,
+    _driver: PhantomData<fn() -> T>,
+}
+
+impl<T> Table<T> {
+    /// Fails with `EBUSY` if qede has another driver.
+    ///
+    /// # Safety
+    ///
+    /// The table must not be dropped while it is registered.
+    unsafe fn set_registered(&self, wanted: bool) -> Result {
+        let mut is_registered = self.is_registered.lock();
+        // SAFETY: The table is pinned, and outlives its registration by the safety requirement. The type
+        // invariant says whether it has one.
+        unsafe {
+            match (*is_registered, wanted) {
+                (false, true) => to_result(raw::qede_rdma_register_driver(self.table.get()))
+                    .map_err(|_| EBUSY)?,
+                (true, false) => raw::qede_rdma_unregister_driver(self.table.get()),
+                _ => {}
+            }
+        }
+        // INVARIANT: Made so just now.
+        *is_registered = wanted;
+        Ok(())
+    }
+}
+
+// SAFETY: The table may be registered and unregistered by any thread.
+unsafe impl<T> Send for Table<T> {}
+
+// SAFETY: qede only reads the table, and the mutex keeps our calls apart.
+unsafe impl<T> Sync for Table<T> {}
+
+impl<T: Driver> Register for Table<T> {
+    fn renew(&self) {
+        // SAFETY: The registration waits for this call before it unregisters the table for good.
+        unsafe {
+            self.set_registered(false)
+                .and_then(|()| self.set_registered(true))
+        }
+        .ok();
+    }
+
+    fn stays_away(&self, adapter: &device::Device) {
+        T::stays_away(adapter);
+    }
+}
+
 /// A [`Driver`]'s registration with qede. Dropping it removes all its adapters.
 ///
 /// # Invariants
 ///
-/// `table` is registered with qede, and `REGISTERED` is set on this value's behalf.
+/// `REGISTERED` is set on this value's behalf.
 pub struct Registration<T: Driver> {
-    table: KBox<Opaque<raw::qedr_driver>>,
-    _driver: PhantomData<fn() -> T>,
+    readd: Option<Readd>,
+    table: Arc<Table<T>>,
 }
 
 impl<T: Driver> Registration<T> {
@@ -95,7 +181,13 @@ impl<T: Driver> Registration<T> {
         for (to, from) in table.name.iter_mut().take(31).zip(T::NAME.to_bytes()) {
             *to = *from;
         }
-        let table = KBox::new(Opaque::new(table), GFP_KERNEL)?;
+        // INVARIANT: It is not registered.
+        let table = pin_init!(Table::<T> {
+            table: Opaque::new(table),
+            is_registered <- new_mutex!(false),
+            _driver: PhantomData,
+        });
+        let table = Arc::pin_init(table, GFP_KERNEL)?;
 
         if REGISTERED.xchg(true, Acquire) {
             return Err(EBUSY);
@@ -105,22 +197,23 @@ impl<T: Driver> Registration<T> {
             unsafe {
                 late_notify::init();
                 late_endpoints::init();
+                readd::init();
             }
         }
-        // SAFETY: The table is on the heap, and `drop` unregisters it before it is freed.
-        if to_result(unsafe { raw::qede_rdma_register_driver(table.get()) }).is_err() {
-            REGISTERED.store(false, Release);
-            return Err(EBUSY);
-        }
-        // INVARIANT: Both were established just now.
-        Ok(Self {
-            table,
-            _driver: PhantomData,
-        })
+        // INVARIANT: Set just now.
+        let mut this = Self { readd: None, table };
+        // SAFETY: `drop` unregisters the table.
+        unsafe { this.table.set_registered(true) }?;
+        this.readd = Some(Readd::new(this.table.clone())?);
+        Ok(this)
     }
 
     /// Offers `adapter` to the driver. The result is null if it declines.
     fn probe(mut adapter: Adapter) -> Result<*mut raw::qedr_dev> {
+        if adapter.is_recovering() {
+            readd::lost(adapter.device());
+            return Ok(ptr::null_mut());
+        }
         let Some(driver) = T::add(&mut adapter)? else {
             return Ok(ptr::null_mut());
         };
@@ -169,14 +262,9 @@ impl<T: Driver> Registration<T> {
 
 impl<T: Driver> Drop for Registration<T> {
     fn drop(&mut self) {
-        // SAFETY: The table is registered by the type invariant.
-        unsafe { raw::qede_rdma_unregister_driver(self.table.get()) };
+        self.readd = None;
+        // SAFETY: This only unregisters.
+        unsafe { self.table.set_registered(false) }.ok();
         REGISTERED.store(false, Release);
     }
 }
-
-// SAFETY: The table may be unregistered by any thread.
-unsafe impl<T: Driver> Send for Registration<T> {}
-
-// SAFETY: There are no methods on `&self`.
-unsafe impl<T: Driver> Sync for Registration<T> {}

@@ -42,6 +42,12 @@
 //!
 //!     fn failed(_device: &kernel::device::Device, _error: Error) {}
 //!
+//!     fn is_in_use(&self) -> bool {
+//!         false
+//!     }
+//!
+//!     fn stays_away(_device: &kernel::device::Device) {}
+//!
 //!     fn notify(&self, _change: qed::NetdevEvent) {}
 //! }
 //! ```

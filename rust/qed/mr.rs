@@ -49,14 +49,24 @@ impl<M: AsRef<Pbl>> Mr<M> {
         access: Access,
         memory: M,
     ) -> Result<Self> {
-        Self::register(function, range_params(pd, extent, access, memory.as_ref())?, memory)
+        Self::register(
+            function,
+            range_params(pd, extent, access, memory.as_ref())?,
+            memory,
+        )
     }
 
     /// Registers the same key anew, for other `memory` or with `None` for the same.
     ///
     /// If the key cannot be [revoked](Self::deregister), nothing has changed. After any other failure it
     /// stays revoked.
-    pub fn reregister(&mut self, pd: PdId, extent: IovaRange, access: Access, memory: Option<M>) -> Result {
+    pub fn reregister(
+        &mut self,
+        pd: PdId,
+        extent: IovaRange,
+        access: Access,
+        memory: Option<M>,
+    ) -> Result {
         let list = memory.as_ref().or(self.memory.memory()).ok_or(EINVAL)?;
         let params = range_params(pd, extent, access, list.as_ref())?;
         if !self.registered {
@@ -67,7 +77,8 @@ impl<M: AsRef<Pbl>> Mr<M> {
             return Err(EBUSY);
         }
         self.deregister()?;
-        self.memory.reuse(memory, [Some(pd.into()), None, None, None]);
+        self.memory
+            .reuse(memory, [Some(pd.into()), None, None, None]);
         self.send_registration(params)
     }
 

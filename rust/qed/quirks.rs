@@ -15,6 +15,7 @@
 //! | [`late_notify`] | Calls `notify` during and after `remove` |
 //! | [`qp_destroy`] | Frees its record of a QP even if the destroy fails |
 //! | [`qp_state`] | Records a QP's new state even if the ramrod fails, and cannot query every QP |
+//! | [`readd`] | Never adds the driver to an adapter again after a recovery |
 //! | [`recovery`] | Reports success for ramrods that it skips during a recovery |
 //! | [`tid`] | Leaks a tid when its allocation fails, and hides a failed deregistration |
 
@@ -26,6 +27,7 @@ pub(crate) mod late_events;
 pub(crate) mod late_notify;
 pub(crate) mod qp_destroy;
 pub(crate) mod qp_state;
+pub(crate) mod readd;
 pub(crate) mod recovery;
 pub(crate) mod tid;
 

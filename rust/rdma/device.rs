@@ -2,7 +2,9 @@
 
 //! RDMA devices.
 
-use crate::{ah, cq, iw, mmap, mr, mw, object::Object, pd, port, qp, srq, ucontext, xrcd, Counter, Traffic};
+use crate::{
+    ah, cq, iw, mmap, mr, mw, object::Object, pd, port, qp, srq, ucontext, xrcd, Counter, Traffic,
+};
 use core::{marker::PhantomData, ops::Deref, ptr};
 use kernel::{
     device,

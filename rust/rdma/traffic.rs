@@ -61,7 +61,13 @@ fn answer<T: Driver>(device: &T, port: u32, request: &Mad, reply: &mut Mad) -> R
                 both.map(|it| it.unicast_packets),
                 both.map(|it| it.multicast_packets),
             ];
-            put(8, counters.map(|pair| pair.map(u64::to_be_bytes)).as_flattened().as_flattened());
+            put(
+                8,
+                counters
+                    .map(|pair| pair.map(u64::to_be_bytes))
+                    .as_flattened()
+                    .as_flattened(),
+            );
         }
         _ => return Err(EINVAL),
     }
@@ -88,7 +94,13 @@ unsafe extern "C" fn process_mad<T: Driver>(
     }
     // SAFETY: The core passes its device. Only sysfs passes no completion, and it has two initialised MADs
     // of its own.
-    let (device, request, reply) = unsafe { (Device::<T>::from_raw(device), &*request.cast(), &mut *reply.cast()) };
+    let (device, request, reply) = unsafe {
+        (
+            Device::<T>::from_raw(device),
+            &*request.cast(),
+            &mut *reply.cast(),
+        )
+    };
     match answer::<T>(device, port, request, reply) {
         Ok(()) => raw::QEDR_RS_MAD_REPLY as c_int,
         Err(_) => raw::QEDR_RS_MAD_PASS as c_int,

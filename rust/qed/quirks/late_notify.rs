@@ -15,6 +15,10 @@ use kernel::{
 /// What a cookie stands for.
 pub(crate) trait Notify: Send {
     fn notify(&mut self, change: NetdevEvent);
+
+    fn is_recovering(&self) -> bool;
+
+    fn is_in_use(&self) -> bool;
 }
 
 /// It has its own lock, because an instance may wait for its users, which must not hold up the other
@@ -78,4 +82,9 @@ pub(crate) fn notify(cookie: *mut raw::qedr_dev, change: NetdevEvent) {
     if let Some(instance) = &mut *instance {
         instance.notify(change);
     }
+}
+
+/// Whether `holds` of any instance.
+pub(crate) fn any(holds: impl Fn(&dyn Notify) -> bool) -> bool {
+    INSTANCES.lock().list.iter().any(|it| holds(&*it.1))
 }

@@ -95,7 +95,9 @@ unsafe extern "C" fn rereg_mr(
     // SAFETY: By the verbs contract the region is a live one of ours, and so is the PD if the flags name
     // it. `plain` passes buffers of the sizes that it gives. Only the kernel follows `start`.
     error::code(|| unsafe {
-        plain(|a, b, c, d| sys::ibv_cmd_rereg_mr(mr, flags, start, bytes, iova, access, pd, a, b, c, d))?;
+        plain(|a, b, c, d| {
+            sys::ibv_cmd_rereg_mr(mr, flags, start, bytes, iova, access, pd, a, b, c, d)
+        })?;
         if flags & sys::IBV_REREG_MR_CHANGE_PD != 0 {
             let domain = InDomain::<sys::verbs_mr>::of(mr).lock();
             *domain.unwrap_or_else(PoisonError::into_inner) = Domain::of(pd);

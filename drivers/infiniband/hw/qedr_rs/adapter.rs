@@ -6,7 +6,7 @@ use crate::{device::Qedr, events::Events, removal::Watchdog, services::Services}
 use kernel::{
     device,
     prelude::*,
-    sync::{new_mutex, Arc, Mutex},
+    sync::{atomic::Relaxed, new_mutex, Arc, Mutex},
 };
 use qed::ll2::MacFilter;
 
@@ -77,6 +77,19 @@ impl qed::Driver for Adapter {
             device,
             ADAPTER_FAILED,
             "RDMA could not be started: {error:?}"
+        );
+    }
+
+    fn is_in_use(&self) -> bool {
+        self.device.services.contexts.load(Relaxed) != 0 || self.device.events.has_qps()
+    }
+
+    fn stays_away(device: &device::Device) {
+        say!(
+            dev_warn,
+            device,
+            NOT_ADDED_AGAIN,
+            "RDMA stays off after the recovery, since another adapter is in use; run 'modprobe -r qedr_rs; modprobe qedr_rs' when none is"
         );
     }
 

@@ -2,9 +2,16 @@
 
 //! A program's context: its DPI, and the recovery records of its doorbells.
 
-use crate::device::{Caller, Device, Qedr};
+use crate::{
+    device::{Caller, Device, Qedr},
+    services::Services,
+};
 use hsi::abi;
-use kernel::{page::Page, prelude::*, sync::Arc};
+use kernel::{
+    page::Page,
+    prelude::*,
+    sync::{atomic::Relaxed, Arc},
+};
 use rdma::{mmap, Udata};
 
 /// What a program can map.
@@ -28,6 +35,13 @@ pub(crate) struct Context {
     /// `abi::CONTEXT_*`, and junk from some released providers.
     flags: u32,
     _entry: mmap::Entry,
+    services: Arc<Services>,
+}
+
+impl Drop for Context {
+    fn drop(&mut self) {
+        self.services.contexts.add(-1, Relaxed);
+    }
 }
 
 impl Context {
@@ -79,10 +93,12 @@ impl rdma::ucontext::Operations<Qedr> for Context {
             response.edpm_limit_size = abi::EDPM_LIMIT;
         }
         udata.respond(response)?;
+        device.services.contexts.add(1, Relaxed);
         Ok(Self {
             dpi,
             flags: request.context_flags,
             _entry: entry,
+            services: device.services.clone(),
         })
     }
 }

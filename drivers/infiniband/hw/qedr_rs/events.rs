@@ -159,6 +159,11 @@ impl Events {
         Subscription::new(&self.request_watches, watch)
     }
 
+    /// Whether there is any QP but QP1.
+    pub(crate) fn has_qps(&self) -> bool {
+        self.qps.lock().values().next().is_some()
+    }
+
     /// An XRC SRQ has had an error completion, which does not say which QP has failed.
     pub(crate) fn xrc_target_may_have_failed(&self) {
         for qp in self.qps.lock().values().filter(|qp| qp.is_xrc_target()) {

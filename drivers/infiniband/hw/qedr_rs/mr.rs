@@ -5,8 +5,8 @@
 use crate::{
     device::{Caller, Device, Qedr},
     domain::{MwCount, Pd},
-    params,
     memory::Pinned,
+    params,
 };
 use kernel::{
     dma::DmaAddress,
@@ -15,7 +15,11 @@ use kernel::{
     sync::{atomic::Relaxed, Arc},
 };
 use qed::{mr::IovaRange, Pbl};
-use rdma::{mr::{Changes, UserMemory}, umem::{Source, Umem}, Access, Permission};
+use rdma::{
+    mr::{Changes, UserMemory},
+    umem::{Source, Umem},
+    Access, Permission,
+};
 
 /// The longest region: what a page list of two levels can describe.
 pub(crate) const MAX_BYTES: u64 = (Pbl::MAX_MR_PAGES * qed::PAGE_SIZE) as u64;
@@ -115,7 +119,13 @@ impl rdma::mr::Operations<Qedr> for Mr {
     }
 
     fn rereg_user_mr(&mut self, device: &Device, changes: Changes<'_, Qedr>) -> Result {
-        let Self::User { key, memory, extent, windows } = self else {
+        let Self::User {
+            key,
+            memory,
+            extent,
+            windows,
+        } = self
+        else {
             return Err(EINVAL);
         };
         if !matches!(memory.source, Source::Process(_)) {
@@ -127,7 +137,8 @@ impl rdma::mr::Operations<Qedr> for Mr {
             (new.source, new.length, new.iova) = (Source::Process(start), length, iova);
         }
         // Pages that were pinned for reading may be shared with other processes.
-        let needs_pages = changes.translation.is_some() || (new.access.is_writable() && !memory.access.is_writable());
+        let needs_pages = changes.translation.is_some()
+            || (new.access.is_writable() && !memory.access.is_writable());
         let (pages, new_extent) = needs_pages.then(|| pin(device, new)).transpose()?.unzip();
         let (access, new_extent) = (firmware_access(new.access), new_extent.unwrap_or(*extent));
 

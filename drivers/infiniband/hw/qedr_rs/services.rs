@@ -6,7 +6,7 @@ use crate::counters::Counters;
 use kernel::{
     device,
     prelude::*,
-    sync::{aref::ARef, Arc},
+    sync::{aref::ARef, atomic::Atomic, Arc},
 };
 use kernel_ext::workqueue::OwnedQueue;
 
@@ -15,6 +15,8 @@ use kernel_ext::workqueue::OwnedQueue;
 /// then qed's listener has a reference.
 pub(crate) struct Services {
     pub(crate) counters: Counters,
+    /// How many contexts programs have open.
+    pub(crate) contexts: Atomic<i32>,
     /// For what an event or a verb leads to and cannot do itself.
     pub(crate) work: OwnedQueue,
     /// For the event handlers of QPs, which may wait for what `work` does.
@@ -28,6 +30,7 @@ impl Services {
     pub(crate) fn new(device: &device::Device) -> Result<Arc<Self>> {
         let services = Self {
             counters: Counters::default(),
+            contexts: Atomic::new(0),
             work: OwnedQueue::new(c"qedr_rs")?,
             handlers: OwnedQueue::new(c"qedr_rs_events")?,
             removal: OwnedQueue::new(c"qedr_rs_removal")?,
