@@ -5,6 +5,7 @@
 #include <linux/qed/qede_rdma.h>
 #include <linux/qed/roce_common.h>
 #include <linux/qed/iwarp_common.h>
+#include <linux/rtnetlink.h>
 #include <rdma/ib_addr.h>
 #include <rdma/ib_cache.h>
 #include <rdma/ib_mad.h>

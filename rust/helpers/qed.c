@@ -1,9 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Shims for rust/qed. */
 
-#include <linux/qed/qed_eth_if.h>
-
 #include "qedr_rs_helpers.h"
+
+/* It relies on types that the header above brings. */
+#include <linux/qed/qed_eth_if.h>
 
 /* qed's private headers, for the few things that none of its operations tells or does. */
 #include "qed.h"
@@ -66,7 +67,7 @@ u16 qedr_rs_qed_first_srq_id(const void *context)
 /* The one operation that is needed from qed's table for Ethernet. */
 void qedr_rs_qed_get_stats(struct qed_dev *cdev, struct qed_eth_stats *stats)
 {
-	qed_get_eth_ops()->get_vport_stats(cdev, stats, false);
+	qed_get_eth_ops()->get_vport_stats(cdev, stats);
 }
 
 void qedr_rs_sb_ack(struct qed_sb_info *block, enum igu_int_cmd command, u8 update)

@@ -21,8 +21,6 @@ under_connections() {
 	check_removal_time
 }
 
-reload_after_recovery() { await_recovery && reload_driver; }
-
 add_wire_case rmmod peer with_puppet under_connections unload_driver reload_driver answered
-add_wire_case crash peer with_puppet under_connections crash reload_after_recovery
+add_wire_case crash peer with_puppet under_connections crash await_return
 run_cases "$@"

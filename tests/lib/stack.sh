@@ -117,14 +117,18 @@ order() {
 	echo "$*" >>"$QEDR_TEST_CONTROL"
 }
 
-crash() { order crash && await has_no_device; }
+# After a recovery the device soon comes back, under the same name. It has a new directory then.
+note_device() { noted_port=$(stat -c %i "$port"); }
+has_gone() { [[ ! -e $port || $(stat -c %i "$port" 2>/dev/null) != "$noted_port" ]]; }
+
+crash() { note_device && order crash && await has_gone; }
 
 has_recovered() { [[ $(dmesg | grep -iE 'recovery (process|handling)' | tail -n 1) == *'is done' ]]; }
 
-await_recovery() {
-	await has_no_device
-	await has_recovered
-}
+has_logged() { [[ $(dmesg) == *"$1"* ]]; }
+
+await_recovery() { await has_gone && await has_recovered; }
+await_return() { await has_gone && await find_port; }
 
 # reload_driver [MODULE_PARAMETER...]
 # shellcheck disable=SC2120 # The parameters are optional.

@@ -75,11 +75,12 @@ check_usage() {
 
 # time_removal COMMAND: takes the device away, and leaves the milliseconds in `took` for check_removal_time.
 time_removal() {
+	note_device
 	took=${EPOCHREALTIME/./}
 	$1
 	took=$(((${EPOCHREALTIME/./} - took) / 1000))
 	echo "# $1: $took ms"
-	has_no_device
+	has_gone
 }
 
 check_removal_time() { ((took <= 10000)) || is_debug_kernel || fail "the removal took $took ms"; }

@@ -45,5 +45,30 @@ one_goes_and_comes_back() {
 	traffic "$second"
 }
 
+a_recovery_brings_both_back_if_the_other_is_idle() {
+	second_adapter_up
+	crash
+	await_return
+	second_adapter_up
+	traffic "$device"
+	traffic "$second"
+}
+
+# The other's program runs until its device goes, which the reload brings about.
+a_recovery_spares_the_other_if_that_is_in_use() {
+	second_adapter_up
+	QEDR_TEST_DEVICE=$second start_outlive "$scratch/log"
+	dmesg --clear
+	crash
+	await has_logged QEDR-0016
+	is "$(ls /sys/class/infiniband)" "$second"
+	traffic "$second"
+	kill -0 $!
+	reload_driver
+	wait $! || fail "$(<"$scratch/log")"
+	traffic "$device"
+}
+
 add_cases sysfs two_adapters_work_at_once one_goes_and_comes_back
+add_cases a_recovery_brings_both_back_if_the_other_is_idle a_recovery_spares_the_other_if_that_is_in_use
 run_cases "$@"

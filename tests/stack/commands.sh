@@ -27,7 +27,9 @@ failed() {
 # After a lost command qed dumps the adapter's registers, which is slow, and has it recover.
 auto_recover() { devlink health set "pci/$function" reporter fw_fatal auto_dump false auto_recover "$1"; }
 
+# There may be no device, so the driver is loaded anew.
 recover() {
+	[[ ! -e $port ]] || note_device
 	devlink health recover "pci/$function" reporter fw_fatal
 	await_recovery
 	reload_driver
@@ -46,11 +48,11 @@ lost() {
 lost_command_leads_to_a_recovery() {
 	auto_recover true
 	start_outlive "$scratch/log"
+	note_device
 	order command lose register_mr
 	if check_traffic; then fail 'a region was registered'; fi
-	await_recovery
+	await_return
 	wait $! || fail "$(<"$scratch/log")"
-	reload_driver
 	check_traffic
 }
 

@@ -31,6 +31,7 @@ overrun_cqe_has_exact_limits() {
 	done
 	for value in 1 8388223; do
 		insmod "$module" overrun_cqe=$value
+		is "$(</sys/module/qedr_rs/parameters/overrun_cqe)" $value
 		rmmod qedr_rs
 	done
 	use_driver rust

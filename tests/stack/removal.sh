@@ -74,8 +74,9 @@ under_nvme() {
 	await find_disk
 	dd if="$disk" of=/dev/null iflag=direct bs=64k count=4
 	while dd if="$disk" of=/dev/null iflag=direct bs=64k; do :; done &
+	note_device
 	$1
-	has_no_device
+	has_gone
 	nvme disconnect --nqn test
 	wait $!
 	stop_nvme_target
@@ -85,8 +86,9 @@ under_nvme() {
 
 deregistration_during_a_recovery() {
 	local status=0
+	note_device
 	"$build/tests/stack/recovering" || status=$?
-	once_recovered reload_driver
+	await_return
 	check_traffic
 	return $status
 }
@@ -96,8 +98,9 @@ add_case unbind under_load unbind bind
 add_case pci_remove under_load remove rescan
 add_case rmmod_under_nvme under_nvme unload_driver reload_driver
 add_case hot_unplug under_load unplug plug
+add_case crash_and_return under_load crash await_return
 add_case crash_and_reload under_load crash 'once_recovered reload_driver'
 add_case crash_and_rebind under_load crash 'once_recovered rebind'
 add_case deregistration_during_a_recovery
-add_case crash_under_nvme under_nvme crash 'once_recovered reload_driver'
+add_case crash_under_nvme under_nvme crash await_return
 run_cases "$@"

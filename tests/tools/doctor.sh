@@ -106,14 +106,20 @@ unfit_kernel() {
 	finds 'QEDR-0405 QEDR-0407' hiding /proc/sys/kernel/osrelease "$scratch/release"
 }
 
+# The other adapter is in use, so the driver does not add this one again.
 device_lost_in_a_recovery() {
-	use_driver rust
-	devlink health set "pci/$(pci_function)" reporter fw_fatal auto_dump false
-	order crash
-	await_recovery
+	local adapter
+	find_port
+	adapter=$(pci_function)
+	give_address eth1 203.0.113.1
+	await is_active eth1
+	QEDR_TEST_DEVICE=$(ls /sys/class/net/eth1/device/infiniband) start_outlive "$scratch/log"
+	crash
+	await has_logged QEDR-0016
 	finds QEDR-0409
 	reload_driver
 	finds ''
+	ip address flush dev eth1
 }
 
 qede_not_bound() {
@@ -227,10 +233,10 @@ in_mode() {
 }
 
 for name in ready no_adapter no_firmware wrong_provider cannot_open low_locked_memory_limit connections_fail link_down \
-	no_gid c_driver no_driver unfit_kernel device_lost_in_a_recovery qede_not_bound; do
+	no_gid c_driver no_driver unfit_kernel qede_not_bound; do
 	add_case "roce_$name" $name
 done
-for name in exclusive_namespace shared_namespace active_backup_bond load_balancing_bond; do
+for name in device_lost_in_a_recovery exclusive_namespace shared_namespace active_backup_bond load_balancing_bond; do
 	add_case "two_$name" $name
 done
 for name in ready wrong_provider link_down no_address; do

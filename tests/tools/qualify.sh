@@ -15,7 +15,7 @@ tells_the_switches() {
 	done
 	report=$(qedrctl qualify --yes) || fail "$report"
 	is "$(awk '$2 == "answered" { print $NF }' <<<"$report" | xargs)" "$expected"
-	is "$(rows holds "$report")" "$(echo {1..15} 28 29 32 35 36)"
+	is "$(rows holds "$report")" "$(echo {1..15} 64 28 29 32 35 36)"
 	is "$(ls /sys/kernel/tracing/instances)" ''
 }
 
@@ -27,7 +27,7 @@ iwarp_tells_the_switches() {
 	done
 	report=$(qedrctl qualify --yes) || fail "$report"
 	is "$(awk '$2 == "answered" { print $NF }' <<<"$report" | xargs)" "$expected"
-	is "$(rows holds "$report")" "$(echo 1 2 {4..12} 14 15 {44..46} {48..50} 52)"
+	is "$(rows holds "$report")" "$(echo 1 2 {4..12} 14 15 64 {44..46} {48..50} 52)"
 }
 
 overruns() { cat "$port/hw_counters/cq_overruns"; }
@@ -38,10 +38,10 @@ asks_before_it_disturbs() {
 	before=$(overruns)
 	report=$(qedrctl qualify 2>"$scratch/question" </dev/null)
 	has "$(<"$scratch/question")" "on $device\\? \\[y/N\\]"
-	is "$(rows skipped "$report")" '1 5 17 18 19 20 21 22 23 24 27'
+	is "$(rows skipped "$report")" '1 5 17 64 18 19 20 21 22 23 24 27'
 	is "$(overruns)" "$before"
 	qedrctl qualify --json <<<y >"$scratch/json"
-	python3 -c 'import json, sys; assert json.load(sys.stdin)["assumptions"][19]["detail"] == 0' <"$scratch/json"
+	python3 -c 'import json, sys; assert json.load(sys.stdin)["assumptions"][24]["detail"] == 0' <"$scratch/json"
 	(($(overruns) > before))
 }
 
@@ -53,7 +53,7 @@ reports_what_does_not_hold() {
 }
 
 tests_the_features_that_are_on() {
-	has " $(rows holds "$(qedrctl qualify --yes)") " ' 17 18 19 '
+	has " $(rows holds "$(qedrctl qualify --yes)") " ' 17 64 18 19 '
 }
 
 add_cases {,iwarp_}tells_the_switches asks_before_it_disturbs reports_what_does_not_hold tests_the_features_that_are_on

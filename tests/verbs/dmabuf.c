@@ -55,3 +55,11 @@ TEST(bad_requests)
 	REFUSED(ibv_reg_dmabuf_mr(dev.pd, PAGE, SIZE, 0, buffer, ALL_ACCESS), EINVAL);
 	REFUSED(ibv_reg_dmabuf_mr(dev.pd, 0, PAGE, 0, dev.context->async_fd, ALL_ACCESS), EINVAL);
 }
+
+TEST(cannot_be_registered_again)
+{
+	struct ibv_mr *mr = MUST(ibv_reg_dmabuf_mr(dev.pd, 0, PAGE, 0, new_dmabuf(), ALL_ACCESS));
+
+	CHECK(ibv_rereg_mr(mr, IBV_REREG_MR_CHANGE_ACCESS, NULL, NULL, 0, 0) < 0);
+	OK(ibv_dereg_mr(mr));
+}

@@ -82,6 +82,14 @@ ucmatose_test() {
 	fi
 }
 
+# traffic_is_counted VERB COUNTER: `main` moves 200 messages of 64 KiB. The counters are in words.
+traffic_is_counted() {
+	local verb=$1 counter=$port/counters/$2 words
+	if [[ $role == main ]]; then words=$(<"$counter"); fi
+	perftest_with_cm "ib_${verb}_bw"
+	[[ $role == peer ]] || (($(<"$counter") - words >= 200 * 65536 / 4)) || fail "$2 went from $words to $(<"$counter")"
+}
+
 atomic() {
 	[[ $(ibv_devinfo -v -d "$device") != *ATOMIC_NONE* ]] || skip 'the device has no atomics on this machine'
 	"$@"
@@ -96,6 +104,8 @@ add_wire_case ucmatose peer ucmatose_test
 for verb in send write read; do
 	add_wire_case "${verb}_bw_with_cm" peer perftest_with_cm "ib_${verb}_bw"
 done
+add_wire_case traffic_is_counted_out peer traffic_is_counted write port_xmit_data
+add_wire_case traffic_is_counted_in peer traffic_is_counted read port_rcv_data
 if is_iwarp; then
 	# Listening and calling are different code here.
 	add_wire_case rping_ipv6_as_server main rping_ipv6

@@ -84,7 +84,14 @@ pub(crate) fn notify(cookie: *mut raw::qedr_dev, change: NetdevEvent) {
     }
 }
 
-/// Whether `holds` of any instance.
-pub(crate) fn any(holds: impl Fn(&dyn Notify) -> bool) -> bool {
-    INSTANCES.lock().list.iter().any(|it| holds(&*it.1))
+/// Whether any instance is in use. `None` if one is busy with a change, or a recovery is about to take it.
+///
+/// It waits for no instance, since a busy one may need the caller's RTNL.
+pub(crate) fn any_in_use() -> Option<bool> {
+    let instances = INSTANCES.lock();
+    instances.list.iter().try_fold(false, |any, (_, slot)| {
+        let instance = slot.try_lock()?;
+        let instance = instance.as_ref().filter(|it| !it.is_recovering())?;
+        Some(any || instance.is_in_use())
+    })
 }

@@ -9,11 +9,14 @@ use kernel::{
     device::Device,
     prelude::*,
     sync::{aref::ARef, new_mutex, Arc, Mutex},
+    time::{delay::fsleep, Delta},
     workqueue::{impl_has_work, new_work, Work, WorkItem},
 };
 use kernel_ext::{net, workqueue::OwnedQueue};
 
 use super::late_notify;
+
+const RETRY: Delta = Delta::from_millis(100);
 
 /// A driver's registration with qede.
 pub(crate) trait Register: Send + Sync {
@@ -42,13 +45,16 @@ impl WorkItem for Job {
     type Pointer = Arc<Self>;
 
     fn run(this: Arc<Self>) {
-        // qede holds RTNL throughout a recovery. One that is only due queues this work again. A crash
-        // brings one to each port of a card.
-        if net::with_rtnl(|| late_notify::any(|adapter| adapter.is_recovering())) {
+        // qede holds RTNL throughout a recovery. A crash brings one to each port of a card.
+        let Some(in_use) = net::with_rtnl(late_notify::any_in_use) else {
+            fsleep(RETRY);
+            if let Some((queue, job)) = &*JOB.lock() {
+                queue.enqueue(job.clone());
+            }
             return;
-        }
+        };
         let lost = core::mem::take(&mut *this.lost.lock());
-        if late_notify::any(|adapter| adapter.is_in_use()) {
+        if in_use {
             lost.iter().for_each(|it| this.registration.stays_away(it));
         } else if !lost.is_empty() {
             this.registration.renew();

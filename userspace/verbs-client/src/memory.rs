@@ -34,7 +34,7 @@ impl Span {
 /// # Invariants
 ///
 /// `mapping` is `skipped + length` bytes that this value has mapped. `raw` is null or a region
-/// over all but the skipped ones.
+/// within those that are not skipped.
 pub struct Region {
     pub(crate) raw: *mut sys::ibv_mr,
     mapping: *mut libc::c_void,
@@ -99,6 +99,20 @@ impl Region {
         // SAFETY: The domain is live, and Rust sees these bytes only as atomics.
         region.raw = made(unsafe { sys::ibv_reg_mr(context.pd(), start, length, access) })?;
         Ok(region)
+    }
+
+    /// Registers it anew, for only the first `length` of its bytes. It keeps its key.
+    pub fn shorten(&mut self, length: usize) -> io::Result<()> {
+        let start = self.mapping.wrapping_byte_add(self.skipped);
+        let (change, length) = (
+            sys::IBV_REREG_MR_CHANGE_TRANSLATION as i32,
+            length.min(self.length),
+        );
+        // SAFETY: The region is live, and covers no more than before.
+        match unsafe { sys::ibv_rereg_mr(self.raw, change, ptr::null_mut(), start, length, 0) } {
+            0 => Ok(()),
+            _ => Err(io::Error::last_os_error()),
+        }
     }
 
     fn bytes(&self) -> &[AtomicU8] {

@@ -15,7 +15,6 @@ use crate::{
     device::{Caller, Device, Qedr},
     events::CqListener,
     memory::Ring,
-    module_parameters,
     table::Subscription,
 };
 use hsi::{

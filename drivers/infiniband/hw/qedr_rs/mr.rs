@@ -25,16 +25,19 @@ use rdma::{
 pub(crate) const MAX_BYTES: u64 = (Pbl::MAX_MR_PAGES * qed::PAGE_SIZE) as u64;
 
 pub(crate) enum Mr {
-    User {
-        key: qed::mr::Mr<Pinned>,
-        /// What it has been registered for.
-        memory: UserMemory,
-        extent: IovaRange,
-        /// Those of its domain, if they may be bound to it.
-        windows: Option<MwCount>,
-    },
+    User(UserMr),
     Dma(qed::mr::Mr<()>),
     Fast(qed::mr::Mr<FastList>, FastList),
+}
+
+pub(crate) struct UserMr {
+    key: qed::mr::Mr<Pinned>,
+    /// What its pages were pinned for.
+    pinned: UserMemory,
+    extent: IovaRange,
+    access: Access,
+    /// Those of its domain, if they may be bound to it.
+    windows: Option<MwCount>,
 }
 
 /// A page list that the driver goes on writing while firmware has it.
@@ -85,13 +88,57 @@ fn pin(device: &Device, memory: UserMemory) -> Result<(Pinned, IovaRange)> {
     Ok((pages, extent))
 }
 
+impl UserMr {
+    fn new(device: &Device, pd: &Pd, memory: UserMemory) -> Result<Self> {
+        let (pages, extent) = pin(device, memory)?;
+        let rights = firmware_access(memory.access);
+        Ok(Self {
+            key: qed::mr::Mr::new(&device.function, pd.id(), extent, rights, pages)?,
+            pinned: memory,
+            extent,
+            access: memory.access,
+            windows: rights.mw_bind.then(|| pd.mw_count.clone()),
+        })
+    }
+
+    fn change(&mut self, device: &Device, changes: Changes<'_, Qedr>) -> Result {
+        if !matches!(self.pinned.source, Source::Process(_)) {
+            return Err(EOPNOTSUPP);
+        }
+        let access = changes.access.unwrap_or(self.access);
+        let (pinned, pages, extent) = match changes.translation {
+            Some((start, length, iova)) => {
+                let memory = UserMemory {
+                    source: Source::Process(start),
+                    length,
+                    iova,
+                    access,
+                };
+                let (pages, extent) = pin(device, memory)?;
+                (memory, Some(pages), extent)
+            }
+            // Pages that were pinned for reading may be shared with other processes.
+            None if access.is_writable() && !self.pinned.access.is_writable() => {
+                return Err(EACCES)
+            }
+            None => (self.pinned, None, self.extent),
+        };
+        let rights = firmware_access(access);
+        self.key
+            .reregister(changes.pd.id(), extent, rights, pages)?;
+        (self.pinned, self.extent, self.access) = (pinned, extent, access);
+        self.windows = rights.mw_bind.then(|| changes.pd.mw_count.clone());
+        Ok(())
+    }
+}
+
 impl Mr {
     /// The page list of a region for fast registration.
     #[inline]
     pub(crate) fn fast_list(&self) -> Result<&Pbl> {
         match self {
             Self::Fast(_, list) => Ok(&list.0),
-            Self::User { .. } | Self::Dma(_) => Err(EINVAL),
+            Self::User(_) | Self::Dma(_) => Err(EINVAL),
         }
     }
 }
@@ -108,46 +155,14 @@ impl rdma::mr::Operations<Qedr> for Mr {
         memory: UserMemory,
         _: Option<Caller<'_>>,
     ) -> Result<Self> {
-        let (pages, extent) = pin(device, memory)?;
-        let access = firmware_access(memory.access);
-        Ok(Self::User {
-            key: qed::mr::Mr::new(&device.function, pd.id(), extent, access, pages)?,
-            memory,
-            extent,
-            windows: access.mw_bind.then(|| pd.mw_count.clone()),
-        })
+        UserMr::new(device, pd, memory).map(Self::User)
     }
 
     fn rereg_user_mr(&mut self, device: &Device, changes: Changes<'_, Qedr>) -> Result {
-        let Self::User {
-            key,
-            memory,
-            extent,
-            windows,
-        } = self
-        else {
-            return Err(EINVAL);
-        };
-        if !matches!(memory.source, Source::Process(_)) {
-            return Err(EOPNOTSUPP);
+        match self {
+            Self::User(mr) => mr.change(device, changes),
+            Self::Dma(_) | Self::Fast(..) => Err(EINVAL),
         }
-        let mut new = *memory;
-        new.access = changes.access.unwrap_or(memory.access);
-        if let Some((start, length, iova)) = changes.translation {
-            (new.source, new.length, new.iova) = (Source::Process(start), length, iova);
-        }
-        // Pages that were pinned for reading may be shared with other processes.
-        let needs_pages = changes.translation.is_some()
-            || (new.access.is_writable() && !memory.access.is_writable());
-        let (pages, new_extent) = needs_pages.then(|| pin(device, new)).transpose()?.unzip();
-        let (access, new_extent) = (firmware_access(new.access), new_extent.unwrap_or(*extent));
-
-        let result = key.reregister(changes.pd.id(), new_extent, access, pages);
-        if result.is_ok() {
-            (*memory, *extent) = (new, new_extent);
-            *windows = access.mw_bind.then(|| changes.pd.mw_count.clone());
-        }
-        result
     }
 
     fn alloc_mr(device: &Device, pd: &Pd, pages: u32) -> Result<Self> {
@@ -164,7 +179,7 @@ impl rdma::mr::Operations<Qedr> for Mr {
 
     fn lkey(&self) -> u32 {
         match self {
-            Self::User { key, .. } => key.key(),
+            Self::User(mr) => mr.key.key(),
             Self::Dma(key) => key.key(),
             Self::Fast(key, _) => key.key(),
         }
@@ -177,14 +192,14 @@ impl rdma::mr::Operations<Qedr> for Mr {
 
     fn describe(&self, details: &mut rdma::Details) -> Result {
         match self {
-            Self::User { extent, .. } => details.number(c"page_shift", extent.page_shift),
+            Self::User(mr) => details.number(c"page_shift", mr.extent.page_shift),
             Self::Dma(_) | Self::Fast(..) => Ok(()),
         }
     }
 
     fn prepare_to_drop(&mut self) -> Result {
         let result = match self {
-            Self::User { key, .. } => key.deregister(),
+            Self::User(mr) => mr.key.deregister(),
             Self::Dma(key) => key.deregister(),
             Self::Fast(key, _) => key.deregister(),
         };
@@ -195,6 +210,6 @@ impl rdma::mr::Operations<Qedr> for Mr {
     }
 
     fn may_have_windows(&self) -> bool {
-        matches!(self, Self::User { windows: Some(windows), .. } if windows.load(Relaxed) != 0)
+        matches!(self, Self::User(UserMr { windows: Some(windows), .. }) if windows.load(Relaxed) != 0)
     }
 }

@@ -60,6 +60,19 @@ pub(super) fn every_operation(rig: &Rig) -> Outcome {
     Ok(())
 }
 
+/// The key is used first, so that firmware may have it in a cache.
+pub(super) fn registers_again(rig: &Rig) -> Outcome {
+    let mut region = Region::new(&rig.context, 2 * BUFFER as usize)?;
+    let [first, second] = [0, BUFFER as usize].map(|offset| region.span(offset, 0));
+    let (a, _b) = rig.pair(Parts::default())?;
+    a.run(Operation::Write(second), BUFFER, Status::SUCCESS)?;
+    region.shorten(BUFFER as usize)?;
+    a.memory.fill(pattern(3));
+    a.run(Operation::Write(first), BUFFER, Status::SUCCESS)?;
+    require_pattern(&region, 0, 3)?;
+    a.write_in_vain(second, BUFFER)
+}
+
 /// The write crosses from the first huge page into the second.
 pub(super) fn large_pages(rig: &Rig) -> Outcome {
     const SKIPPED: u16 = 12_345;

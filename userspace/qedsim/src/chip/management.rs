@@ -141,6 +141,22 @@ impl Management {
     }
 }
 
+/// Counts a frame in the MAC's statistics, at [`PORT_SENT`] or [`PORT_RECEIVED`].
+pub(crate) fn count_frame(bus: &mut Bus, direction: u32, frame: &[u8]) {
+    let bytes = section(PUBLIC_PORT) + direction;
+    bus.registers.add_wide(bytes, frame.len() as u64);
+    bus.registers.add_wide(bytes + 8 * (1 + cast_of(frame)), 1);
+}
+
+/// Where a frame is counted: 0 for unicast, 1 for multicast and 2 for broadcast.
+pub(crate) fn cast_of(frame: &[u8]) -> u32 {
+    match frame {
+        [0xff, 0xff, 0xff, 0xff, 0xff, 0xff, ..] => 2,
+        [first, ..] => u32::from(first & 1),
+        [] => 0,
+    }
+}
+
 /// A message is a step of its own 8-bit counter.
 fn send_message(bus: &mut Bus, message: u32) {
     let address = MESSAGES + MESSAGE_COUNTS + message;

@@ -77,6 +77,13 @@ impl Registers {
         (u64::from(self.get(address + 4)) << 32) | u64::from(self.get(address))
     }
 
+    /// Adds to a counter of 64 bits.
+    pub fn add_wide(&mut self, address: u32, amount: u64) {
+        let total = self.get_wide(address).wrapping_add(amount);
+        self.set(address, total as u32);
+        self.set(address + 4, (total >> 32) as u32);
+    }
+
     pub fn set(&mut self, address: u32, value: u32) {
         self.words[(address % SPACE / 4) as usize] = value;
     }

@@ -109,6 +109,9 @@ constants! {
     MESSAGE_ACKS as "offsetof(struct public_mfw_mb, ack)": u32 = 32;
     GLOBAL_MAX_PORTS as "offsetof(struct public_global, max_ports)": u32 = 4;
     PORT_LINK_STATUS as "offsetof(struct public_port, link_status)": u32 = 4;
+    /// Both have the bytes of all frames, and then the unicast, multicast and broadcast frames.
+    PORT_RECEIVED as "offsetof(struct public_port, stats.eth.rbyte)": u32 = 448;
+    PORT_SENT as "offsetof(struct public_port, stats.eth.tbyte)": u32 = 488;
     FUNC_MTU as "offsetof(struct public_func, mtu_size)": u32 = 8;
     FUNC_CONFIG as "offsetof(struct public_func, config)": u32 = 40;
     FUNC_MAC_UPPER as "offsetof(struct public_func, mac_upper)": u32 = 48;

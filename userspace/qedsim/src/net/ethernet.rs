@@ -12,6 +12,7 @@ use crate::{
     bus::Bus,
     chip::{
         interrupts::IndexSlot,
+        management::cast_of,
         slow_path::{Command, Reply},
     },
     formats::{
@@ -200,17 +201,9 @@ impl ReceiveQueue {
 
 /// Adds a frame to the statistics that qede shows for its interface.
 fn count(bus: &mut Bus, counters: u32, frame: &[u8]) {
-    let kind = if frame.starts_with(&[0xff; 6]) {
-        2
-    } else {
-        u32::from(frame[0] & 1)
-    };
-    for (offset, amount) in [(0, frame.len() as u64), (FRAME_COUNTERS, 1)] {
-        let at = counters + offset + 8 * kind;
-        let total = bus.registers.get_wide(at).wrapping_add(amount);
-        bus.registers.set(at, total as u32);
-        bus.registers.set(at + 4, (total >> 32) as u32);
-    }
+    let bytes = counters + 8 * cast_of(frame);
+    bus.registers.add_wide(bytes, frame.len() as u64);
+    bus.registers.add_wide(bytes + FRAME_COUNTERS, 1);
 }
 
 fn send(bus: &mut Bus, descriptors: &[Descriptor], mut frame: Vec<u8>) -> Result<(), &'static str> {

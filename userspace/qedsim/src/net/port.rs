@@ -2,7 +2,12 @@
 
 //! The port: frames on their way to the wire or back to ourselves, the wire's faults, and capture.
 
-use crate::{bus::Bus, Config, Impairments};
+use crate::{
+    bus::Bus,
+    chip::management::count_frame,
+    formats::chip::{PORT_RECEIVED, PORT_SENT},
+    Config, Impairments,
+};
 use std::{
     collections::{BTreeMap, VecDeque},
     time::Duration,
@@ -102,13 +107,14 @@ impl Port {
 impl Bus {
     /// Sends a frame to the wire.
     pub fn send(&mut self, mut frame: Vec<u8>) {
-        let port = &mut self.port;
-        if !port.link {
+        if !self.port.link {
             return;
         }
         frame.resize(frame.len().max(SHORTEST_FRAME), 0);
         self.stats.tx_frames += 1;
         self.stats.tx_bytes += frame.len() as u64;
+        count_frame(self, PORT_SENT, &frame);
+        let port = &mut self.port;
         if port.chance(port.impairments.loss) || port.ready.len() + port.delayed.len() >= DROP_AT {
             self.stats.dropped_frames += 1;
             return;
@@ -130,6 +136,7 @@ impl Bus {
         if self.port.link {
             self.stats.rx_frames += 1;
             self.stats.rx_bytes += frame.len() as u64;
+            count_frame(self, PORT_RECEIVED, frame);
             self.port.record(self.now, frame);
         }
         self.port.link
