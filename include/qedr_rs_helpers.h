@@ -23,6 +23,7 @@ bool qedr_rs_qed_iwarp_has_syn_queue(const void *context);
 bool qedr_rs_qed_rdma_has_cid_map(const void *context);
 void qedr_rs_qed_iwarp_forget_buffers(void *context);
 void qedr_rs_qed_rdma_stop_events(void *context);
+void qedr_rs_qed_ll2_stop_callbacks(void *context, u8 handle);
 u16 qedr_rs_qed_first_srq_id(const void *context);
 void qedr_rs_qed_get_stats(struct qed_dev *cdev, struct qed_eth_stats *stats);
 void qedr_rs_sb_ack(struct qed_sb_info *block, enum igu_int_cmd command, u8 update);

@@ -8,6 +8,7 @@
 
 /* qed's private headers, for the few things that none of its operations tells or does. */
 #include "qed.h"
+#include "qed_ll2.h"
 #include "qed_rdma.h"
 #include "qed_sp.h"
 
@@ -55,6 +56,18 @@ void qedr_rs_qed_rdma_stop_events(void *context)
 	struct qed_hwfn *hwfn = context;
 
 	WRITE_ONCE(hwfn->p_spq->async_comp_cb[hwfn->p_rdma_info->proto], NULL);
+}
+
+/* A completion finds no packet to report then, and no receive queue. */
+void qedr_rs_qed_ll2_stop_callbacks(void *context, u8 handle)
+{
+	struct qed_hwfn *hwfn = context;
+	struct qed_ll2_info *ll2 = &hwfn->p_ll2_info[handle];
+
+	scoped_guard(spinlock_irqsave, &ll2->tx_queue.lock)
+		INIT_LIST_HEAD(&ll2->tx_queue.active_descq);
+	scoped_guard(spinlock_irqsave, &ll2->rx_queue.lock)
+		ll2->rx_queue.b_cb_registered = false;
 }
 
 u16 qedr_rs_qed_first_srq_id(const void *context)

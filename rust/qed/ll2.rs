@@ -293,7 +293,10 @@ impl<H: Handler> Drop for Connection<H> {
             self.handler.leak_on_error(result);
             result
         });
-        if !self.handler.will_leak() {
+        if self.handler.will_leak() {
+            // SAFETY: The connection is ours by the type invariant, and has its queues.
+            unsafe { quirks::abandon_ll2(context, self.handle) };
+        } else {
             quirks::flush_tasklet();
             // SAFETY: The connection is ours by the type invariant, and nothing uses it any more.
             unsafe { call!(rdma, ll2_release_connection(context, self.handle)) };

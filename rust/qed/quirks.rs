@@ -91,6 +91,17 @@ pub(crate) fn terminate_ll2(mut terminate: impl FnMut() -> Result) {
     terminate().or_else(|_| terminate()).ok();
 }
 
+/// After a failed stop qed would report late packets of the connection, even to a module that has gone.
+///
+/// # Safety
+///
+/// `handle` must be a connection of `context` whose queues have been set up, and not be used again.
+pub(crate) unsafe fn abandon_ll2(context: *mut c_void, handle: u8) {
+    // SAFETY: By the safety requirement.
+    unsafe { raw::qedr_rs_qed_ll2_stop_callbacks(context, handle) };
+    flush_tasklet();
+}
+
 /// Waits for qed's tasklet, which qed does not do before it frees what that uses: the queues of a
 /// terminated LL2 connection, or an iWARP endpoint whose handshake has just failed. A tasklet is an
 /// RCU read section.

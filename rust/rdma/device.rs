@@ -15,6 +15,7 @@ use kernel::{
     sync::{Arc, Mutex},
     types::Opaque,
 };
+use kernel_ext::net;
 
 /// The driver's data of a device, and the types of its objects.
 ///
@@ -64,8 +65,12 @@ pub trait Driver: Send + Sync + Sized + 'static {
     /// A listener for iWARP connections.
     type Listener: iw::Operations<Self>;
 
-    /// What the device is and can do.
+    /// What the device is and can do. It is asked once, at the registration.
     fn attributes(&self) -> Attributes;
+
+    /// The network interface of each port. They are borrowed until the device is unregistered, because
+    /// the core's references keep only an interface that is registered itself.
+    fn netdevs(&self) -> impl Iterator<Item = &net::Device>;
 
     /// The state of a port.
     fn port(&self, port_num: u32) -> Result<port::Attributes>;
@@ -98,7 +103,7 @@ pub trait Driver: Send + Sync + Sized + 'static {
 /// # use rdma::device::Attributes;
 /// let attributes = Attributes { num_comp_vectors: 1, max_qp: 64, max_cq: 128, ..Default::default() };
 /// ```
-#[derive(Default)]
+#[derive(Clone, Copy, Default)]
 #[allow(missing_docs)] // The fields are those of `struct ib_device_attr`.
 pub struct Attributes {
     pub protocol: port::Protocol,
@@ -183,7 +188,8 @@ pub(crate) struct Private<T> {
     /// Held while one of its objects is described.
     #[pin]
     pub(crate) details_lock: Mutex<()>,
-    pub(crate) protocol: port::Protocol,
+    /// As the registration has checked them.
+    pub(crate) attributes: Attributes,
     /// Empty unless the protocol is iWARP.
     #[pin]
     pub(crate) iw_qps: iw::Qps,
@@ -207,7 +213,7 @@ pub(crate) type RawDevice<T> = Object<raw::ib_device, *const Private<T>>;
 /// }
 /// ```
 #[repr(transparent)]
-pub struct Device<T>(Opaque<raw::ib_device>, PhantomData<T>);
+pub struct Device<T>(Opaque<raw::ib_device>, PhantomData<*mut T>);
 
 impl<T> Device<T> {
     /// # Safety
@@ -235,7 +241,7 @@ impl<T> Device<T> {
     }
 
     pub(crate) fn protocol(&self) -> port::Protocol {
-        self.private().protocol
+        self.private().attributes.protocol
     }
 
     pub(crate) fn is_iwarp(&self) -> bool {
@@ -312,7 +318,7 @@ unsafe extern "C" fn query<T: Driver>(
             let nothing: [u8; 0] = udata.request::<_, 0>(0)?;
             udata.respond(nothing)?;
         }
-        device.attributes().fill(attributes);
+        device.private().attributes.fill(attributes);
         Ok(0)
     })
 }

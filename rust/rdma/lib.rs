@@ -34,8 +34,9 @@
 //! # What is trusted
 //!
 //! Kernel clients use the ids of their work requests as pointers. [`wr`] makes sure that each id
-//! comes back at most once, and only to its owner. That the adapter has really finished with a
-//! request's buffers by then is the driver's word, as all DMA is.
+//! comes back at most once, only to its owner, in the order of its queue, and with a length that its
+//! buffers hold. What the adapter has done to those buffers and to keys, and that it has finished, is
+//! the driver's word, as all DMA is.
 //!
 //! # Examples
 //!

@@ -78,10 +78,20 @@ type RawEntry<T> = Object<raw::rdma_user_mmap_entry, <T as Driver>::Mapping>;
 ///     caller.mappings.insert(mapping)
 /// }
 /// ```
+///
+/// It never passes for that of another driver:
+///
+/// ```compile_fail
+/// # use rdma::mmap::Table;
+/// fn coerce<'a>(table: Table<'a, for<'x> fn(&'x u8)>) -> Table<'a, fn(&'static u8)> {
+///     table
+/// }
+/// ```
 pub struct Table<'a, T> {
     context: *mut raw::ib_ucontext,
     entries: &'a Rundown,
-    _driver: PhantomData<T>,
+    // Invariant, since a subtype can be another driver with other mappings.
+    _driver: PhantomData<fn(T) -> T>,
 }
 
 impl<'a, T: Driver> Table<'a, T> {

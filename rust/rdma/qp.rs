@@ -122,7 +122,15 @@ unsafe extern "C" fn create<T: Driver>(
                 raw::IB_QPT_GSI => 1,
                 _ => data.number(),
             };
-            data.capacity().fill(&mut (*init).cap);
+            // The core's `rdma_rw` divides by a kernel client's number of SGEs.
+            let capacity = data.capacity();
+            if udata.is_null()
+                && (*qp).qp_type != raw::IB_QPT_XRC_TGT
+                && !capacity.holds_sends(&(*init).cap)
+            {
+                return Err(EINVAL);
+            }
+            capacity.fill(&mut (*init).cap);
             if device.is_iwarp() {
                 device.iw_qps().insert((*qp).qp_num, qp)?;
             }

@@ -116,41 +116,34 @@ unsafe impl<T: Driver> Sync for Registered<T> {}
 /// ```
 /// # use kernel::prelude::*;
 /// # use kernel::{device::{Bound, Device}, sync::Arc};
-/// # use kernel_ext::net;
 /// # use rdma::{Driver, Registration};
-/// fn probe<T: Driver>(parent: &Device<Bound>, netdev: &net::Device, data: T) -> Result<Registration<T>> {
-///     Registration::new(parent, &[netdev], Arc::new(data, GFP_KERNEL)?)
+/// fn probe<T: Driver>(parent: &Device<Bound>, data: T) -> Result<Registration<T>> {
+///     Registration::new(parent, Arc::new(data, GFP_KERNEL)?)
 /// }
 /// ```
 pub struct Registration<T: Driver>(Devres<Registered<T>>);
 
 impl<T: Driver> Registration<T> {
-    /// Registers a device that does its DMA as `parent`, with a port for each of the interfaces.
+    /// Registers a device that does its DMA as `parent`.
     ///
     /// Clients start using it before this returns.
-    pub fn new(parent: &Device<Bound>, ports: &[&net::Device], data: Arc<T>) -> Result<Self> {
-        Self::register(parent, true, ports, data)
+    pub fn new(parent: &Device<Bound>, data: Arc<T>) -> Result<Self> {
+        Self::register(parent, true, data)
     }
 
     /// As [`Self::new`], for a device that does no DMA. Clients give it virtual addresses.
-    pub fn in_software(
-        parent: &Device<Bound>,
-        ports: &[&net::Device],
-        data: Arc<T>,
-    ) -> Result<Self> {
+    pub fn in_software(parent: &Device<Bound>, data: Arc<T>) -> Result<Self> {
         if !cfg!(CONFIG_INFINIBAND_VIRT_DMA) {
             return Err(EOPNOTSUPP);
         }
-        Self::register(parent, false, ports, data)
+        Self::register(parent, false, data)
     }
 
-    fn register(
-        parent: &Device<Bound>,
-        does_dma: bool,
-        ports: &[&net::Device],
-        data: Arc<T>,
-    ) -> Result<Self> {
+    fn register(parent: &Device<Bound>, does_dma: bool, data: Arc<T>) -> Result<Self> {
         let attributes = data.attributes();
+        let mut ports = KVec::new();
+        data.netdevs()
+            .try_for_each(|netdev| ports.push(netdev, GFP_KERNEL))?;
         let port_count = u8::try_from(ports.len())?;
         if T::NAME.contains('%') || attributes.num_comp_vectors == 0 || port_count == 0 {
             return Err(EINVAL);
@@ -170,10 +163,11 @@ impl<T: Driver> Registration<T> {
             *to = from;
         }
         let raw_parent = ptr::from_ref(parent).cast::<raw::device>().cast_mut();
+        let driver = data.clone();
         let private = pin_init!(Private {
-            driver: data,
+            driver,
             details_lock <- new_mutex!(()),
-            protocol: attributes.protocol,
+            attributes,
             iw_qps <- iw::Qps::new(),
         });
         let private = Arc::pin_init(private, GFP_KERNEL)?;
@@ -183,8 +177,8 @@ impl<T: Driver> Registration<T> {
         // INVARIANT: It is new.
         let allocation = Allocation(NonNull::new(device).ok_or(ENOMEM)?);
         // SAFETY: Nobody else has the device yet. `Device` is a transparent wrapper. Devres unregisters
-        // the device before the parent is unbound, and `private` is dropped after that. The core takes
-        // its own references to the interfaces, and `name` is a format with one `%d`.
+        // the device before the parent is unbound, and `private` is dropped after that. It shares the
+        // data that lends the interfaces, which so stays borrowed. `name` is a format with one `%d`.
         unsafe {
             RawDevice::<T>::init(device, Ok(Arc::as_ptr(&private)));
             (*device).node_type = attributes.protocol.node_type();

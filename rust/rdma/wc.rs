@@ -2,7 +2,7 @@
 
 //! The completions of kernel clients.
 
-use crate::wr::{Consumer, Pool, SrqQp};
+use crate::wr::{list::Request, Consumer, Pool, SrqQp};
 use core::{marker::PhantomData, mem::ManuallyDrop};
 use kernel_ext::net::MacAddress;
 
@@ -85,7 +85,7 @@ pub struct Completion {
     pub status: Status,
     /// What it was, as `enum ib_wc_opcode`.
     pub opcode: u32,
-    /// The bytes that it moved.
+    /// The bytes that it moved. A receive of more than its buffers hold ends with `LOC_LEN_ERR` instead.
     pub byte_len: u32,
     /// The adapter's own code for an error.
     pub vendor_err: u32,
@@ -107,14 +107,21 @@ impl Completion {
     }
 
     #[inline(always)]
-    fn fill(self, wc: &mut raw::ib_wc, wr_id: u64, qp: *mut raw::ib_qp) {
+    fn fill(self, wc: &mut raw::ib_wc, request: Request, qp: *mut raw::ib_qp) {
         const VLAN_ID: u16 = 0xfff;
         const PRIORITY_SHIFT: u16 = 13;
 
         wc.qp = qp;
         (wc.status, wc.opcode) = (self.status.0, self.opcode);
         (wc.byte_len, wc.vendor_err) = (self.byte_len, self.vendor_err);
-        wc.__bindgen_anon_1.wr_id = ManuallyDrop::new(wr_id);
+        wc.__bindgen_anon_1.wr_id = ManuallyDrop::new(request.wr_id);
+        // A client parses so many bytes. A write with an immediate has its own length, as any peer can cause.
+        if self.byte_len > request.room
+            && wc.status == raw::IB_WC_SUCCESS
+            && self.opcode != raw::IB_WC_RECV_RDMA_WITH_IMM
+        {
+            (wc.status, wc.byte_len) = (raw::IB_WC_LOC_LEN_ERR, 0);
+        }
         let (flags, argument) = match self.extra {
             Extra::None => (0, 0),
             Extra::Imm(imm_data) => (raw::IB_WC_WITH_IMM, imm_data),
@@ -196,9 +203,9 @@ impl Completions<'_> {
     fn add(
         &mut self,
         completion: Completion,
-        retire: impl FnOnce(*mut raw::ib_cq) -> Option<(u64, *mut raw::ib_qp)>,
+        retire: impl FnOnce(*mut raw::ib_cq) -> Option<(Request, *mut raw::ib_qp)>,
     ) -> bool {
-        let Some(Some((wr_id, qp))) = self.has_room().then(|| retire(self.cq)) else {
+        let Some(Some((request, qp))) = self.has_room().then(|| retire(self.cq)) else {
             return false;
         };
         if qp.is_null() {
@@ -211,7 +218,7 @@ impl Completions<'_> {
             entry.write_bytes(0, 1);
             &mut *entry
         };
-        completion.fill(entry, wr_id, qp);
+        completion.fill(entry, request, qp);
         // INVARIANT: It was below `room`.
         self.count = self.count.wrapping_add(1);
         true

@@ -47,13 +47,9 @@ impl kernel::Module for NullModule {
             qps_created: Atomic::new(0),
             gids: [Atomic::new(0), Atomic::new(0)],
         };
-        let (bound, netdev) = (parent.as_ref().as_ref(), net::Device::loopback());
+        let bound = parent.as_ref().as_ref();
         Ok(Self {
-            _registration: rdma::Registration::in_software(
-                bound,
-                &[netdev, netdev],
-                Arc::new(null, GFP_KERNEL)?,
-            )?,
+            _registration: rdma::Registration::in_software(bound, Arc::new(null, GFP_KERNEL)?)?,
             _parent: parent,
         })
     }
@@ -101,6 +97,10 @@ impl rdma::Driver for Null {
     type Listener = Unsupported;
     type Mw = Unsupported;
     type Srq = Unsupported;
+
+    fn netdevs(&self) -> impl Iterator<Item = &net::Device> {
+        [net::Device::loopback(); 2].into_iter()
+    }
 
     fn attributes(&self) -> Attributes {
         Attributes {

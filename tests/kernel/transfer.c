@@ -215,6 +215,17 @@ static int address_handle_with_interrupts_off(void)
 	return PTR_ERR_OR_ZERO(ah);
 }
 
+/* verbs.sh has firmware claim 65 bytes. */
+static int overlong_receive(void)
+{
+	struct end *a = MUST(new_pair(QP(), QP()));
+	struct ib_send_wr unsignalled = { .opcode = IB_WR_SEND };
+
+	OK(post_receive(a->peer, 1, 64));
+	OK(ib_post_send(a->qp, &unsignalled, NULL));
+	return expect(a->peer->qp->recv_cq, 1, IB_WC_LOC_LEN_ERR);
+}
+
 const struct test_case transfer_cases[] = {
 	CASE(send_gathers_and_scatters),
 	CASE(write_and_read_by_dma_key),
@@ -224,6 +235,7 @@ const struct test_case transfer_cases[] = {
 	CASE(full_queues_lose_nothing),
 	CASE(bad_request_in_a_list),
 	IWARP_CASE(immediates_are_refused),
+	CASE(overlong_receive),
 	CASE(every_vector_notifies),
 	ROCE_CASE(reset_forgets_unpolled_entries),
 	CASE(srq_recovers_the_receives_of_a_destroyed_qp),

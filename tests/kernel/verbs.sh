@@ -4,7 +4,7 @@
 #
 # usage: verbs.sh [CASE...]    `bench` is not a test: it prints rows for `make bench`
 #                              `failed_allocations` runs only when debug/sweep.sh names it
-#                              `failed_cq` runs only when named, and needs QEDR_TEST_CONTROL
+#                              `failed_cq` and `overlong_receive` run only when named, and need QEDR_TEST_CONTROL
 # shellcheck source=tests/lib/stack.sh
 . "$(dirname "$0")/../lib/stack.sh"
 parameters=/sys/module/kverbs/parameters
@@ -28,6 +28,8 @@ failed_cq() {
 	wait $!
 }
 
+overlong_receive() { order cqe length 65 && in_kernel overlong_receive; }
+
 await find_port
 insmod "$build/tests/kernel/kverbs.ko" device="$device" address="$address" \
 	gid_index="${QEDR_TEST_GID_INDEX:-$gid_index}" || exit
@@ -41,7 +43,7 @@ else
 		case $name in
 		bench) ;;
 		failed_allocations) [[ $* != "$name" ]] || add_case "$name" in_kernel "$name" ;;
-		failed_cq) [[ $* != "$name" ]] || add_case "$name" failed_cq ;;
+		failed_cq | overlong_receive) [[ $* != "$name" ]] || add_case "$name" ;;
 		*) add_case "$name" in_kernel "$name" ;;
 		esac
 	done <$parameters/cases

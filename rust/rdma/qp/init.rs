@@ -12,6 +12,7 @@ use crate::{
     xrcd::RawXrcd,
     Driver,
 };
+use core::cell::Cell;
 use kernel::prelude::*;
 
 /// The size of a QP.
@@ -35,6 +36,11 @@ pub struct Capacity {
 }
 
 impl Capacity {
+    /// Whether it is at least what `asked` has for sends.
+    pub(super) fn holds_sends(self, asked: &raw::ib_qp_cap) -> bool {
+        self.max_send_wr >= asked.max_send_wr && self.max_send_sge >= asked.max_send_sge
+    }
+
     pub(super) fn fill(self, to: &mut raw::ib_qp_cap) {
         to.max_send_wr = self.max_send_wr;
         to.max_send_sge = self.max_send_sge;
@@ -115,6 +121,10 @@ pub struct Init<'a, T: Driver> {
     pub event_handler: EventHandler,
     handle: Handle<raw::ib_qp>,
     raw: (*mut raw::ib_cq, *mut raw::ib_cq, *mut raw::ib_srq),
+    /// Whether the shadow rings of its send queue and its receive queue have been made.
+    has_shadow: [Cell<bool>; 2],
+    /// As `qp_type`, which the driver can change.
+    is_gsi: bool,
 }
 
 impl<T: Driver> Init<'_, T> {
@@ -161,26 +171,36 @@ impl<T: Driver> Init<'_, T> {
             event_handler,
             handle,
             raw: (init.send_cq, init.recv_cq, init.srq),
+            has_shadow: Default::default(),
+            is_gsi: init.qp_type == raw::IB_QPT_GSI,
         })
     }
 
-    /// The two ends of a shadow ring for up to `depth` of a kernel client's sends.
+    /// The two ends of a shadow ring for up to `depth` of a kernel client's sends. A second call gives `EEXIST`.
     pub fn send_shadow<D: Copy + Default>(&self, depth: u32) -> Result<(Producer<D>, Consumer<D>)> {
+        if self.has_shadow[0].replace(true) {
+            return Err(EEXIST);
+        }
         shadow::new(
             QueueId::sq(self.handle.peek()),
             self.handle.clone(),
             self.raw.0,
             depth,
+            false,
         )
     }
 
-    /// The two ends of a shadow ring for up to `depth` of a kernel client's receives.
+    /// As [`Self::send_shadow`], for receives.
     pub fn recv_shadow<D: Copy + Default>(&self, depth: u32) -> Result<(Producer<D>, Consumer<D>)> {
+        if self.has_shadow[1].replace(true) {
+            return Err(EEXIST);
+        }
         shadow::new(
             QueueId::rq(self.handle.peek()),
             self.handle.clone(),
             self.raw.1,
             depth,
+            self.is_gsi,
         )
     }
 

@@ -78,3 +78,29 @@ impl QueueId {
         Self(srq.addr())
     }
 }
+
+/// What is kept of a request until it completes.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Request {
+    pub(crate) wr_id: u64,
+    /// The most bytes that it can have received.
+    pub(crate) room: u32,
+}
+
+impl Request {
+    #[inline]
+    pub(super) fn send(wr_id: u64) -> Self {
+        Self {
+            wr_id,
+            room: u32::MAX,
+        }
+    }
+
+    #[inline]
+    pub(super) fn receive(wr_id: u64, sges: &[Sge]) -> Self {
+        let room = sges
+            .iter()
+            .fold(0u32, |sum, sge| sum.saturating_add(sge.length));
+        Self { wr_id, room }
+    }
+}

@@ -2,7 +2,7 @@
 
 //! The requests on an SRQ, which complete in any order and into any of several CQs.
 
-use super::list::QueueId;
+use super::list::{QueueId, Request};
 use crate::handle::Handle;
 use kernel::prelude::*;
 
@@ -11,7 +11,7 @@ const NEXT_USE: u64 = 1 << u32::BITS;
 
 struct Slot<D> {
     tag: u64,
-    request: Option<(u64, D)>,
+    request: Option<(Request, D)>,
 }
 
 /// The outstanding requests of an SRQ, each with the driver's data `D`.
@@ -59,11 +59,11 @@ impl<D> Pool<D> {
 
     /// Adds a request if there is room and `post` accepts it.
     #[inline]
-    pub(super) fn add(&mut self, wr_id: u64, post: impl FnOnce(u64) -> Result<D>) -> Result {
+    pub(super) fn add(&mut self, request: Request, post: impl FnOnce(u64) -> Result<D>) -> Result {
         let index = *self.free.last().ok_or(ENOMEM)?;
         let slot = self.slots.get_mut(index as usize).ok_or(ENOMEM)?;
         slot.tag = slot.tag.wrapping_add(NEXT_USE);
-        slot.request = Some((wr_id, post(slot.tag)?));
+        slot.request = Some((request, post(slot.tag)?));
         self.free.pop();
         Ok(())
     }
@@ -77,7 +77,7 @@ impl<D> Pool<D> {
         slot.request.as_ref().map(|(_, data)| data)
     }
 
-    /// Retires a request. Gives its `wr_id` and the QP, if that is live, uses this SRQ and completes
+    /// Retires a request. Gives it and the QP, if that is live, uses this SRQ and completes
     /// into `cq`.
     #[inline]
     pub(crate) fn retire(
@@ -85,7 +85,7 @@ impl<D> Pool<D> {
         tag: u64,
         qp: &SrqQp,
         cq: *mut raw::ib_cq,
-    ) -> Option<(u64, *mut raw::ib_qp)> {
+    ) -> Option<(Request, *mut raw::ib_qp)> {
         let (srq, live_qp) = (self.srq.peek(), qp.qp.peek());
         if srq.is_null() || live_qp.is_null() || (qp.srq, qp.cq) != (srq.addr(), cq.addr()) {
             return None;
@@ -94,9 +94,9 @@ impl<D> Pool<D> {
             .slots
             .get_mut(tag as u32 as usize)
             .filter(|slot| slot.tag == tag)?;
-        let (wr_id, _) = slot.request.take()?;
+        let (request, _) = slot.request.take()?;
         self.free.push_within_capacity(tag as u32).ok();
-        Some((wr_id, live_qp))
+        Some((request, live_qp))
     }
 }
 

@@ -3,7 +3,7 @@
 //! Lists of receive requests.
 
 use super::{
-    list::{self, QueueId, Sge},
+    list::{self, QueueId, Request, Sge},
     pool::Pool,
     shadow::Producer,
 };
@@ -79,7 +79,7 @@ impl RecvList<'_> {
         mut post: impl FnMut(&Producer<D>, &[Sge]) -> Result<D>,
     ) -> Result {
         let result = self.each(shadow.queue, |wr_id, sges| {
-            shadow.stage(wr_id, |shadow| post(shadow, sges))
+            shadow.stage(Request::receive(wr_id, sges), |shadow| post(shadow, sges))
         });
         shadow.commit();
         result
@@ -93,7 +93,7 @@ impl RecvList<'_> {
         mut post: impl FnMut(u64, &[Sge]) -> Result<D>,
     ) -> Result {
         self.each(pool.queue(), |wr_id, sges| {
-            pool.add(wr_id, |tag| post(tag, sges))
+            pool.add(Request::receive(wr_id, sges), |tag| post(tag, sges))
         })
     }
 

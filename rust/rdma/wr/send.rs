@@ -85,7 +85,8 @@ pub enum Operation<'a, T: Driver> {
 pub struct SendWr<'a, T> {
     wr: *const raw::ib_send_wr,
     qp: *mut raw::ib_qp,
-    _list: PhantomData<&'a T>,
+    // Invariant in `T`, since a subtype can be another driver with other objects.
+    _list: PhantomData<&'a fn(T) -> T>,
 }
 
 impl<'a, T: Driver> SendWr<'a, T> {
@@ -265,7 +266,7 @@ impl<T: Driver> SendList<'_, T> {
             let wr_id = unsafe { *(*wr).__bindgen_anon_1.wr_id };
             // INVARIANT: It is a request of a valid list, and cannot complete before the commit.
             result = shadow.stage(
-                wr_id,
+                list::Request::send(wr_id),
                 #[inline(always)]
                 |shadow| post(shadow, SendWr { wr, qp, _list }),
             );

@@ -4,7 +4,7 @@
 //!
 //! Its two ends share no lock, only two counts that run freely.
 
-use super::list::QueueId;
+use super::list::{QueueId, Request};
 use crate::handle::Handle;
 use core::{cell::Cell, ptr::NonNull};
 use kernel::{
@@ -18,11 +18,11 @@ use kernel::{
 /// # Invariants
 ///
 /// `posted - retired` is at most the length of `entries`, a power of two. The entries from `retired`
-/// to `posted` hold the `wr_id`s of outstanding requests, and only the producer writes the others.
+/// to `posted` hold the outstanding requests, and only the producer writes the others.
 struct Ring<D> {
     posted: Atomic<u32>,
     retired: Atomic<u32>,
-    entries: KVVec<Cell<(u64, D)>>,
+    entries: KVVec<Cell<(Request, D)>>,
 }
 
 // SAFETY: By the invariant, the counts hand each entry from one end to the other, with release and
@@ -35,7 +35,7 @@ unsafe impl<D: Send + Sync> Sync for Ring<D> {}
 ///
 /// `entries` points to the `mask + 1` entries of `ring`.
 struct End<D> {
-    entries: NonNull<Cell<(u64, D)>>,
+    entries: NonNull<Cell<(Request, D)>>,
     mask: u32,
     ring: Arc<Ring<D>>,
 }
@@ -45,18 +45,20 @@ unsafe impl<D: Send + Sync> Send for End<D> {}
 
 impl<D> End<D> {
     #[inline]
-    fn entry(&self, number: u32) -> &Cell<(u64, D)> {
+    fn entry(&self, number: u32) -> &Cell<(Request, D)> {
         // SAFETY: By the invariant the index is in range, and `ring` keeps the entries alive.
         unsafe { self.entries.add((number & self.mask) as usize).as_ref() }
     }
 }
 
-/// Creates the shadow ring of `queue`, which belongs to `qp` and completes into `cq`.
+/// Creates the shadow ring of `queue`, which belongs to `qp` and completes into `cq`. It must be
+/// the only one of that queue, because clients rely on the order of its completions.
 pub(crate) fn new<D: Copy + Default>(
     queue: QueueId,
     qp: Handle<raw::ib_qp>,
     cq: *mut raw::ib_cq,
     depth: u32,
+    may_reorder: bool,
 ) -> Result<(Producer<D>, Consumer<D>)> {
     let length = depth.checked_next_power_of_two().ok_or(EINVAL)?;
     let ring = Ring {
@@ -77,6 +79,7 @@ pub(crate) fn new<D: Copy + Default>(
         depth,
         posted: 0,
         full_at: depth,
+        may_reorder,
     };
     let consumer = Consumer {
         end: end(),
@@ -112,12 +115,17 @@ pub struct Producer<D> {
     depth: u32,
     posted: u32,
     full_at: u32,
+    may_reorder: bool,
 }
 
 impl<D: Copy> Producer<D> {
     /// Adds a request if there is room and `post` accepts it. The consumer sees it after a commit.
     #[inline(always)]
-    pub(super) fn stage(&mut self, wr_id: u64, post: impl FnOnce(&Self) -> Result<D>) -> Result {
+    pub(super) fn stage(
+        &mut self,
+        request: Request,
+        post: impl FnOnce(&Self) -> Result<D>,
+    ) -> Result {
         if self.posted == self.full_at {
             self.full_at = self.end.ring.retired.load(Acquire).wrapping_add(self.depth);
             if self.posted == self.full_at {
@@ -126,7 +134,7 @@ impl<D: Copy> Producer<D> {
         }
         let data = post(self)?;
         // INVARIANT: There is room, so the consumer is done with this entry.
-        self.end.entry(self.posted).set((wr_id, data));
+        self.end.entry(self.posted).set((request, data));
         self.posted = self.posted.wrapping_add(1);
         Ok(())
     }
@@ -162,9 +170,11 @@ impl<D: Copy> Producer<D> {
     }
 
     /// Makes the outstanding request at `offset` the newest. It does nothing unless `consumer` is the
-    /// other end of this ring.
+    /// other end of this ring, and that is QP1's receive queue.
+    ///
+    /// The MAD layer minds no order there. Other clients free a request when a later one has completed.
     pub fn move_to_back(&mut self, consumer: &mut Consumer<D>, offset: u32) {
-        if Arc::ptr_eq(&self.end.ring, &consumer.end.ring) {
+        if self.may_reorder && Arc::ptr_eq(&self.end.ring, &consumer.end.ring) {
             let entry = |offset| self.end.entry(consumer.retired.wrapping_add(offset));
             // INVARIANT: Outstanding requests only change places, and no other thread has either end.
             for next in offset.saturating_add(1)..self.posted.wrapping_sub(consumer.retired) {
@@ -209,7 +219,7 @@ impl<D: Copy> Consumer<D> {
     }
 
     #[inline]
-    fn get(&mut self, offset: u32) -> Option<(u64, D)> {
+    fn get(&mut self, offset: u32) -> Option<(Request, D)> {
         if offset >= self.visible {
             self.visible = self
                 .end
@@ -228,14 +238,14 @@ impl<D: Copy> Consumer<D> {
     }
 
     #[inline]
-    fn take(&mut self, offset: u32) -> Option<u64> {
-        let (wr_id, _) = self.get(offset)?;
+    fn take(&mut self, offset: u32) -> Option<Request> {
+        let (request, _) = self.get(offset)?;
         // INVARIANT: `offset` is below `visible`, so the sum of the two fields stays.
         let count = offset.wrapping_add(1);
         self.visible = self.visible.wrapping_sub(count);
         self.retired = self.retired.wrapping_add(count);
         self.end.ring.retired.store(self.retired, Release);
-        Some(wr_id)
+        Some(request)
     }
 
     /// Retires that request and those before it, without a completion.
@@ -244,14 +254,14 @@ impl<D: Copy> Consumer<D> {
         self.take(offset);
     }
 
-    /// Retires them, if they complete into `cq`. Gives the last `wr_id`, and the QP, which is null
+    /// Retires them, if they complete into `cq`. Gives the last, and the QP, which is null
     /// if it is being destroyed.
     #[inline]
     pub(crate) fn retire(
         &mut self,
         offset: u32,
         cq: *mut raw::ib_cq,
-    ) -> Option<(u64, *mut raw::ib_qp)> {
+    ) -> Option<(Request, *mut raw::ib_qp)> {
         if self.cq != cq.addr() {
             return None;
         }

@@ -18,7 +18,7 @@ pub struct Cq {
     produced: AtomicUsize,
 }
 
-// SAFETY: Verbs are thread-safe, and no test shares a single-threaded CQ or one of libqedr's.
+// SAFETY: Verbs are thread-safe, but for those that the caller of `Bed::new` has promised to keep apart.
 unsafe impl Sync for Cq {}
 // SAFETY: Any thread may call verbs.
 unsafe impl Send for Cq {}
@@ -89,7 +89,7 @@ impl Cq {
     #[inline(always)]
     pub fn poll_extended(&self, budget: usize, mut sink: impl FnMut(u64, u32)) -> usize {
         let cq = self.raw.cast::<sys::ibv_cq_ex>();
-        // SAFETY: The CQ is an extended one, and these calls are in the documented order.
+        // SAFETY: The CQ is an extended one by the contract of `Bed::new`, and these calls are in the documented order.
         unsafe {
             if (*cq).start_poll.unwrap_unchecked()(cq, &mut Default::default()) != 0 {
                 return 0;
@@ -110,7 +110,7 @@ impl Cq {
     /// What `ibv_poll_cq` and `ibv_start_poll` return for an extended CQ that has no completion.
     pub fn poll_codes(&self) -> [c_int; 2] {
         let cq = self.raw.cast::<sys::ibv_cq_ex>();
-        // SAFETY: The CQ is an extended one.
+        // SAFETY: The CQ is an extended one by the contract of `Bed::new`.
         let started = unsafe { (*cq).start_poll.unwrap()(cq, &mut Default::default()) };
         [self.poll(&mut [Wc::default()]) as c_int, started]
     }

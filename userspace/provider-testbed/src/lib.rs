@@ -61,7 +61,20 @@ pub struct Bed {
 
 impl Bed {
     /// Opens a device of the provider in that shared library, or for an empty name in this program.
-    pub fn new(library: impl AsRef<Path>) -> Self {
+    ///
+    /// # Safety
+    ///
+    /// The library must be a qedr provider. The bed is there to try what programs and firmware should
+    /// not do, so nothing that is made from it checks these rules, which the caller must keep:
+    ///
+    /// - Objects are of one bed, and none is destroyed while another uses it.
+    /// - Extended polling needs an extended CQ, and `ibv_wr_*` a QP that has those calls. Only the thread
+    ///   that has started a batch adds to it.
+    /// - Threads take turns at `libqedr`'s CQs, at polling single-threaded ones, and at the QPs of a
+    ///   thread domain.
+    /// - An inline request that the QP can take is at most 1,000 bytes long.
+    /// - A CQE for `libqedr`, which follows its handle as a pointer, is that of an outstanding request.
+    pub unsafe fn new(library: impl AsRef<Path>) -> Self {
         /// libibverbs has no file for a device that is not in sysfs, so this supplies one.
         unsafe extern "C" fn with_file(
             device: *mut sys::ibv_device,

@@ -41,7 +41,7 @@ pub struct Qp {
     loopback: bool,
 }
 
-// SAFETY: Verbs are thread-safe, and no test shares a QP of a thread domain.
+// SAFETY: Verbs are thread-safe, but for those that the caller of `Bed::new` has promised to keep apart.
 unsafe impl Sync for Qp {}
 // SAFETY: Any thread may call verbs.
 unsafe impl Send for Qp {}

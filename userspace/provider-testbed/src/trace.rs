@@ -94,6 +94,17 @@ unsafe extern "C" fn step(_: c_int, _: *mut libc::siginfo_t, context: *mut c_voi
     }
 }
 
+/// Clears the trap flag when it is dropped, so also if the action panics.
+struct Stepping;
+
+impl Drop for Stepping {
+    #[inline(always)]
+    fn drop(&mut self) {
+        // SAFETY: It changes only that flag, and leaves the stack as it was.
+        unsafe { asm!("pushfq", "and qword ptr [rsp], ~0x100", "popfq") };
+    }
+}
+
 impl Bed {
     /// Runs `action` one instruction at a time.
     pub fn trace(&self, mut action: impl FnMut()) -> Trace {
@@ -124,9 +135,10 @@ impl Bed {
                 0
             );
             asm!("pushfq", "or qword ptr [rsp], 0x100", "popfq");
-            action();
-            asm!("pushfq", "and qword ptr [rsp], ~0x100", "popfq");
         }
+        let stepping = Stepping;
+        action();
+        drop(stepping);
         trace
     }
 }

@@ -7,6 +7,11 @@
 
 use testbed::{sys::*, Bed, Cq, Qp, QpOptions, Sends, Step::*, Wc};
 
+fn open(library: impl AsRef<std::path::Path>) -> Bed {
+    // SAFETY: It is one of the two providers, and the tests of this file keep the bed's rules.
+    unsafe { Bed::new(library) }
+}
+
 const DEPTH: usize = 40;
 const INLINE: u32 = 64;
 
@@ -53,7 +58,7 @@ fn complete(cq: &Cq, qp: &Qp, count: usize) -> Vec<(u64, u32, u32)> {
 }
 
 fn run(options: QpOptions<'_>, mut seed: u64) {
-    let bed = Bed::new(testbed::libqedr_rs());
+    let bed = open(testbed::libqedr_rs());
     let [(cq, qp), (plain_cq, plain)] = [(); 2].map(|()| {
         let cq = bed.cq(8, None).unwrap();
         let qp = bed.qp(&cq, options).unwrap();
@@ -127,7 +132,7 @@ fn batches_write_what_lists_do() {
 
 #[test]
 fn a_setter_that_does_not_suit_its_request_drops_the_batch() {
-    let bed = Bed::new(testbed::libqedr_rs());
+    let bed = open(testbed::libqedr_rs());
     let options = QpOptions {
         depth: 8,
         builders: true,
@@ -165,7 +170,7 @@ fn with_builders(bed: &Bed, unlocked: bool, xrc: bool) -> Qp {
 
 #[test]
 fn a_request_does_not_inherit_the_remote_srq() {
-    let bed = Bed::new(testbed::libqedr_rs());
+    let bed = open(testbed::libqedr_rs());
     let qp = with_builders(&bed, false, true);
     assert_eq!(
         qp.steps(&[
@@ -188,7 +193,7 @@ fn a_request_does_not_inherit_the_remote_srq() {
 
 #[test]
 fn a_second_start_fails_the_batch_and_leaves_the_queue_usable() {
-    let bed = Bed::new(testbed::libqedr_rs());
+    let bed = open(testbed::libqedr_rs());
     for unlocked in [false, true] {
         let qp = with_builders(&bed, unlocked, false);
         assert_eq!(
@@ -204,7 +209,7 @@ fn a_second_start_fails_the_batch_and_leaves_the_queue_usable() {
 
 #[test]
 fn a_batch_can_move_to_another_thread() {
-    let bed = Bed::new(testbed::libqedr_rs());
+    let bed = open(testbed::libqedr_rs());
     let qp = with_builders(&bed, false, false);
     qp.steps(&[Start, Send]);
     let theirs = std::thread::scope(|scope| scope.spawn(|| qp.steps(&[Complete])).join());

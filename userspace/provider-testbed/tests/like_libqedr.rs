@@ -6,6 +6,11 @@
 
 use testbed::{sys::*, Bed, Cq, Event, Qp, QpOptions, Receives, Sends, Wc};
 
+fn open(library: impl AsRef<std::path::Path>) -> Bed {
+    // SAFETY: It is one of the two providers, and the tests of this file keep the bed's rules.
+    unsafe { Bed::new(library) }
+}
+
 /// Runs `scenario` on a new QP of each provider, and compares what it returns.
 #[track_caller]
 fn compare<T: PartialEq + std::fmt::Debug>(
@@ -32,7 +37,7 @@ fn compare<T: PartialEq + std::fmt::Debug>(
 }
 
 fn beds() -> [Bed; 2] {
-    [Bed::new(testbed::LIBQEDR), Bed::new(testbed::libqedr_rs())]
+    [open(testbed::LIBQEDR), open(testbed::libqedr_rs())]
 }
 
 /// What the adapter sees of an action. A flush with nothing to flush makes no difference.

@@ -13,6 +13,11 @@ use loom::thread::{Builder, JoinHandle};
 use qedr_rs as _;
 use testbed::{sys::*, Bed, Cq, Qp, QpOptions, Receives, Sends, Wc};
 
+fn open(library: impl AsRef<std::path::Path>) -> Bed {
+    // SAFETY: It is one of the two providers, and the tests of this file keep the bed's rules.
+    unsafe { Bed::new(library) }
+}
+
 /// The entries of the ring of a small CQ.
 const CQ_RING: usize = 128;
 
@@ -33,7 +38,7 @@ fn model(body: impl Fn(&Bed, &[Arc<Cq>; 2]) + Send + Sync + 'static) {
 
 fn model_with_flags(flags: u32, body: impl Fn(&Bed, &[Arc<Cq>; 2]) + Send + Sync + 'static) {
     // The provider is part of this program, whose name is empty to `dlopen`.
-    thread_local!(static BED: Bed = Bed::new(""));
+    thread_local!(static BED: Bed = open(""));
     let mut model = loom::model::Builder::new();
     model.preemption_bound.get_or_insert(3);
     let body = Arc::new(body);

@@ -7,6 +7,11 @@
 use libc::{EINVAL, EIO, ENOENT, ENOMEM};
 use testbed::{sys::*, Bed, Cq, Fault, Qp, QpOptions, Receives, Sends, Wc};
 
+fn open(library: impl AsRef<std::path::Path>) -> Bed {
+    // SAFETY: It is one of the two providers, and the tests of this file keep the bed's rules.
+    unsafe { Bed::new(library) }
+}
+
 fn options(depth: u32) -> QpOptions<'static> {
     QpOptions {
         depth,
@@ -15,7 +20,7 @@ fn options(depth: u32) -> QpOptions<'static> {
 }
 
 fn ours(options: QpOptions) -> (Bed, Cq, Qp) {
-    let bed = Bed::new(testbed::libqedr_rs());
+    let bed = open(testbed::libqedr_rs());
     let cq = bed
         .cq(
             4096,
@@ -45,7 +50,7 @@ fn drain(cq: &Cq) -> Vec<(u32, u64)> {
 
 #[test]
 fn a_small_qp_pins_at_most_a_third_of_what_libqedr_does() {
-    let theirs = Bed::new(testbed::LIBQEDR);
+    let theirs = open(testbed::LIBQEDR);
     let pinned = theirs
         .qp(&theirs.cq(1, None).unwrap(), options(256))
         .unwrap()
@@ -274,7 +279,7 @@ fn a_cq_can_be_armed_in_the_middle_of_extended_polling() {
 
 #[test]
 fn ignoring_overruns_reserves_each_queue_until_it_is_destroyed() {
-    let bed = Bed::new(testbed::libqedr_rs());
+    let bed = open(testbed::libqedr_rs());
     let cq = bed.cq(1, Some(IBV_CREATE_CQ_ATTR_IGNORE_OVERRUN)).unwrap();
     let large = bed.qp(&cq, options(32766)).unwrap();
     assert_eq!(bed.qp(&cq, options(3)).err(), Some(ENOMEM));
@@ -286,7 +291,7 @@ fn ignoring_overruns_reserves_each_queue_until_it_is_destroyed() {
 
 #[test]
 fn a_failed_create_leaves_no_qp_and_no_reservation() {
-    let bed = Bed::new(testbed::libqedr_rs());
+    let bed = open(testbed::libqedr_rs());
     let cq = bed.cq(1, Some(IBV_CREATE_CQ_ATTR_IGNORE_OVERRUN)).unwrap();
     for (fault, error) in [(Fault::Refused, libc::EAGAIN), (Fault::BadDoorbell, EINVAL)] {
         let failed = bed.qp(

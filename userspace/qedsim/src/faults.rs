@@ -23,6 +23,7 @@ pub(crate) enum Kind {
     LateNotification(Duration),
     CqeStatus(u8),
     CqeType(u8),
+    CqeLength(u32),
     DropDoorbells,
     Loss(f64),
     Crash,
@@ -107,6 +108,7 @@ fn parse(words: &[&str]) -> Option<Kind> {
         ["notification", "late", time] => Kind::LateNotification(milliseconds(time)?),
         ["cqe", "status", status] => Kind::CqeStatus(number(status)?),
         ["cqe", "type", kind] => Kind::CqeType(number(kind).filter(|&kind| kind < 4)?),
+        ["cqe", "length", length] => Kind::CqeLength(number(length)?),
         ["doorbells", "drop"] => Kind::DropDoorbells,
         ["loss", percent] => Kind::Loss(
             percent
@@ -159,6 +161,7 @@ pub(crate) struct Faults {
     pub notifications: Stream,
     pub cqe_status: Option<u8>,
     pub cqe_type: Option<u8>,
+    pub cqe_length: Option<u32>,
     /// The next RDMA doorbell overflows the doorbell queue.
     pub overflow: bool,
     /// No region can be deregistered until the management CPU has drained the adapter's buffers.

@@ -28,8 +28,7 @@ impl Adapter {
         let filter = filter.transpose()?;
         let filter = KBox::pin_init(new_mutex!(filter), GFP_KERNEL)?;
         let device = Arc::new(Qedr::new(&function, services, events)?, GFP_KERNEL)?;
-        let registration =
-            rdma::Registration::new(function.device(), &[function.netdev()], device.clone())?;
+        let registration = rdma::Registration::new(function.device(), device.clone())?;
         Ok(Self {
             registration: Some(registration),
             device,

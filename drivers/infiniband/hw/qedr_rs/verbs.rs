@@ -4,6 +4,7 @@
 
 use crate::{ah, cm, context, cq, device::Qedr, domain, mr, mw, params, qp, srq, xrcd_ids};
 use kernel::{fmt, page::PAGE_SIZE, prelude::*};
+use kernel_ext::net;
 use rdma::{device::Attributes, port, Counter, Traffic};
 
 macro_rules! counter {
@@ -99,6 +100,10 @@ impl rdma::Driver for Qedr {
             gids: 128,
             virtual_lanes: 4,
         })
+    }
+
+    fn netdevs(&self) -> impl Iterator<Item = &net::Device> {
+        core::iter::once(self.function.netdev())
     }
 
     fn traffic(&self, _: u32) -> Result<[Traffic; 2]> {

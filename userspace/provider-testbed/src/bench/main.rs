@@ -15,6 +15,11 @@ use lane::Lane;
 use shape::{Queue, Shape, Verb};
 use testbed::{Bed, Trace};
 
+fn open(library: impl AsRef<std::path::Path>) -> Bed {
+    // SAFETY: The user has named a provider, and the benchmark keeps the bed's rules.
+    unsafe { Bed::new(library) }
+}
+
 const USAGE: &str = "usage: provider-bench LIBQEDR_RS [LIBQEDR] [WORD]
 WORD selects the rows that have it in their titles. It has no '/' and no '.so'.";
 
@@ -145,8 +150,8 @@ fn main() {
         eprintln!("{USAGE}");
         std::process::exit(2);
     }
-    let ours = Bed::new(&libraries[0]);
-    let theirs = Bed::new(libraries.get(1).map_or(testbed::LIBQEDR, |name| name));
+    let ours = open(&libraries[0]);
+    let theirs = open(libraries.get(1).map_or(testbed::LIBQEDR, |name| name));
     let clock = clock_cost();
 
     println!("Nanoseconds and instructions per request, and libqedr's over ours (x).");

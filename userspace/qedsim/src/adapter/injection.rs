@@ -54,6 +54,7 @@ impl Adapter {
             Kind::LateNotification(by) => faults.notifications.lateness = Some(by),
             Kind::CqeStatus(status) => faults.cqe_status = Some(status),
             Kind::CqeType(kind) => faults.cqe_type = Some(kind),
+            Kind::CqeLength(length) => faults.cqe_length = Some(length),
             Kind::DropDoorbells => faults.overflow = true,
             Kind::Loss(probability) => self.bus.port.impairments.loss = probability,
             Kind::Crash => self.crash(),

@@ -26,6 +26,7 @@ constants! {
     DB_AGG_CMD_MAX: u8 = 3;
     /// Where the toggle bit is in a completion entry.
     CQE_FLAGS as "offsetof(struct rdma_cqe_requester, flags)": usize = 30;
+    CQE_LENGTH as "offsetof(struct rdma_cqe_responder, length)": usize = 20;
 }
 
 codes! {

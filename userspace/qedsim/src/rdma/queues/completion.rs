@@ -62,6 +62,9 @@ impl CompletionQueue {
         if let Some(kind) = bus.faults.cqe_type.take() {
             bytes[CQE_FLAGS] = (bytes[CQE_FLAGS] & !0b110) | (kind << 1);
         }
+        if let Some(length) = bus.faults.cqe_length.take() {
+            bytes[CQE_LENGTH..][..4].copy_from_slice(&length.to_le_bytes());
+        }
         // The entry becomes valid with its last byte to be written.
         bytes[CQE_FLAGS] |= u8::from(!self.toggle);
         bus.write(address, &bytes);
