@@ -99,7 +99,8 @@ TEST(overruns_do_not_flood_the_log)
 	/* One for each CQ, and one for each QP. */
 	for (size_t i = 0; i < 2 * ARRAY_SIZE(ends); i++)
 		next_event();
-	CHECK_THAT(times_logged(""), <=, tolerable_messages(start));
+	/* On iWARP qed itself logs each, before the driver hears of it. */
+	CHECK_THAT(times_logged("") - times_logged("IWARP_EVENT_TYPE_ASYNC_CQ_OVERFLOW"), <=, tolerable_messages(start));
 }
 
 static struct ibv_srq *try_srq(uint32_t depth, struct ibv_xrcd *xrcd, struct ibv_cq *cq)

@@ -4,6 +4,34 @@
 
 #define ASKED 100
 
+/* The other end of a connection. On iWARP it may get a Terminate, whose event is kept apart by another context. */
+static struct end *far_end(uint32_t depth)
+{
+	static struct device far;
+	struct device near = dev;
+	struct end *end;
+
+	if (far.context)
+		dev = far;
+	else if (dev.iwarp)
+		open_device();
+	end = new_end(.depth = depth);
+	far = dev;
+	dev = near;
+	return end;
+}
+
+static bool firmware_names_only_qps(void)
+{
+	return strstr(getenv("QEDR_TEST_SWITCHES") ?: "", "--cq-overflow-only-qps");
+}
+
+/* For a QP's other queue: a CQ of its own, unless that would fail with `cq`. */
+static struct ibv_cq *beside(struct ibv_cq *cq)
+{
+	return firmware_names_only_qps() ? cq : NULL;
+}
+
 /* There is one CQ_ERR for `cq` and one QP_FATAL for each of `qps`, in any order, and no more. */
 static void expect_failure(struct ibv_cq *cq, struct ibv_qp **qps, size_t count)
 {
@@ -28,7 +56,7 @@ static void expect_failure(struct ibv_cq *cq, struct ibv_qp **qps, size_t count)
 /* Returns an end that has posted more signalled writes than `cq` holds. */
 static struct end *overrun_by_sending(struct ibv_cq *cq)
 {
-	struct end *a = join(new_end(.send_cq = cq, .depth = 4 * cq->cqe), new_end());
+	struct end *a = join(new_end(.send_cq = cq, .recv_cq = beside(cq), .depth = 4 * cq->cqe), far_end(0));
 
 	post_writes(a, 2 * cq->cqe);
 	return a;
@@ -53,9 +81,9 @@ TEST(every_qp_on_the_cq_fails_once)
 	struct ibv_cq *cq = new_cq(ASKED);
 	struct end *bystander = new_pair();
 	struct ibv_qp *qps[] = {
-		join(new_end(.send_cq = cq), new_end())->qp,
-		join(new_end(.recv_cq = cq), new_end())->qp,
-		join(new_end(.send_cq = cq, .recv_cq = cq), new_end())->qp,
+		join(new_end(.send_cq = cq, .recv_cq = beside(cq)), far_end(0))->qp,
+		join(new_end(.send_cq = beside(cq), .recv_cq = cq), far_end(0))->qp,
+		join(new_end(.send_cq = cq, .recv_cq = cq), far_end(0))->qp,
 		new_end(.recv_cq = cq)->qp,
 		NULL,
 	};
@@ -74,7 +102,7 @@ TEST(every_qp_on_the_cq_fails_once)
 TEST(overrun_by_receiving)
 {
 	struct ibv_cq *cq = new_cq(ASKED);
-	struct end *a = join(new_end(.depth = 4 * cq->cqe), new_end(.recv_cq = cq, .depth = 4 * cq->cqe));
+	struct end *a = join(far_end(4 * cq->cqe), new_end(.send_cq = beside(cq), .recv_cq = cq, .depth = 4 * cq->cqe));
 
 	for (int id = 0; id < 2 * cq->cqe; id++)
 		post_receive(a->peer, id, 0, 8);
@@ -106,6 +134,21 @@ TEST(two_cqs_fail_apart)
 
 	expect_failure(first, &overrun_by_sending(first)->qp, 1);
 	expect_failure(second, &overrun_by_sending(second)->qp, 1);
+}
+
+/* Either may have lost an entry if firmware does not say which was full. */
+IWARP_TEST(the_other_cq_of_a_qp)
+{
+	struct ibv_cq *cq = new_cq(ASKED), *other = new_cq(ASKED);
+	struct end *a = join(new_end(.send_cq = cq, .recv_cq = other, .depth = 4 * cq->cqe), far_end(0));
+
+	post_writes(a, 2 * cq->cqe);
+	if (firmware_names_only_qps()) {
+		CHECK_EQ(next_event_of(cq).event_type, IBV_EVENT_CQ_ERR);
+		CHECK_EQ(next_event_of(other).event_type, IBV_EVENT_CQ_ERR);
+	} else {
+		expect_failure(cq, &a->qp, 1);
+	}
 }
 
 TEST(destroy_while_the_cq_fails)

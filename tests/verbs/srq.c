@@ -141,16 +141,22 @@ TEST(last_wqe_event_comes_exactly_once)
 TEST(last_wqe_event_after_an_error_completion)
 {
 	struct end *a = pair_on(new_srq(8, 1), NULL), *b = a->peer;
-	struct ibv_async_event event;
+	/* On iWARP the sender has an event too, for the Terminate. */
+	bool is_last = false, sender_knows = !dev.iwarp;
 
 	post_receive(b, 1, 0, 8);
 	post(a, .opcode = IBV_WR_SEND, .length = 64);
 	expect_status(b->recv_cq, 1, IBV_WC_LOC_LEN_ERR);
 	OK(set_state(b->qp, IBV_QPS_ERR));
-	do
-		event = next_event();
-	while (event.event_type != IBV_EVENT_QP_LAST_WQE_REACHED);
-	CHECK(event.element.qp == b->qp);
+	while (!is_last || !sender_knows) {
+		struct ibv_async_event event = next_event();
+
+		if (event.event_type == IBV_EVENT_QP_LAST_WQE_REACHED) {
+			CHECK(!is_last && event.element.qp == b->qp);
+			is_last = true;
+		}
+		sender_knows |= event.element.qp == a->qp;
+	}
 	expect_no_event();
 }
 

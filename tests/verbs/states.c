@@ -193,7 +193,7 @@ IWARP_TEST(the_state_follows_the_connection)
 	struct end *a = new_end(), *b = new_end();
 
 	bring_to(a->qp, IBV_QPS_RTR, path_to(0));
-	CHECK_EQ(state_of(a->qp), IBV_QPS_INIT);
+	CHECK_EQ(state_of(a->qp), IBV_QPS_RTR);
 	check_traffic(join(a, b));
 	CHECK(state_of(a->qp) == IBV_QPS_RTS && state_of(b->qp) == IBV_QPS_RTS);
 
