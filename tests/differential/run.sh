@@ -1,7 +1,7 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0 OR MIT
 # Runs the same programs on the C stack and on ours, and compares what the adapter was sent.
-# roce.sed and iwarp.sed list the differences that are meant for one protocol, and both.sed the others.
+# both.sed and roce.sed list the differences that are meant. iWARP has none of its own.
 #
 # usage: run.sh roce|iwarp [CASE...]
 # shellcheck source=tests/lib/ktap.sh
@@ -11,7 +11,7 @@ protocol=$1
 logs=$build/logs/differential-$protocol
 rules=$logs/differences.sed
 mkdir -p "$logs"
-cat "$tests"/differential/{"$protocol",both}.sed >"$rules"
+{ [[ $protocol != roce ]] || cat "$tests/differential/roce.sed"; cat "$tests/differential/both.sed"; } >"$rules"
 
 # These wait for each step before the next, so their traces repeat exactly. None destroys a QP in RESET: C qedr then
 # leaks its number, and numbers all later QPs differently.
@@ -34,6 +34,7 @@ if [[ $protocol == roce ]]; then
 	)
 else
 	machine=--iwarp
+	programs+=(verbs/cm)
 fi
 
 # On iWARP, C qedr takes the Ethernet address for a connection to itself from lo.
@@ -42,8 +43,18 @@ record() {
 		bash -c 'ip link set lo address "$(</sys/class/net/eth0/address)" && exec tests/run "$@"' - "${programs[@]}"
 }
 
-# lines STACK KIND RULES: only addresses and handles are in hexadecimal. The Ethernet commands are qede's.
-lines() { grep "^$2 " "$logs/$1.trace" | grep -v '^command eth_' | sed -E -e 's/=0x[0-9a-f]+//g' -f "$3"; }
+# iWARP's second receive doorbell is joined to the first. When a connection is reset, the other end's driver moves its QP
+# to the error state only if it is faster than firmware, so only the first such move counts.
+without_races() {
+	sed -zE 's/\n(doorbell rq_flags)/ \1/g' | awk '/ tcp_offload / { failed = 0 } !/ transition_to_state=2 / || !failed++'
+}
+
+# lines STACK KIND RULES: only addresses and handles are in hexadecimal. The Ethernet commands are qede's, and rdma_cm
+# chooses TCP ports at random.
+lines() {
+	grep "^$2 " "$logs/$1.trace" | grep -v '^command eth_' | without_races |
+		sed -E -e 's/=0x[0-9a-f]+| (local|remote)_port=[0-9]+//g' -f "$3"
+}
 
 # Each kind is compared apart, because the adapter may fetch a WQE before or after the next doorbell.
 same() {
@@ -58,6 +69,7 @@ all_are_same() { same command "$1" && same wqe "$1" && same doorbell "$1"; }
 
 every_listed_difference_is_real() {
 	local number rule
+	all_are_same "$rules"
 	while IFS=: read -r number rule; do
 		sed "${number}d" "$rules" >"$scratch/rules"
 		if all_are_same "$scratch/rules" >/dev/null; then fail "nothing needs the rule $rule"; fi

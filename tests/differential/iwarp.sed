@@ -1,2 +1,0 @@
-# SPDX-License-Identifier: GPL-2.0 OR MIT
-# The differences on iWARP alone. See both.sed.
