@@ -202,9 +202,9 @@ impl<T: Driver> Registration<T> {
         }
         // INVARIANT: Set just now.
         let mut this = Self { readd: None, table };
+        this.readd = Some(Readd::new(this.table.clone())?);
         // SAFETY: `drop` unregisters the table.
         unsafe { this.table.set_registered(true) }?;
-        this.readd = Some(Readd::new(this.table.clone())?);
         Ok(this)
     }
 

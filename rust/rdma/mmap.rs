@@ -8,6 +8,7 @@ use kernel::{
     error::{from_result, to_result},
     page::{Page, PAGE_SHIFT, PAGE_SIZE},
     prelude::*,
+    sync::Arc,
 };
 use kernel_ext::rundown::{Hold, Rundown};
 
@@ -26,8 +27,9 @@ pub enum Memory<'a> {
     WriteCombining(Range<u64>),
     /// The same, uncached.
     Uncached(Range<u64>),
-    /// A page, which the program keeps for as long as it has it mapped.
-    Page(&'a Page),
+    /// A page, which the program keeps for as long as it has it mapped. A mere reference could be to
+    /// one that holds Rust's values.
+    Page(&'a Arc<Page>),
 }
 
 impl Memory<'_> {

@@ -6,7 +6,7 @@ use crate::{
     details, object::Object, pd, ucontext, umem::Source, Access, Caller, Details, Device, Driver,
 };
 use core::cell::UnsafeCell;
-use kernel::{dma::DmaAddress, error::VTABLE_DEFAULT_ERROR, prelude::*};
+use kernel::{dma::DmaAddress, error::VTABLE_DEFAULT_ERROR, prelude::*, sync::atomic::Relaxed};
 
 /// A program's memory that is to be registered. It is not pinned yet.
 ///
@@ -114,15 +114,10 @@ pub trait Operations<T: Driver>: Send + Sync + Sized {
     fn rkey(&self) -> u32;
 
     /// Runs before a program's region is dropped, and keeps it alive by failing. It is left out
-    /// where nobody could try again, so dropping must work without it.
+    /// where nobody could try again, so dropping must work without it. When a context ends, a region
+    /// is tried again for as long as windows are left that may be bound to it.
     fn prepare_to_drop(&mut self) -> Result {
         Ok(())
-    }
-
-    /// Whether its domain has windows that may be bound to it. When a context ends, such a region
-    /// may fail [`Self::prepare_to_drop`] until the windows have gone.
-    fn may_have_windows(&self) -> bool {
-        false
     }
 
     /// Gives what only the driver knows of it.
@@ -349,9 +344,12 @@ unsafe extern "C" fn destroy<T: Driver>(mr: *mut raw::ib_mr, udata: *mut raw::ib
     // SAFETY: The region is from `create`, and the core lets nothing else use it meanwhile.
     let data = &mut unsafe { RawMr::<T>::data_mut(mr) }.data;
     // SAFETY: Called only with `udata`, so for a program's region, whose union holds `uobject`.
-    let is_closing = || unsafe { ucontext::is_closing::<T>(*(*mr).__bindgen_anon_1.uobject) };
+    let is_tried_again = || unsafe {
+        let uobject = *(*mr).__bindgen_anon_1.uobject;
+        !ucontext::is_closing::<T>(uobject) || ucontext::windows::<T>(uobject).load(Relaxed) != 0
+    };
     // Kernel clients, which have no `udata`, ignore the result.
-    let may_fail = !udata.is_null() && (!is_closing() || data.may_have_windows());
+    let may_fail = !udata.is_null() && is_tried_again();
     if may_fail {
         if let Err(error) = data.prepare_to_drop() {
             return error.to_errno();

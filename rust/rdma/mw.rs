@@ -3,7 +3,7 @@
 //! Memory windows of type 2, which programs bind by work requests.
 
 use crate::{object::Object, pd, ucontext, Caller, Device, Driver};
-use kernel::{error::VTABLE_DEFAULT_ERROR, prelude::*};
+use kernel::{error::VTABLE_DEFAULT_ERROR, prelude::*, sync::atomic::Relaxed};
 
 /// The driver's part of a window.
 ///
@@ -69,8 +69,11 @@ unsafe extern "C" fn create<T: Driver>(mw: *mut raw::ib_mw, udata: *mut raw::ib_
         .ok_or(EINVAL)
         .and_then(|caller| T::Mw::create(device, pd, caller));
     let data = data.inspect(|data| header.rkey = data.rkey());
-    // SAFETY: The window is being created.
-    unsafe { RawMw::<T>::init(mw, data) }
+    // SAFETY: The window is being created, and the core has given it its `uobject`.
+    unsafe {
+        ucontext::windows::<T>(header.uobject).add(i32::from(data.is_ok()), Relaxed);
+        RawMw::<T>::init(mw, data)
+    }
 }
 
 /// # Safety
@@ -85,6 +88,9 @@ unsafe extern "C" fn destroy<T: Driver>(mw: *mut raw::ib_mw) -> c_int {
         }
     }
     // SAFETY: The window is being destroyed.
-    unsafe { RawMw::<T>::destroy(mw) };
+    unsafe {
+        ucontext::windows::<T>((*mw).uobject).add(-1, Relaxed);
+        RawMw::<T>::destroy(mw);
+    }
     0
 }

@@ -6,7 +6,7 @@ use crate::{mmap, object::Object, Device, Driver, Udata};
 use kernel::{
     error::VTABLE_DEFAULT_ERROR,
     prelude::*,
-    sync::atomic::{AtomicFlag, Relaxed},
+    sync::atomic::{Atomic, AtomicFlag, Relaxed},
 };
 use kernel_ext::rundown::Rundown;
 
@@ -46,6 +46,8 @@ struct Context<T: Driver> {
     data: T::Context,
     /// Whether the core has begun to destroy its objects, at close or at the device's removal.
     closing: AtomicFlag,
+    /// How many memory windows it has.
+    windows: Atomic<i32>,
     /// Dropped last: waits for the context's [`mmap::Entry`]s, which point to it.
     entries: Rundown,
 }
@@ -65,7 +67,8 @@ pub(crate) unsafe fn parts<'a, T: Driver>(
 }
 
 /// Whether an object goes with its context, and not because its program has asked. If its destroy
-/// fails then, the core tries again while other objects go, and at last warns and leaks it.
+/// fails then, the core tries again while other objects go. At last it frees what a leftover points to,
+/// so a destroy may fail only while there are [`windows`], which never do.
 ///
 /// # Safety
 ///
@@ -74,6 +77,16 @@ pub(crate) unsafe fn is_closing<T: Driver>(uobject: *mut raw::ib_uobject) -> boo
     // SAFETY: The core keeps an object's context until the object's destroy has returned.
     let context = unsafe { Ucontext::<T>::data((*uobject).context) };
     context.closing.load(Relaxed)
+}
+
+/// The count of the memory windows in an object's context.
+///
+/// # Safety
+///
+/// `uobject` must be that of a program's object of `T` that is being created or destroyed during `'a`.
+pub(crate) unsafe fn windows<'a, T: Driver>(uobject: *mut raw::ib_uobject) -> &'a Atomic<i32> {
+    // SAFETY: The core keeps an object's context during those callbacks.
+    &unsafe { Ucontext::<T>::data((*uobject).context) }.windows
 }
 
 pub(crate) const fn install<T: Driver>(ops: &mut raw::ib_device_ops) {
@@ -109,6 +122,7 @@ unsafe extern "C" fn create<T: Driver>(
         Ok(Context {
             data,
             closing: AtomicFlag::new(false),
+            windows: Atomic::new(0),
             entries,
         })
     });

@@ -61,6 +61,8 @@ int main(int argc, char **argv UNUSED)
 	fflush(stdout);
 
 	expect_removal(listener);
+	while (next_event().event_type != IBV_EVENT_DEVICE_FATAL)
+		;
 	AWAIT(!ibv_alloc_pd(dev.context));
 	/* The core gives no event to a request that has not been answered. */
 	cm_destroy(request);

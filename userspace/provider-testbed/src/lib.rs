@@ -71,7 +71,7 @@ impl Bed {
     /// - Extended polling needs an extended CQ, and `ibv_wr_*` a QP that has those calls. Only the thread
     ///   that has started a batch adds to it.
     /// - Threads take turns at `libqedr`'s CQs, at polling single-threaded ones, and at the QPs of a
-    ///   thread domain.
+    ///   thread domain. No thread looks at a QP's rings while another posts to it.
     /// - An inline request that the QP can take is at most 1,000 bytes long.
     /// - A CQE for `libqedr`, which follows its handle as a pointer, is that of an outstanding request.
     pub unsafe fn new(library: impl AsRef<Path>) -> Self {

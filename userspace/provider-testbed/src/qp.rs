@@ -170,7 +170,7 @@ impl Qp {
             rq_len,
             ..
         } = self.request;
-        assert!(words as u64 * 8 <= sq_len.min(rq_len));
+        assert!((1..=sq_len.min(rq_len) / 8).contains(&(words as u64)));
         [sq_addr, rq_addr].map(|start| {
             // SAFETY: The rings are what the provider told the kernel, and the QP is alive.
             unsafe { std::slice::from_raw_parts(start as *const u64, words) }.to_vec()

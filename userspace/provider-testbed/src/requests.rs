@@ -76,6 +76,7 @@ impl Sends {
             });
             buffers.push((sges, pieces));
         }
+        assert!(!list.is_empty());
         (1..list.len()).for_each(|index| list[index - 1].next = &raw mut list[index]);
         Self {
             builder: builder(&list),
@@ -116,6 +117,7 @@ impl Receives {
         let mut list: Vec<_> = (0..count as u64)
             .map(|wr_id| sys::ibv_recv_wr { wr_id, ..wr })
             .collect();
+        assert!(!list.is_empty());
         (1..count).for_each(|index| list[index - 1].next = &raw mut list[index]);
         Self { list, _sges: sges }
     }

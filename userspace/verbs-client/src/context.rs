@@ -102,9 +102,10 @@ impl Context {
         self.0.pd
     }
 
-    pub(crate) fn operations(&self) -> &sys::ibv_context_ops {
-        // SAFETY: The context is open, and its table no longer changes.
-        unsafe { &(*self.0.raw).ops }
+    pub(crate) fn operations(&self) -> sys::ibv_context_ops {
+        // SAFETY: The context is open. A provider changes its table only while an event is read, and no
+        // other thread has the context.
+        unsafe { (*self.0.raw).ops }
     }
 
     /// Whether the device speaks iWARP, so that only rdma_cm can connect its QPs.

@@ -133,6 +133,10 @@ impl UserMr {
 }
 
 impl Mr {
+    fn may_have_windows(&self) -> bool {
+        matches!(self, Self::User(UserMr { windows: Some(windows), .. }) if windows.load(Relaxed) != 0)
+    }
+
     /// The page list of a region for fast registration.
     #[inline]
     pub(crate) fn fast_list(&self) -> Result<&Pbl> {
@@ -207,9 +211,5 @@ impl rdma::mr::Operations<Qedr> for Mr {
             Err(error) if error == EINVAL && self.may_have_windows() => Err(EBUSY),
             _ => result,
         }
-    }
-
-    fn may_have_windows(&self) -> bool {
-        matches!(self, Self::User(UserMr { windows: Some(windows), .. }) if windows.load(Relaxed) != 0)
     }
 }
