@@ -7,15 +7,15 @@
 # shellcheck source=tests/lib/usage.sh
 . "$tests/lib/usage.sh"
 
-# crowd COUNT
+# crowd COUNT ROUND
 crowd() {
 	if serving; then
 		"$build/tests/iwarp/crowd" "$1" &
 		await cm_is_listening 7175
-		tell "listening.$1"
+		tell "listening.$2"
 		wait $!
 	else
-		hear "listening.$1" >/dev/null
+		hear "listening.$2" >/dev/null
 		"$build/tests/iwarp/crowd" "$1" "$remote"
 	fi
 }
@@ -28,7 +28,7 @@ measured_crowd() {
 	note_usage
 	order loss 2
 	tell measured
-	crowd "$1"
+	crowd "$1" measured
 	await has_no_connection
 	order loss 0
 	(($(adapter_counter dropped_frames) > dropped)) || fail 'no frame was lost'
@@ -38,9 +38,10 @@ measured_crowd() {
 
 lossy_crowd() {
 	local count=${QEDR_TEST_CONNECTIONS:-1000}
-	# What is allocated once, at first use, is no leak.
-	crowd 2
-	if [[ $role == main ]]; then measured_crowd "$count"; else hear measured >/dev/null && crowd "$count"; fi
+	# qed's contexts and the driver's tables grow to the most that was used, which is no leak.
+	[[ -e /run/crowded ]] || crowd "$count" first
+	touch /run/crowded
+	if [[ $role == main ]]; then measured_crowd "$count"; else hear measured >/dev/null && crowd "$count" measured; fi
 }
 
 in_both_roles lossy_crowd lossy_crowd
