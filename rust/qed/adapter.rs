@@ -16,14 +16,63 @@ use kernel::{device, error::to_result, prelude::*, sync::Arc};
 use kernel_ext::{leak::keep_forever, net::MacAddress, rundown::Rundown};
 
 /// An adapter that qede offers to a [`Driver`](crate::Driver).
-pub struct Adapter {
+///
+/// It is only lent, so that a driver cannot exchange two, whose lives end at different times.
+pub struct Adapter<'a>(&'a mut OwnedAdapter);
+
+impl Adapter<'_> {
+    /// The PCI function, for messages.
+    pub fn device(&self) -> &device::Device<device::Bound> {
+        self.0.dev.device()
+    }
+
+    /// Whether the adapter is set up for iWARP, and not for RoCE.
+    pub fn is_iwarp(&self) -> bool {
+        self.0.dev.is_iwarp()
+    }
+
+    /// The number of completion vectors.
+    pub fn vectors(&self) -> u8 {
+        let qed = self.0.dev.qed;
+        // SAFETY: `qed` is valid by the invariant of `dev`.
+        let count = unsafe { call!(qed.rdma, rdma_get_min_cnq_msix(qed.device)) };
+        count.clamp(0, Firmware::MAX_VECTORS) as u8
+    }
+
+    /// Starts the RDMA firmware, unless that runs. It stops when the adapter is removed.
+    ///
+    /// An adapter with two engines runs iWARP only if devlink's `iwarp_cmt` is set. If not, the error is
+    /// `EPERM`.
+    pub fn start(&mut self, listener: Arc<dyn Callbacks>) -> Result<Function> {
+        if self.vectors() == 0 {
+            return Err(ENODEV);
+        }
+        if self.0.firmware.is_some() {
+            return Err(EBUSY);
+        }
+        let firmware = Firmware::start(&self.0.dev, self.vectors(), listener.clone())?;
+        let Firmware { requests, mtu, .. } = self.0.firmware.insert(firmware);
+        // SAFETY: The firmware runs until `users` has been dropped, and these are its requests.
+        unsafe {
+            Function::new(
+                &self.0.dev,
+                self.0.users.hold(),
+                listener,
+                requests.clone(),
+                *mtu,
+            )
+        }
+    }
+}
+
+pub(crate) struct OwnedAdapter {
     // Dropped first: waits for the users of the firmware.
     users: Rundown,
     firmware: Option<Firmware>,
     dev: Arc<QedDev>,
 }
 
-impl Adapter {
+impl OwnedAdapter {
     /// # Safety
     ///
     /// The arguments must be those of qede's `add` callback. The result must be dropped before that
@@ -43,47 +92,12 @@ impl Adapter {
         })
     }
 
-    /// The PCI function, for messages.
-    pub fn device(&self) -> &device::Device<device::Bound> {
+    pub(crate) fn lend(&mut self) -> Adapter<'_> {
+        Adapter(self)
+    }
+
+    pub(crate) fn device(&self) -> &device::Device<device::Bound> {
         self.dev.device()
-    }
-
-    /// Whether the adapter is set up for iWARP, and not for RoCE.
-    pub fn is_iwarp(&self) -> bool {
-        self.dev.is_iwarp()
-    }
-
-    /// The number of completion vectors.
-    pub fn vectors(&self) -> u8 {
-        let qed = self.dev.qed;
-        // SAFETY: `qed` is valid by the invariant of `dev`.
-        let count = unsafe { call!(qed.rdma, rdma_get_min_cnq_msix(qed.device)) };
-        count.clamp(0, Firmware::MAX_VECTORS) as u8
-    }
-
-    /// Starts the RDMA firmware, unless that runs. It stops when the adapter is removed.
-    ///
-    /// An adapter with two engines runs iWARP only if devlink's `iwarp_cmt` is set. If not, the error is
-    /// `EPERM`.
-    pub fn start(&mut self, listener: Arc<dyn Callbacks>) -> Result<Function> {
-        if self.vectors() == 0 {
-            return Err(ENODEV);
-        }
-        if self.firmware.is_some() {
-            return Err(EBUSY);
-        }
-        let firmware = Firmware::start(&self.dev, self.vectors(), listener.clone())?;
-        let Firmware { requests, mtu, .. } = self.firmware.insert(firmware);
-        // SAFETY: The firmware runs until `users` has been dropped, and these are its requests.
-        unsafe {
-            Function::new(
-                &self.dev,
-                self.users.hold(),
-                listener,
-                requests.clone(),
-                *mtu,
-            )
-        }
     }
 
     pub(crate) fn is_recovering(&self) -> bool {
@@ -94,7 +108,7 @@ impl Adapter {
     /// at the start, and drops each SYN to another, even those for the host's own TCP.
     pub(crate) fn needs_restart(&self) -> bool {
         let is_stale = |it: &Firmware| it.address != self.dev.netdev().address();
-        self.is_iwarp() && self.firmware.as_ref().is_some_and(is_stale)
+        self.dev.is_iwarp() && self.firmware.as_ref().is_some_and(is_stale)
     }
 
     /// Waits for the firmware's users and stops it, so that it can be started again.
@@ -130,7 +144,7 @@ impl Drop for EngineAffinity {
 ///
 /// # Invariants
 ///
-/// `rdma_init` has succeeded on `dev`, and the value is a field of its [`Adapter`].
+/// `rdma_init` has succeeded on `dev`, and the value is a field of its [`OwnedAdapter`].
 struct Firmware {
     dev: Arc<QedDev>,
     listener: Arc<dyn Callbacks>,

@@ -5,7 +5,7 @@
 //! C header: [`include/linux/qed/qede_rdma.h`](srctree/include/linux/qed/qede_rdma.h)
 
 use crate::{
-    adapter::Adapter,
+    adapter::{Adapter, OwnedAdapter},
     event::NetdevEvent,
     quirks::{
         self, late_endpoints,
@@ -38,7 +38,7 @@ pub trait Driver: Send + Sized + 'static {
     const NAME: &'static CStr;
 
     /// Takes charge of `adapter`, or declines it. Then it goes on as a plain Ethernet NIC.
-    fn add(adapter: &mut Adapter) -> Result<Option<Self>>;
+    fn add(adapter: Adapter<'_>) -> Result<Option<Self>>;
 
     /// Reports that an adapter is left to Ethernet because of an error, in `add` or around it.
     fn failed(device: &device::Device, error: Error);
@@ -58,7 +58,7 @@ pub trait Driver: Send + Sized + 'static {
 struct Instance<T> {
     // Dropped first: the adapter waits for the driver's `Function`s.
     driver: Option<T>,
-    adapter: Adapter,
+    adapter: OwnedAdapter,
 }
 
 impl<T: Driver> Notify for Instance<T> {
@@ -66,7 +66,11 @@ impl<T: Driver> Notify for Instance<T> {
         // Without a driver, the last restart has failed.
         if self.driver.is_none() || self.adapter.needs_restart() {
             self.driver = None;
-            match self.adapter.stop().and_then(|()| T::add(&mut self.adapter)) {
+            match self
+                .adapter
+                .stop()
+                .and_then(|()| T::add(self.adapter.lend()))
+            {
                 Ok(driver) => self.driver = driver,
                 Err(error) => T::failed(self.adapter.device(), error),
             }
@@ -209,12 +213,12 @@ impl<T: Driver> Registration<T> {
     }
 
     /// Offers `adapter` to the driver. The result is null if it declines.
-    fn probe(mut adapter: Adapter) -> Result<*mut raw::qedr_dev> {
+    fn probe(mut adapter: OwnedAdapter) -> Result<*mut raw::qedr_dev> {
         if adapter.is_recovering() {
             readd::lost(adapter.device());
             return Ok(ptr::null_mut());
         }
-        let Some(driver) = T::add(&mut adapter)? else {
+        let Some(driver) = T::add(adapter.lend())? else {
             return Ok(ptr::null_mut());
         };
         let instance = Instance {
@@ -237,7 +241,7 @@ impl<T: Driver> Registration<T> {
         }
         // SAFETY: qede keeps all three valid until `remove` has returned, and that drops the
         // adapter. If we return null, the adapter has been dropped already.
-        let adapter = unsafe { Adapter::new(cdev, pdev, netdev) };
+        let adapter = unsafe { OwnedAdapter::new(cdev, pdev, netdev) };
         // SAFETY: `pci::Device` is a transparent wrapper of `pci_dev`, which is valid as above.
         let pci: &pci::Device = unsafe { &*pdev.cast() };
         let cookie = adapter.and_then(Self::probe);

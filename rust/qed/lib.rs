@@ -35,7 +35,7 @@
 //! impl qed::Driver for MyDriver {
 //!     const NAME: &'static CStr = c"my_driver";
 //!
-//!     fn add(adapter: &mut qed::Adapter) -> Result<Option<Self>> {
+//!     fn add(mut adapter: qed::Adapter<'_>) -> Result<Option<Self>> {
 //!         let function = adapter.start(Arc::new(Quiet, GFP_KERNEL)?)?;
 //!         Ok(Some(Self(qed::Pd::new(&function)?)))
 //!     }

@@ -97,6 +97,8 @@ pub trait Driver: Send + Sync + Sized + 'static {
 
 /// What a device is and can do. The core gets no callbacks for what it has none of.
 ///
+/// A registration fails with `EINVAL` for more than 65,535 SGEs, or any other count above 2^28.
+///
 /// # Examples
 ///
 /// ```
@@ -143,7 +145,38 @@ pub struct Attributes {
     pub xrc: bool,
 }
 
+/// The most that a driver can give for a number of SGEs, and for any other count. The core and its clients
+/// size arrays from these, in 32 bits and without checking.
+pub(crate) const MAX_SGES: u32 = u16::MAX as u32;
+pub(crate) const MAX_COUNT: u32 = 1 << 28;
+
 impl Attributes {
+    /// Whether the core's arithmetic holds. It divides by the most SGEs, and on iWARP by the most pages of a
+    /// fast registration.
+    pub(crate) fn is_in_range(&self) -> bool {
+        let counts = [
+            self.max_qp,
+            self.max_qp_wr,
+            self.max_cq,
+            self.max_cqe,
+            self.max_mr,
+            self.max_mw,
+            self.max_pd,
+            self.max_ah,
+            self.max_qp_rd_atom,
+            self.max_qp_init_rd_atom,
+            self.max_srq,
+            self.max_srq_wr,
+            self.max_fast_reg_page_list_len,
+        ];
+        let needs_fast_reg = self.protocol == port::Protocol::Iwarp;
+        self.num_comp_vectors != 0
+            && (1..=MAX_SGES).contains(&self.max_sge)
+            && self.max_srq_sge <= MAX_SGES
+            && counts.iter().all(|&count| count <= MAX_COUNT)
+            && !(needs_fast_reg && self.max_fast_reg_page_list_len == 0)
+    }
+
     fn fill(&self, to: &mut raw::ib_device_attr) {
         macro_rules! copy {
             ($($field:ident)*) => { $(to.$field = self.$field;)* };

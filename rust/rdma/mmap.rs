@@ -50,7 +50,7 @@ impl Memory<'_> {
 ///
 /// ```
 /// # use rdma::mmap::{Mapping, Memory};
-/// struct Record(kernel::page::Page);
+/// struct Record(kernel::sync::Arc<kernel::page::Page>);
 ///
 /// impl Mapping for Record {
 ///     fn memory(&self) -> Memory<'_> {

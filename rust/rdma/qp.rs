@@ -103,7 +103,8 @@ unsafe extern "C" fn create<T: Driver>(
     let created = || {
         // SAFETY: The core holds all that the header points to. The owner
         // is dropped here or with the QP's data, so before the QP is freed.
-        let (events, owner, data) = unsafe {
+        // After a failure they are dropped from the last, so in the order of `Parts`.
+        let (data, owner, events) = unsafe {
             let owner = HandleOwner::new(qp)?;
             let events = EventHandlerOwner::new(owner.handle())?;
             let asked = Init::from_raw(qp, &*init, owner.handle(), events.handler())?;
@@ -111,7 +112,7 @@ unsafe extern "C" fn create<T: Driver>(
                 owner.mark_in_use();
             }
             let data = T::Qp::create(device, asked, Caller::from_raw(udata))?;
-            (events, owner, data)
+            (data, owner, events)
         };
         // SAFETY: The core lends us both until we return. Nothing fails after the QP is in the table,
         // and `destroy` removes it.
@@ -122,11 +123,10 @@ unsafe extern "C" fn create<T: Driver>(
                 raw::IB_QPT_GSI => 1,
                 _ => data.number(),
             };
-            // The core's `rdma_rw` divides by a kernel client's number of SGEs.
             let capacity = data.capacity();
             if udata.is_null()
                 && (*qp).qp_type != raw::IB_QPT_XRC_TGT
-                && !capacity.holds_sends(&(*init).cap)
+                && !capacity.suits(&(*init).cap)
             {
                 return Err(EINVAL);
             }

@@ -145,14 +145,10 @@ impl<T: Driver> Registration<T> {
         data.netdevs()
             .try_for_each(|netdev| ports.push(netdev, GFP_KERNEL))?;
         let port_count = u8::try_from(ports.len())?;
-        if T::NAME.contains('%') || attributes.num_comp_vectors == 0 || port_count == 0 {
+        if T::NAME.contains('%') || !attributes.is_in_range() || port_count == 0 {
             return Err(EINVAL);
         }
-        // The core divides by the most SGEs, or on iWARP by the most pages of a fast registration.
         let is_iwarp = attributes.protocol == Protocol::Iwarp;
-        if attributes.max_sge == 0 || (is_iwarp && attributes.max_fast_reg_page_list_len == 0) {
-            return Err(EINVAL);
-        }
         // `iw_cm` knows nothing of ports.
         if is_iwarp && (port_count != 1 || !iw::is_implemented::<T>()) {
             return Err(EINVAL);

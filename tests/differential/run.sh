@@ -38,6 +38,7 @@ else
 fi
 
 # On iWARP, C qedr takes the Ethernet address for a connection to itself from lo.
+# shellcheck disable=SC2016 # The guest expands these.
 record() {
 	"$tests/../scripts/vm" --driver "$1" --provider "$1" "$machine" --timeout 600 --share "$logs" --sim "--trace /mnt/share/$1.trace" -- \
 		bash -c 'ip link set lo address "$(</sys/class/net/eth0/address)" && exec tests/run "$@"' - "${programs[@]}"

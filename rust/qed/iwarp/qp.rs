@@ -304,10 +304,8 @@ impl<M> IwarpQp<M> {
     fn wait_for(&self, phase: Phase, start: Instant<Monotonic>) -> Result {
         let dev = self.rings.function().dev();
         let has_come = || match self.phase() {
-            Some(now) if now < phase => dev
-                .is_recovering()
-                .then_some(Err(ENODEV))
-                .unwrap_or(Ok(false)),
+            Some(now) if now < phase && dev.is_recovering() => Err(ENODEV),
+            Some(now) if now < phase => Ok(false),
             _ => Ok(true),
         };
         let left = PATIENCE

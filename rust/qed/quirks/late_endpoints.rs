@@ -23,9 +23,12 @@ pub(crate) trait Handler: Send + Sync {
     unsafe fn event(&self, params: &raw::qed_iwarp_cm_event_params, info: &raw::qed_iwarp_cm_info);
 }
 
+/// A handler, and its adapter.
+type Entry = (Arc<dyn Handler>, Qed);
+
 struct Handlers {
     /// A tree cannot be made in a constant.
-    by_cookie: Option<RBTree<usize, (Arc<dyn Handler>, Qed)>>,
+    by_cookie: Option<RBTree<usize, Entry>>,
     last_cookie: usize,
 }
 

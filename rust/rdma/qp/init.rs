@@ -5,6 +5,7 @@
 use super::handler::EventHandler;
 use crate::{
     cq,
+    device::{MAX_COUNT, MAX_SGES},
     handle::Handle,
     pd::RawPd,
     srq,
@@ -36,9 +37,12 @@ pub struct Capacity {
 }
 
 impl Capacity {
-    /// Whether it is at least what `asked` has for sends.
-    pub(super) fn holds_sends(self, asked: &raw::ib_qp_cap) -> bool {
-        self.max_send_wr >= asked.max_send_wr && self.max_send_sge >= asked.max_send_sge
+    /// Whether a kernel client that has `asked` can be given it. The core's `rdma_rw` divides by its SGEs.
+    pub(super) fn suits(self, asked: &raw::ib_qp_cap) -> bool {
+        (asked.max_send_wr..=MAX_COUNT).contains(&self.max_send_wr)
+            && (asked.max_send_sge..=MAX_SGES).contains(&self.max_send_sge)
+            && self.max_recv_sge <= MAX_SGES
+            && self.max_recv_wr.max(self.max_inline_data) <= MAX_COUNT
     }
 
     pub(super) fn fill(self, to: &mut raw::ib_qp_cap) {

@@ -7,11 +7,16 @@ pub(crate) use core::{cell::Cell, hint::spin_loop, sync::atomic};
 #[cfg(loom)]
 pub(crate) use loom::{cell::Cell, hint::spin_loop, sync::atomic};
 
-/// A number that no other live thread has, and that is not zero.
+/// A number that is not zero, and that no other thread has or had. A `pthread_t` is used again when its
+/// thread has ended, perhaps while a section that it has handed on is still open.
 #[cfg(not(loom))]
 pub(crate) fn this_thread() -> usize {
-    // SAFETY: `pthread_self` takes no argument, and POSIX lets any thread call it at any time.
-    unsafe { libc::pthread_self() as usize }
+    static NEXT: atomic::AtomicUsize = atomic::AtomicUsize::new(1);
+    std::thread_local!(static NUMBER: Cell<usize> = const { Cell::new(0) });
+    if NUMBER.get() == 0 {
+        NUMBER.set(NEXT.fetch_add(1, atomic::Ordering::Relaxed));
+    }
+    NUMBER.get()
 }
 
 #[cfg(loom)]

@@ -19,7 +19,7 @@ pub(crate) struct Adapter {
 }
 
 impl Adapter {
-    fn start(adapter: &mut qed::Adapter) -> Result<Self> {
+    fn start(adapter: &mut qed::Adapter<'_>) -> Result<Self> {
         let services = Services::new(adapter.device())?;
         let events = Events::new(services.clone(), adapter.vectors())?;
         let function = adapter.start(events.clone())?;
@@ -46,8 +46,8 @@ impl Drop for Adapter {
 impl qed::Driver for Adapter {
     const NAME: &'static CStr = c"qedr_rs";
 
-    fn add(adapter: &mut qed::Adapter) -> Result<Option<Self>> {
-        let started = match Self::start(adapter) {
+    fn add(mut adapter: qed::Adapter<'_>) -> Result<Option<Self>> {
+        let started = match Self::start(&mut adapter) {
             Err(error) if error == EPERM && adapter.is_iwarp() => {
                 say!(
                     dev_err,

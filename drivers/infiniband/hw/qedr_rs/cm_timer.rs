@@ -32,10 +32,12 @@ pub(crate) trait Handshake: Send + Sync {
     fn time_out(&self);
 }
 
+type Started = (Instant<Monotonic>, Arc<dyn Handshake>);
+
 #[pin_data]
 struct Timer {
     #[pin]
-    handshakes: Mutex<KVec<(Instant<Monotonic>, Arc<dyn Handshake>)>>,
+    handshakes: Mutex<KVec<Started>>,
     #[pin]
     work: Work<Self>,
     stopped: AtomicFlag,
@@ -61,12 +63,18 @@ impl WorkItem for Timer {
     fn run(this: Arc<Self>) {
         let has_requests = this.function.reject_overdue(REQUEST_PATIENCE);
         let mut handshakes = this.handshakes.lock();
-        handshakes.retain(|(start, qp)| {
-            if start.elapsed() > qed::iwarp::PATIENCE {
-                qp.time_out();
+        // `retain` has a bounds check, which could panic as far as the compiler knows.
+        for index in (0..handshakes.len()).rev() {
+            let is_over = handshakes.get(index).is_some_and(|(start, qp)| {
+                if start.elapsed() > qed::iwarp::PATIENCE {
+                    qp.time_out();
+                }
+                !qp.is_pending()
+            });
+            if is_over {
+                handshakes.remove(index).ok();
             }
-            qp.is_pending()
-        });
+        }
         let is_needed = has_requests || !handshakes.is_empty();
         drop(handshakes);
         if is_needed && !this.stopped.load(Relaxed) {

@@ -3,8 +3,6 @@
 //! Prints what each shape of `tests/bench/shapes.txt` costs on this CPU, with rings and doorbells
 //! in plain memory.
 
-#![forbid(unsafe_code)]
-
 mod lane;
 mod shape;
 
