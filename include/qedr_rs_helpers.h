@@ -5,7 +5,17 @@
 
 #include <linux/netdevice.h>
 #include <linux/qed/qed_if.h>
+#include <rdma/ib_addr.h>
 #include <rdma/ib_verbs.h>
+
+enum qedr_rs_hop {
+	/* Its address is in dst_dev_addr. */
+	QEDR_RS_HOP_FOUND,
+	/* It has been asked for its address. */
+	QEDR_RS_HOP_ASKED,
+	/* The destination is on this machine. */
+	QEDR_RS_HOP_LOCAL,
+};
 
 struct workqueue_struct *qedr_rs_alloc_workqueue(const char *name, bool mem_reclaim);
 void qedr_rs_kmemleak_not_leak(const void *object);
@@ -46,6 +56,8 @@ int qedr_rs_port_address(struct ib_device *device, u32 port, u8 *address);
 struct net *qedr_rs_get_port_net(struct ib_device *device, u32 port);
 void qedr_rs_put_net(struct net *net);
 u16 qedr_rs_vlan_id(struct net *net, int ifindex);
+int qedr_rs_first_hop(struct rdma_dev_addr *from, const struct sockaddr *local,
+		      const struct sockaddr *remote);
 enum rdma_network_type qedr_rs_gid_network_type(const struct ib_gid_attr *attr);
 struct nlattr *qedr_rs_nla_nest_start(struct sk_buff *skb, int type);
 void qedr_rs_nla_nest_end(struct sk_buff *skb, struct nlattr *start);

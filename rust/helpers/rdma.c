@@ -1,7 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Shims for rust/rdma. */
 
+#include <net/ip6_route.h>
 #include <net/netlink.h>
+#include <net/route.h>
 #include <rdma/ib_addr.h>
 #include <rdma/uverbs_ioctl.h>
 
@@ -90,6 +92,67 @@ u16 qedr_rs_vlan_id(struct net *net, int ifindex)
 	guard(rcu)();
 	ndev = dev_get_by_index_rcu(net, ifindex);
 	return ndev ? rdma_vlan_dev_vlan_id(ndev) : U16_MAX;
+}
+
+static struct dst_entry *route(const struct rdma_dev_addr *from, const struct sockaddr *local,
+			       const struct sockaddr *remote, const void **target, bool *is_local)
+{
+	const struct sockaddr_in6 *to6 = (const void *)remote;
+	const struct sockaddr_in *to4 = (const void *)remote;
+	struct dst_entry *dst;
+
+	if (remote->sa_family == AF_INET) {
+		struct flowi4 flow = {
+			.flowi4_oif = from->bound_dev_if,
+			.saddr = ((const struct sockaddr_in *)local)->sin_addr.s_addr,
+			.daddr = to4->sin_addr.s_addr,
+		};
+		struct rtable *found = ip_route_output_key(from->net, &flow);
+
+		if (IS_ERR(found))
+			return ERR_CAST(found);
+		*target = &to4->sin_addr;
+		*is_local = found->rt_type == RTN_LOCAL;
+		return &found->dst;
+	}
+	if (!IS_ENABLED(CONFIG_IPV6))
+		return ERR_PTR(-EAFNOSUPPORT);
+	dst = ip6_dst_lookup_flow(from->net, NULL, &(struct flowi6){
+		.flowi6_oif = from->bound_dev_if,
+		.saddr = ((const struct sockaddr_in6 *)local)->sin6_addr,
+		.daddr = to6->sin6_addr,
+	}, NULL);
+	*target = &to6->sin6_addr;
+	*is_local = !IS_ERR(dst) && dst_rt6_info(dst)->rt6i_flags & RTF_LOCAL;
+	return dst;
+}
+
+/*
+ * Finds the first hop to @remote, and returns an enum qedr_rs_hop or an error. rdma_resolve_ip() would need
+ * the core's one work queue, whose items take the lock that rdma_connect() holds.
+ */
+int qedr_rs_first_hop(struct rdma_dev_addr *from, const struct sockaddr *local,
+		      const struct sockaddr *remote)
+{
+	struct neighbour *neighbour;
+	struct dst_entry *dst;
+	const void *target;
+	bool is_local;
+	int hop;
+
+	dst = route(from, local, remote, &target, &is_local);
+	if (IS_ERR(dst))
+		return PTR_ERR(dst);
+	neighbour = is_local ? NULL : dst_neigh_lookup(dst, target);
+	dst_release(dst);
+	if (!neighbour)
+		return is_local ? QEDR_RS_HOP_LOCAL : -EHOSTUNREACH;
+
+	neigh_event_send(neighbour, NULL);
+	hop = READ_ONCE(neighbour->nud_state) & NUD_VALID ? QEDR_RS_HOP_FOUND : QEDR_RS_HOP_ASKED;
+	neigh_ha_snapshot(from->dst_dev_addr, neighbour, neighbour->dev);
+	neigh_release(neighbour);
+	return hop;
 }
 
 enum rdma_network_type qedr_rs_gid_network_type(const struct ib_gid_attr *attr)

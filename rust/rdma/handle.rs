@@ -61,6 +61,7 @@ impl<H> Handle<H> {
         }
     }
 
+    #[inline]
     pub(crate) fn is_in_use(&self) -> bool {
         self.0.in_use.load(Acquire)
     }

@@ -37,7 +37,8 @@
 //! comes back at most once, only to its owner, in the order of its queue, and with a length that its
 //! buffers hold. Only a write with an immediate has its own length, which clients must expect of any
 //! device, since a peer chooses it. What the adapter has done to those buffers and to keys, and that it
-//! has finished, is the driver's word, as all DMA is.
+//! has finished, is the driver's word, as all DMA is. So is that a QP takes nothing more from its SRQ
+//! after [`qp::Event::LastWqeReached`].
 //!
 //! # Examples
 //!

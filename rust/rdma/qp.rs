@@ -108,7 +108,8 @@ unsafe extern "C" fn create<T: Driver>(
             let owner = HandleOwner::new(qp)?;
             let events = EventHandlerOwner::new(owner.handle())?;
             let asked = Init::from_raw(qp, &*init, owner.handle(), events.handler())?;
-            if asked.qp_type != Type::XRC_TGT {
+            // uverbs is ready for a QP's events before it creates it.
+            if !udata.is_null() && asked.qp_type != Type::XRC_TGT {
                 owner.mark_in_use();
             }
             let data = T::Qp::create(device, asked, Caller::from_raw(udata))?;
@@ -193,7 +194,12 @@ unsafe extern "C" fn modify<T: Driver>(
                 Udata::from_raw(udata),
             )
         };
-        owner.mark_in_use();
+        // `rdma_create_qp` moves a QP to INIT before its client has it.
+        // SAFETY: The QP is live, and its type never changes.
+        let is_xrc_target = unsafe { (*qp).qp_type } == raw::IB_QPT_XRC_TGT;
+        if is_xrc_target || !matches!(modify.state, None | Some(State::Reset | State::Init)) {
+            owner.mark_in_use();
+        }
         data.modify(device, &modify, udata).and(Ok(0))
     })
 }

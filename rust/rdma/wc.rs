@@ -240,8 +240,9 @@ impl Completions<'_> {
 
     /// Completes the request of an SRQ that has `tag`, for a message that `qp` took.
     ///
-    /// Returns `false` as [`Self::complete`] does, and also if the QP is being destroyed. The request
-    /// then stays outstanding, and the driver should give it to the adapter again.
+    /// Returns `false` as [`Self::complete`] does, and also if the QP has never left INIT or is being
+    /// destroyed. The request then stays outstanding, and the driver should give it to the
+    /// adapter again.
     #[inline]
     pub fn complete_srq<D>(
         &mut self,

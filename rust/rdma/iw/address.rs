@@ -9,14 +9,7 @@ use core::{
     net::{Ipv4Addr, SocketAddr, SocketAddrV6},
     ptr,
 };
-use kernel::{
-    error::to_result,
-    prelude::*,
-    sync::{
-        atomic::{Atomic, Relaxed},
-        Arc, Completion,
-    },
-};
+use kernel::{error::to_result, io::poll::read_poll_timeout, prelude::*, time::Delta};
 use kernel_ext::net::MacAddress;
 
 type Storage = raw::__kernel_sockaddr_storage;
@@ -100,33 +93,31 @@ impl Interface {
     }
 
     /// The Ethernet address of the first hop to `remote`, which is its own if that is local.
-    fn neighbour(&mut self, local: SocketAddr, remote: SocketAddr) -> Result<MacAddress> {
+    fn neighbour<T>(
+        &mut self,
+        device: &Device<T>,
+        local: SocketAddr,
+        remote: SocketAddr,
+    ) -> Result<MacAddress> {
         /// `rdma_cm` has resolved it before, so this is only for an entry that has just expired.
-        const TIMEOUT_MS: usize = 1000;
+        const PATIENCE: Delta = Delta::from_secs(1);
 
-        let answer = pin_init!(Answer {
-            status: Atomic::new(0),
-            done <- Completion::new(),
-        });
-        let answer = Arc::pin_init(answer, GFP_KERNEL)?;
-        let (mut local, remote) = (to_raw(local), to_raw(remote));
-        // SAFETY: The socket addresses are copied. `self.0` and `answer` are used until the callback
-        // has returned, and `rdma_addr_cancel` waits for that.
-        unsafe {
-            to_result(raw::rdma_resolve_ip(
-                ptr::from_mut(&mut local).cast(),
-                ptr::from_ref(&remote).cast(),
-                &raw mut self.0,
-                TIMEOUT_MS,
-                Some(Answer::store),
-                false,
-                Arc::as_ptr(&answer).cast_mut().cast(),
-            ))?;
-            answer.done.wait_for_completion();
-            raw::rdma_addr_cancel(&raw mut self.0);
+        if local.is_ipv4() != remote.is_ipv4() {
+            return Err(EAFNOSUPPORT);
         }
-        to_result(answer.status.load(Relaxed))?;
-        self.0.dst_dev_addr.first_chunk().copied().ok_or(EINVAL)
+        let addresses = [local, remote].map(to_raw);
+        let look = || {
+            let [local, remote] = addresses.each_ref().map(|it| ptr::from_ref(it).cast());
+            // SAFETY: The addresses are of one family, and the namespace is held by the type invariant.
+            let hop = unsafe { raw::qedr_rs_first_hop(&mut self.0, local, remote) };
+            to_result(hop).map(|()| hop as u32)
+        };
+        let is_known = |&hop: &u32| hop != raw::QEDR_RS_HOP_ASKED;
+        let address = match read_poll_timeout(look, is_known, Delta::from_millis(1), PATIENCE)? {
+            raw::QEDR_RS_HOP_LOCAL => Self::of(device, remote)?.0.src_dev_addr,
+            _ => self.0.dst_dev_addr,
+        };
+        address.first_chunk().copied().ok_or(EINVAL)
     }
 }
 
@@ -134,31 +125,6 @@ impl Drop for Interface {
     fn drop(&mut self) {
         // SAFETY: We hold the reference by the type invariant.
         unsafe { raw::qedr_rs_put_net(self.0.net) };
-    }
-}
-
-/// The outcome of `rdma_resolve_ip`.
-#[pin_data]
-struct Answer {
-    status: Atomic<i32>,
-    #[pin]
-    done: Completion,
-}
-
-impl Answer {
-    /// # Safety
-    ///
-    /// `context` must point to an `Answer` that lives until this has returned.
-    unsafe extern "C" fn store(
-        status: c_int,
-        _: *mut raw::sockaddr,
-        _: *mut raw::rdma_dev_addr,
-        context: *mut c_void,
-    ) {
-        // SAFETY: By the safety requirement.
-        let this = unsafe { &*context.cast::<Self>() };
-        this.status.store(status, Relaxed);
-        this.done.complete_all();
     }
 }
 
@@ -199,7 +165,7 @@ impl Route {
             local,
             remote,
             vlan_id: interface.vlan_id(),
-            destination_mac: interface.neighbour(local, remote)?,
+            destination_mac: interface.neighbour(device, local, remote)?,
         })
     }
 }

@@ -77,7 +77,7 @@ impl<D> Pool<D> {
         slot.request.as_ref().map(|(_, data)| data)
     }
 
-    /// Retires a request. Gives it and the QP, if that is live, uses this SRQ and completes
+    /// Retires a request. Gives it and the QP, if that is in use, uses this SRQ and completes
     /// into `cq`.
     #[inline]
     pub(crate) fn retire(
@@ -88,6 +88,10 @@ impl<D> Pool<D> {
     ) -> Option<(Request, *mut raw::ib_qp)> {
         let (srq, live_qp) = (self.srq.peek(), qp.qp.peek());
         if srq.is_null() || live_qp.is_null() || (qp.srq, qp.cq) != (srq.addr(), cq.addr()) {
+            return None;
+        }
+        // Its creation may yet fail, and then nobody waits for its completions.
+        if !qp.qp.is_in_use() {
             return None;
         }
         let slot = self

@@ -225,6 +225,9 @@ pub(crate) unsafe extern "C" fn query_device<P: Provider>(
             &mut size,
         ))?;
         provider::<P>(context).describe(&mut (*attributes).orig_attr, response.base.fw_ver);
+        // Programs take it for a C string.
+        let [.., last] = &mut (*attributes).orig_attr.fw_ver;
+        *last = 0;
         Ok(())
     })
 }
