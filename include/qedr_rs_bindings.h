@@ -9,7 +9,7 @@
 #include <rdma/ib_addr.h>
 #include <rdma/ib_cache.h>
 #include <rdma/ib_mad.h>
-#include <rdma/ib_pma.h>
+#include <rdma/ib_sysfs.h>
 #include <rdma/ib_umem.h>
 #include <rdma/iw_cm.h>
 #include <rdma/uverbs_ioctl.h>
@@ -22,12 +22,6 @@ enum {
 	QEDR_RS_PORT_ROCE_V2 = RDMA_CORE_PORT_IBA_ROCE_UDP_ENCAP,
 	QEDR_RS_PORT_IWARP = RDMA_CORE_PORT_IWARP,
 	QEDR_RS_MAD_SIZE = IB_MGMT_MAD_SIZE,
-	QEDR_RS_PMA_CLASS = IB_MGMT_CLASS_PERF_MGMT,
-	QEDR_RS_PMA_CLASS_PORT_INFO = be16_to_cpu(IB_PMA_CLASS_PORT_INFO),
-	QEDR_RS_PMA_PORT_COUNTERS_EXT = be16_to_cpu(IB_PMA_PORT_COUNTERS_EXT),
-	QEDR_RS_PMA_CAP_EXT_WIDTH = be16_to_cpu(IB_PMA_CLASS_CAP_EXT_WIDTH),
-	QEDR_RS_MAD_PASS = IB_MAD_RESULT_SUCCESS,
-	QEDR_RS_MAD_REPLY = IB_MAD_RESULT_SUCCESS | IB_MAD_RESULT_REPLY,
 	QEDR_RS_QP_ATTR_STANDARD_BITS = IB_QP_ATTR_STANDARD_BITS,
 	QEDR_RS_ATOMIC_COMP64 = PCI_EXP_DEVCAP2_ATOMIC_COMP64,
 };

@@ -56,6 +56,7 @@ int qedr_rs_port_address(struct ib_device *device, u32 port, u8 *address);
 struct net *qedr_rs_get_port_net(struct ib_device *device, u32 port);
 void qedr_rs_put_net(struct net *net);
 u16 qedr_rs_vlan_id(struct net *net, int ifindex);
+bool qedr_rs_port_has_address(struct ib_device *device, const struct sockaddr *address);
 int qedr_rs_first_hop(struct rdma_dev_addr *from, const struct sockaddr *local,
 		      const struct sockaddr *remote);
 enum rdma_network_type qedr_rs_gid_network_type(const struct ib_gid_attr *attr);

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Shims for rust/rdma. */
 
+#include <linux/inetdevice.h>
+#include <net/addrconf.h>
 #include <net/ip6_route.h>
 #include <net/netlink.h>
 #include <net/route.h>
@@ -92,6 +94,31 @@ u16 qedr_rs_vlan_id(struct net *net, int ifindex)
 	guard(rcu)();
 	ndev = dev_get_by_index_rcu(net, ifindex);
 	return ndev ? rdma_vlan_dev_vlan_id(ndev) : U16_MAX;
+}
+
+/* Whether @address is on the interface of the device's first port, or on a VLAN of it. It does not sleep. */
+bool qedr_rs_port_has_address(struct ib_device *device, const struct sockaddr *address)
+{
+	const struct sockaddr_in6 *v6 = (const void *)address;
+	const struct sockaddr_in *v4 = (const void *)address;
+	struct net_device *port, *ndev;
+	struct net *net;
+
+	guard(rcu)();
+	port = rcu_dereference(device->port_data[1].netdev);
+	if (!port)
+		return false;
+	net = dev_net_rcu(port);
+	if (address->sa_family == AF_INET) {
+		ndev = __ip_dev_find(net, v4->sin_addr.s_addr, false);
+		return ndev && (ndev == port || rdma_vlan_dev_real_dev(ndev) == port);
+	}
+	if (IS_ENABLED(CONFIG_IPV6))
+		for_each_netdev_rcu(net, ndev)
+			if ((ndev == port || rdma_vlan_dev_real_dev(ndev) == port) &&
+			    ipv6_chk_addr(net, &v6->sin6_addr, ndev, true))
+				return true;
+	return false;
 }
 
 static struct dst_entry *route(const struct rdma_dev_addr *from, const struct sockaddr *local,

@@ -213,9 +213,11 @@ unsafe extern "C" fn create<T: Driver>(
             ignore_overrun: init.flags & IGNORE_OVERRUN != 0,
             handle: owner.handle(),
         };
+        let asked = init.cqe;
         let data = T::Cq::create(device, init, caller)?;
+        let capacity = Some(data.capacity()).filter(|&capacity| capacity >= asked);
         // SAFETY: Nobody reads this field before we return.
-        unsafe { (*cq).cqe = data.capacity().try_into()? };
+        unsafe { (*cq).cqe = capacity.ok_or(EINVAL)?.try_into()? };
         Ok(WithHandle { owner, data })
     };
     // SAFETY: The CQ is being created.

@@ -3,7 +3,8 @@
 //! RDMA devices.
 
 use crate::{
-    ah, cq, iw, mmap, mr, mw, object::Object, pd, port, qp, srq, ucontext, xrcd, Counter, Traffic,
+    ah, cq, iw, mmap, mr, mw, object::Object, pd, port, qp, srq, ucontext, umem::DmaGate, xrcd,
+    Counter, Traffic,
 };
 use core::{marker::PhantomData, ops::Deref, ptr};
 use kernel::{
@@ -221,6 +222,7 @@ pub(crate) struct Private<T> {
     /// Held while one of its objects is described.
     #[pin]
     pub(crate) details_lock: Mutex<()>,
+    pub(crate) dma_gate: Arc<DmaGate>,
     /// As the registration has checked them.
     pub(crate) attributes: Attributes,
     /// Empty unless the protocol is iWARP.
@@ -271,6 +273,10 @@ impl<T> Device<T> {
 
     pub(crate) fn details_lock(&self) -> &Mutex<()> {
         &self.private().details_lock
+    }
+
+    pub(crate) fn dma_gate(&self) -> &Arc<DmaGate> {
+        &self.private().dma_gate
     }
 
     pub(crate) fn protocol(&self) -> port::Protocol {

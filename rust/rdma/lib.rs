@@ -35,10 +35,11 @@
 //!
 //! Kernel clients use the ids of their work requests as pointers. [`wr`] makes sure that each id
 //! comes back at most once, only to its owner, in the order of its queue, and with a length that its
-//! buffers hold. Only a write with an immediate has its own length, which clients must expect of any
-//! device, since a peer chooses it. What the adapter has done to those buffers and to keys, and that it
-//! has finished, is the driver's word, as all DMA is. So is that a QP takes nothing more from its SRQ
-//! after [`qp::Event::LastWqeReached`].
+//! buffers hold.
+//!
+//! What the adapter does is the driver's word, as all DMA is: what it has done to buffers and keys,
+//! that it has finished with a request, and that it has finished with a QP after
+//! [`qp::Event::LastWqeReached`] and the completions before that.
 //!
 //! # Examples
 //!

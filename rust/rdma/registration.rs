@@ -7,7 +7,9 @@ use crate::{
     device::{self, Attributes, Private, RawDevice},
     iw, mr, mw, pd,
     port::{self, Protocol},
-    qp, srq, sysfs, traffic, ucontext, xrcd, Driver,
+    qp, srq, sysfs, traffic, ucontext,
+    umem::DmaGate,
+    xrcd, Driver,
 };
 use core::{marker::PhantomData, mem, ptr, ptr::NonNull};
 use kernel::{
@@ -85,17 +87,18 @@ impl Drop for Allocation {
 
 /// # Invariants
 ///
-/// `device` is a registered [`RawDevice<T>`] that points to `_private`.
+/// `device` is a registered [`RawDevice<T>`] that points to `private`.
 struct Registered<T> {
     // Dropped in this order.
     device: Allocation,
-    _private: Arc<Private<T>>,
+    private: Arc<Private<T>>,
 }
 
 impl<T> Drop for Registered<T> {
     fn drop(&mut self) {
         // SAFETY: The device is registered by the type invariant.
         unsafe { raw::ib_unregister_device(self.device.0.as_ptr()) };
+        self.private.dma_gate.close();
     }
 }
 
@@ -159,10 +162,11 @@ impl<T: Driver> Registration<T> {
             *to = from;
         }
         let raw_parent = ptr::from_ref(parent).cast::<raw::device>().cast_mut();
-        let driver = data.clone();
+        let (driver, dma_gate) = (data.clone(), DmaGate::new()?);
         let private = pin_init!(Private {
             driver,
             details_lock <- new_mutex!(()),
+            dma_gate,
             attributes,
             iw_qps <- iw::Qps::new(),
         });
@@ -202,7 +206,7 @@ impl<T: Driver> Registration<T> {
         // INVARIANT: Registered just now.
         let registered = Registered {
             device: allocation,
-            _private: private,
+            private: private,
         };
         Devres::new(parent, registered).map(Self)
     }

@@ -78,7 +78,7 @@ impl<T: Driver> Files<T> {
 /// # Safety
 ///
 /// `page` must be the buffer of a sysfs `show`.
-unsafe fn emit(page: *mut c_char, line: Arguments<'_>) -> isize {
+pub(crate) unsafe fn emit(page: *mut c_char, line: Arguments<'_>) -> isize {
     // SAFETY: By the safety requirement, and `%pA` takes a pointer to `Arguments`.
     unsafe { raw::sysfs_emit(page, c"%pA\n".as_char_ptr(), ptr::from_ref(&line)) as isize }
 }

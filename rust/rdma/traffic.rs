@@ -2,13 +2,14 @@
 
 //! A port's traffic, which `counters` in its sysfs directory shows.
 //!
-//! The core reads that as a performance manager would, by management datagrams. Only `PortCountersExtended`
-//! is answered, so the files of InfiniBand's error counters give `EINVAL`, and no false zero.
+//! The core makes that directory only from a driver's answers to management datagrams, and then with files
+//! for InfiniBand's error counters, which would have to fail or be made up. So this is a group of our own.
 //!
-//! C header: [`include/rdma/ib_pma.h`](srctree/include/rdma/ib_pma.h)
+//! C header: [`include/rdma/ib_sysfs.h`](srctree/include/rdma/ib_sysfs.h)
 
-use crate::{Device, Driver};
-use kernel::prelude::*;
+use crate::{sysfs::emit, Device, Driver};
+use core::{marker::PhantomData, mem, ptr};
+use kernel::{prelude::*, str::as_char_ptr_in_const_context};
 
 /// What has passed a port in one direction.
 ///
@@ -28,81 +29,88 @@ pub struct Traffic {
     pub multicast_packets: u64,
 }
 
-type Mad = [u8; raw::QEDR_RS_MAD_SIZE as usize];
+impl Traffic {
+    fn packets(self) -> u64 {
+        self.unicast_packets.wrapping_add(self.multicast_packets)
+    }
+}
 
-/// Where a performance MAD has its attribute.
-const DATA: usize = 64;
+/// A file, and how its figure follows from what was sent and received.
+#[repr(C)]
+struct File {
+    attribute: raw::ib_port_attribute,
+    figure: fn([Traffic; 2]) -> u64,
+}
+
+struct Files<T>(PhantomData<T>);
+
+impl<T: Driver> Files<T> {
+    /// Data counts in words of four bytes.
+    const FILES: &'static [File; 8] = &[
+        Self::file(c"port_xmit_data", |[sent, _]| sent.bytes / 4),
+        Self::file(c"port_rcv_data", |[_, received]| received.bytes / 4),
+        Self::file(c"port_xmit_packets", |[sent, _]| sent.packets()),
+        Self::file(c"port_rcv_packets", |[_, received]| received.packets()),
+        Self::file(c"unicast_xmit_packets", |[sent, _]| sent.unicast_packets),
+        Self::file(c"unicast_rcv_packets", |[_, received]| {
+            received.unicast_packets
+        }),
+        Self::file(c"multicast_xmit_packets", |[sent, _]| {
+            sent.multicast_packets
+        }),
+        Self::file(c"multicast_rcv_packets", |[_, received]| {
+            received.multicast_packets
+        }),
+    ];
+    /// It ends in a null pointer, as does the next.
+    const LIST: &'static [*const raw::attribute; 9] = &{
+        let (mut list, mut index) = ([ptr::null(); 9], 0);
+        while index < Self::FILES.len() {
+            list[index] = ptr::from_ref(&Self::FILES[index]).cast();
+            index += 1;
+        }
+        list
+    };
+    const GROUPS: &'static [*const raw::attribute_group; 2] = &[Self::GROUP, ptr::null()];
+    const GROUP: &'static raw::attribute_group = &{
+        // SAFETY: Zeros are null pointers and absent callbacks.
+        let mut group: raw::attribute_group = unsafe { mem::zeroed() };
+        group.name = as_char_ptr_in_const_context(c"counters");
+        group.__bindgen_anon_2.attrs_const = Self::LIST.as_ptr();
+        group
+    };
+
+    const fn file(name: &'static CStr, figure: fn([Traffic; 2]) -> u64) -> File {
+        // SAFETY: Zeros are null pointers and absent callbacks.
+        let mut attribute: raw::ib_port_attribute = unsafe { mem::zeroed() };
+        attribute.attr.name = as_char_ptr_in_const_context(name);
+        attribute.attr.mode = 0o444;
+        attribute.show = Some(Self::show);
+        File { attribute, figure }
+    }
+
+    /// # Safety
+    ///
+    /// Only sysfs may call this, for a device of `T` and one of [`Self::FILES`].
+    unsafe extern "C" fn show(
+        device: *mut raw::ib_device,
+        port: u32,
+        file: *mut raw::ib_port_attribute,
+        page: *mut c_char,
+    ) -> isize {
+        // SAFETY: Unregistering removes the file first. The attribute starts a `File`, and sysfs passes
+        // its page.
+        unsafe {
+            match Device::<T>::from_raw(device).traffic(port) {
+                Ok(both) => emit(page, fmt!("{}", ((*file.cast::<File>()).figure)(both))),
+                Err(error) => error.to_errno() as isize,
+            }
+        }
+    }
+}
 
 pub(crate) const fn install<T: Driver>(ops: &mut raw::ib_device_ops) {
     if T::HAS_TRAFFIC {
-        ops.process_mad = Some(process_mad::<T>);
-    }
-}
-
-fn answer<T: Driver>(device: &T, port: u32, request: &Mad, reply: &mut Mad) -> Result {
-    let [_, class, ..] = *request;
-    if u32::from(class) != raw::QEDR_RS_PMA_CLASS {
-        return Err(EINVAL);
-    }
-    let mut put = |offset: usize, bytes: &[u8]| {
-        let place = reply.iter_mut().skip(DATA + offset);
-        place.zip(bytes).for_each(|(to, from)| *to = *from);
-    };
-    match u16::from_be_bytes([request[16], request[17]]).into() {
-        raw::QEDR_RS_PMA_CLASS_PORT_INFO => {
-            put(2, &(raw::QEDR_RS_PMA_CAP_EXT_WIDTH as u16).to_be_bytes())
-        }
-        raw::QEDR_RS_PMA_PORT_COUNTERS_EXT => {
-            let both = device.traffic(port)?;
-            // After the selectors come four pairs, each with what was sent first. Data counts in words.
-            let counters = [
-                both.map(|it| it.bytes / 4),
-                both.map(|it| it.unicast_packets.wrapping_add(it.multicast_packets)),
-                both.map(|it| it.unicast_packets),
-                both.map(|it| it.multicast_packets),
-            ];
-            put(
-                8,
-                counters
-                    .map(|pair| pair.map(u64::to_be_bytes))
-                    .as_flattened()
-                    .as_flattened(),
-            );
-        }
-        _ => return Err(EINVAL),
-    }
-    Ok(())
-}
-
-/// # Safety
-///
-/// Only the core may call this, as `T`'s `process_mad`.
-unsafe extern "C" fn process_mad<T: Driver>(
-    device: *mut raw::ib_device,
-    _flags: c_int,
-    port: u32,
-    arrival: *const raw::ib_wc,
-    _grh: *const raw::ib_grh,
-    request: *const raw::ib_mad,
-    reply: *mut raw::ib_mad,
-    _size: *mut usize,
-    _pkey_index: *mut u16,
-) -> c_int {
-    // Those from the wire go on to the core's agents.
-    if !arrival.is_null() {
-        return raw::QEDR_RS_MAD_PASS as c_int;
-    }
-    // SAFETY: The core passes its device. Only sysfs passes no completion, and it has two initialised MADs
-    // of its own.
-    let (device, request, reply) = unsafe {
-        (
-            Device::<T>::from_raw(device),
-            &*request.cast(),
-            &mut *reply.cast(),
-        )
-    };
-    match answer::<T>(device, port, request, reply) {
-        Ok(()) => raw::QEDR_RS_MAD_REPLY as c_int,
-        Err(_) => raw::QEDR_RS_MAD_PASS as c_int,
+        ops.port_groups = Files::<T>::GROUPS.as_ptr().cast_mut();
     }
 }

@@ -12,8 +12,9 @@ use kernel::{
     error::{from_err_ptr, to_result},
     page::{PAGE_SHIFT, PAGE_SIZE},
     prelude::*,
-    sync::aref::ARef,
+    sync::{aref::ARef, new_mutex, Arc, Mutex},
 };
+use kernel_ext::rundown::{Hold, Rundown};
 
 /// Where memory to register is.
 ///
@@ -38,7 +39,32 @@ pub enum Source {
     },
 }
 
-/// Pinned memory. Dropping it sleeps.
+/// Lets a device's memory be unmapped until the device has been unregistered, after which its parent may
+/// be unbound.
+#[pin_data]
+pub(crate) struct DmaGate {
+    #[pin]
+    open: Mutex<Option<Rundown>>,
+}
+
+impl DmaGate {
+    pub(crate) fn new() -> Result<Arc<Self>> {
+        let open = Some(Rundown::new()?);
+        Arc::pin_init(pin_init!(Self { open <- new_mutex!(open) }), GFP_KERNEL)
+    }
+
+    fn enter(&self) -> Option<Hold> {
+        self.open.lock().as_ref().map(Rundown::hold)
+    }
+
+    /// Waits for those who have entered.
+    pub(crate) fn close(&self) {
+        let rundown = self.open.lock().take();
+        drop(rundown);
+    }
+}
+
+/// Pinned memory. Dropping it sleeps. If that happens after the device's removal, it stays pinned.
 ///
 /// # Invariants
 ///
@@ -56,6 +82,7 @@ pub enum Source {
 /// ```
 pub struct Umem {
     umem: NonNull<raw::ib_umem>,
+    gate: Arc<DmaGate>,
     _device: (ARef<device::Device>, Option<ARef<device::Device>>),
 }
 
@@ -63,6 +90,7 @@ impl Umem {
     /// Pins `length` bytes. Memory of a process counts against its locked-memory limit, and passing
     /// that gives `ENOMEM`.
     pub fn pin<T>(device: &Device<T>, source: Source, length: u64, access: Access) -> Result<Self> {
+        let gate = device.dma_gate().clone();
         let parent = device.dma_device().map(ARef::from);
         let (device, access) = (device.as_raw(), access.to_raw());
         let length = usize::try_from(length)?;
@@ -87,6 +115,7 @@ impl Umem {
         // INVARIANT: It is new.
         Ok(Self {
             umem: NonNull::new(umem).ok_or(ENOMEM)?,
+            gate,
             _device: (own, parent),
         })
     }
@@ -152,8 +181,10 @@ impl Umem {
 
 impl Drop for Umem {
     fn drop(&mut self) {
-        // SAFETY: It is ours by the type invariant.
-        unsafe { raw::ib_umem_release(self.umem.as_ptr()) };
+        if let Some(_hold) = self.gate.enter() {
+            // SAFETY: It is ours by the type invariant, and the hold keeps the parent bound.
+            unsafe { raw::ib_umem_release(self.umem.as_ptr()) };
+        }
     }
 }
 

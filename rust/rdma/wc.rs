@@ -86,6 +86,7 @@ pub struct Completion {
     /// What it was, as `enum ib_wc_opcode`.
     pub opcode: u32,
     /// The bytes that it moved. A receive of more than its buffers hold ends with `LOC_LEN_ERR` instead.
+    /// A write with an immediate is cut to that size, unless its receive has no buffer.
     pub byte_len: u32,
     /// The adapter's own code for an error.
     pub vendor_err: u32,
@@ -115,12 +116,13 @@ impl Completion {
         (wc.status, wc.opcode) = (self.status.0, self.opcode);
         (wc.byte_len, wc.vendor_err) = (self.byte_len, self.vendor_err);
         wc.__bindgen_anon_1.wr_id = ManuallyDrop::new(request.wr_id);
-        // A client parses so many bytes. A write with an immediate has its own length, as any peer can cause.
-        if self.byte_len > request.room
-            && wc.status == raw::IB_WC_SUCCESS
-            && self.opcode != raw::IB_WC_RECV_RDMA_WITH_IMM
-        {
-            (wc.status, wc.byte_len) = (raw::IB_WC_LOC_LEN_ERR, 0);
+        // A client parses so many bytes, and few look at the opcode first.
+        if self.byte_len > request.room && wc.status == raw::IB_WC_SUCCESS {
+            if self.opcode != raw::IB_WC_RECV_RDMA_WITH_IMM {
+                (wc.status, wc.byte_len) = (raw::IB_WC_LOC_LEN_ERR, 0);
+            } else if request.room != 0 {
+                wc.byte_len = request.room;
+            }
         }
         let (flags, argument) = match self.extra {
             Extra::None => (0, 0),

@@ -49,6 +49,7 @@ a_recovery_brings_both_back_if_the_other_is_idle() {
 	second_adapter_up
 	crash
 	await_return
+	await test -e "/sys/class/infiniband/$second/ports/1"
 	second_adapter_up
 	traffic "$device"
 	traffic "$second"

@@ -111,6 +111,7 @@ device_lost_in_a_recovery() {
 	local adapter
 	find_port
 	adapter=$(pci_function)
+	ip address flush dev eth1
 	give_address eth1 203.0.113.1
 	await is_active eth1
 	QEDR_TEST_DEVICE=$(ls /sys/class/net/eth1/device/infiniband) start_outlive "$scratch/log"

@@ -29,29 +29,29 @@ nvme_target() {
 	stop_nvme_target
 }
 
-# nvme_host [WORK]
 nvme_host() {
 	modprobe nvme-rdma
 	connect nvme connect --transport rdma --traddr "$remote" --trsvcid 4420 --nqn test --keep-alive-tmo 120 --queue-size 32
 	await find_disk
-	"${1:-write_and_verify}" "$disk"
+	write_and_verify "$disk"
 	nvme disconnect --nqn test
 	tell 'done'
 }
 
-has_sent() { (($(<"$port/counters/port_xmit_data") >= $1)); }
+has_received() { (($(<"$port/counters/port_rcv_data") >= $1)); }
 
-# Firmware crashes when a quarter has been written. Nobody is told to do anything about it.
-write_and_verify_through_a_crash() {
-	local quarter=$(($(<"$port/counters/port_xmit_data") + (mebibytes << 20) / 4 / 4))
-	write_and_verify "$1" &
-	await has_sent $quarter
+# Firmware crashes when a quarter has been written, and nobody is told to do anything about it. Linux's target drops a
+# listener with its device, unless it is on the wildcard address.
+nvme_target_that_crashes() {
+	local quarter=$(($(<"$port/counters/port_rcv_data") + (mebibytes << 20) / 4 / 4))
+	address=0.0.0.0 start_nvme_target "$mebibytes"
+	tell listening
+	await has_received $quarter
 	crash
-	kill -0 $!
-	wait $!
+	[[ ! -s $notes.$other_role.done ]] || fail 'the crash came too late'
+	hear 'done' >/dev/null
+	stop_nvme_target
 }
-
-nvme_host_that_crashes() { nvme_host write_and_verify_through_a_crash; }
 
 nfs_server() {
 	modprobe -a nfsd rpcrdma
@@ -82,5 +82,5 @@ by_role() { if serving; then "$1"; else "$2"; fi; }
 
 in_both_roles nvme by_role nvme_target nvme_host
 in_both_roles nfs by_role nfs_server nfs_client
-[[ ! ${QEDR_TEST_CONTROL-} ]] || add_wire_case nvme_through_a_recovery peer by_role nvme_target nvme_host_that_crashes
+[[ ! ${QEDR_TEST_CONTROL-} ]] || add_wire_case nvme_through_a_recovery main by_role nvme_target_that_crashes nvme_host
 run_cases "$@"

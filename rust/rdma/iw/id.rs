@@ -51,6 +51,11 @@ impl<'a> Params<'a> {
 pub(super) struct Id(NonNull<raw::iw_cm_id>);
 
 impl Id {
+    pub(super) fn device(&self) -> *mut raw::ib_device {
+        // SAFETY: The id is live by the type invariant, and this field never changes.
+        unsafe { (*self.0.as_ptr()).device }
+    }
+
     /// Queues `event` with `params`. It does not sleep. It fails with `EMSGSIZE` if the private data is
     /// too long, and with `ENOMEM` if that cannot be copied or a listener's backlog is full.
     ///

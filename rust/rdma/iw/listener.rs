@@ -74,6 +74,8 @@ impl Listener {
 
     /// Passes `request` to the client, without sleeping. After an error the driver must reject it.
     ///
+    /// Its local address must be the port's own, since `rdma_cm` finds the new id's device by that.
+    ///
     /// Even after a success no answer may come: the core drops what it has queued for a listener that
     /// is being destroyed.
     pub fn request(&self, request: &Request<'_>) -> Result {
@@ -85,8 +87,15 @@ impl Listener {
             ..Default::default()
         };
         let (id, ()) = &*self.id.inner.lock();
+        let id = id.as_ref().ok_or(ESHUTDOWN)?;
+        // SAFETY: A device outlives its listeners, and an iWARP one has a port.
+        if !unsafe {
+            raw::qedr_rs_port_has_address(id.device(), ptr::from_ref(&event.local_addr).cast())
+        } {
+            return Err(EADDRNOTAVAIL);
+        }
         // SAFETY: By the type invariant the id takes any number of requests whose status is 0.
-        unsafe { id.as_ref().ok_or(ESHUTDOWN)?.send(event, &request.params) }
+        unsafe { id.send(event, &request.params) }
     }
 }
 
