@@ -327,8 +327,17 @@ impl<T> Deref for Device<T> {
 }
 
 pub(crate) const fn install<T: Driver>(ops: &mut raw::ib_device_ops) {
-    // When these two are unloaded, they unregister every device that has their id.
-    const { assert!(T::ID != raw::RDMA_DRIVER_RXE && T::ID != raw::RDMA_DRIVER_SIW) };
+    // These drivers look devices up by their id, and take what they find for their own.
+    const {
+        assert!(!matches!(
+            T::ID,
+            raw::RDMA_DRIVER_RXE
+                | raw::RDMA_DRIVER_SIW
+                | raw::RDMA_DRIVER_IRDMA
+                | raw::RDMA_DRIVER_USNIC
+                | raw::RDMA_DRIVER_HNS
+        ))
+    };
     ops.owner = kernel::module::this_module::<T::OwnerModule>().as_ptr();
     ops.driver_id = T::ID;
     ops.uverbs_abi_ver = T::ABI_VERSION;

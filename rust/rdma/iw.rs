@@ -160,7 +160,10 @@ unsafe fn start<T: Driver>(
     let state = unsafe { SharedId::new(id, connection::State::new(side)) }?;
     let result = device.iw_qps().with_connection(number, &state, |qp| {
         // SAFETY: The table has QPs of this device only, and holds up this one's destroy.
-        let qp = unsafe { qp::data::<T>(qp) };
+        let qp = unsafe {
+            qp::mark_in_use::<T>(qp);
+            qp::data::<T>(qp)
+        };
         step(qp, &params, Connection::new(state.clone()))
     });
     state.end_call(result)

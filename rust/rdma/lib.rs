@@ -34,8 +34,8 @@
 //! # What is trusted
 //!
 //! Kernel clients use the ids of their work requests as pointers. [`wr`] makes sure that each id
-//! comes back at most once, only to its owner, in the order of its queue, and with a length that its
-//! buffers hold.
+//! comes back at most once, only to its owner, in the order of its queue, with its own opcode, and
+//! with a length that its buffers hold.
 //!
 //! What the adapter does is the driver's word, as all DMA is: what it has done to buffers and keys,
 //! that it has finished with a request, and that it has finished with a QP after

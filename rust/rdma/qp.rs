@@ -79,6 +79,16 @@ pub(crate) unsafe fn data<'a, T: Driver>(qp: *mut raw::ib_qp) -> &'a T::Qp {
     &unsafe { RawQp::<T>::data(qp) }.data
 }
 
+/// Notes that the QP's client has it, since that is connecting it.
+///
+/// # Safety
+///
+/// As for [`data`].
+pub(crate) unsafe fn mark_in_use<T: Driver>(qp: *mut raw::ib_qp) {
+    // SAFETY: By the safety requirement.
+    unsafe { RawQp::<T>::data(qp) }.owner.mark_in_use();
+}
+
 pub(crate) const fn install<T: Driver>(ops: &mut raw::ib_device_ops) {
     ops.size_ib_qp = RawQp::<T>::SIZE;
     ops.fill_res_qp_entry = Some(describe::<T>);

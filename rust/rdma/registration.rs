@@ -201,7 +201,8 @@ impl<T: Driver> Registration<T> {
                 raw::qedr_rs_dma_allow_any_segment(raw_parent);
                 dma = raw_parent;
             }
-            to_result(raw::ib_register_device(device, name.as_char_ptr(), dma))?;
+            to_result(raw::ib_register_device(device, name.as_char_ptr(), dma))
+                .inspect_err(|_| private.dma_gate.close())?;
         }
         // INVARIANT: Registered just now.
         let registered = Registered {

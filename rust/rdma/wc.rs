@@ -83,7 +83,7 @@ pub enum Extra {
 pub struct Completion {
     /// How it ended.
     pub status: Status,
-    /// What it was, as `enum ib_wc_opcode`.
+    /// What it was, as `enum ib_wc_opcode`. One that does not fit the request is corrected.
     pub opcode: u32,
     /// The bytes that it moved. A receive of more than its buffers hold ends with `LOC_LEN_ERR` instead.
     /// A write with an immediate is cut to that size, unless its receive has no buffer.
@@ -113,12 +113,12 @@ impl Completion {
         const PRIORITY_SHIFT: u16 = 13;
 
         wc.qp = qp;
-        (wc.status, wc.opcode) = (self.status.0, self.opcode);
+        (wc.status, wc.opcode) = (self.status.0, request.wc_opcode(self.opcode));
         (wc.byte_len, wc.vendor_err) = (self.byte_len, self.vendor_err);
         wc.__bindgen_anon_1.wr_id = ManuallyDrop::new(request.wr_id);
         // A client parses so many bytes, and few look at the opcode first.
         if self.byte_len > request.room && wc.status == raw::IB_WC_SUCCESS {
-            if self.opcode != raw::IB_WC_RECV_RDMA_WITH_IMM {
+            if wc.opcode != raw::IB_WC_RECV_RDMA_WITH_IMM {
                 (wc.status, wc.byte_len) = (raw::IB_WC_LOC_LEN_ERR, 0);
             } else if request.room != 0 {
                 wc.byte_len = request.room;

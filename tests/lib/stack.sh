@@ -128,7 +128,7 @@ has_recovered() { [[ $(dmesg | grep -iE 'recovery (process|handling)' | tail -n 
 has_logged() { [[ $(dmesg) == *"$1"* ]]; }
 
 await_recovery() { await has_gone && await has_recovered; }
-await_return() { await has_gone && await find_port; }
+await_return() { await has_gone && QEDR_TEST_DEVICE=$device await find_port; }
 
 # reload_driver [MODULE_PARAMETER...]
 # shellcheck disable=SC2120 # The parameters are optional.

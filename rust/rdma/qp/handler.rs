@@ -84,7 +84,7 @@ impl EventHandler {
     ///
     /// For an XRC target it does nothing before the first modify, because the core sets up the
     /// handler after our `create`. For a kernel client's QP it does nothing until that has been asked to
-    /// leave INIT, because handlers rely on what the client stores after the creation.
+    /// leave INIT or to connect, because handlers rely on what the client stores after the creation.
     pub fn raise(&self, event: Event) {
         let this = &*self.0;
         let mut calls = this.calls.lock();

@@ -85,22 +85,51 @@ pub(crate) struct Request {
     pub(crate) wr_id: u64,
     /// The most bytes that it can have received.
     pub(crate) room: u32,
+    /// A send's `enum ib_wr_opcode`, or [`Self::RECEIVE`].
+    opcode: u32,
 }
 
 impl Request {
+    const RECEIVE: u32 = u32::MAX;
+
     #[inline]
-    pub(super) fn send(wr_id: u64) -> Self {
+    pub(super) fn send(wr_id: u64, opcode: u32) -> Self {
         Self {
             wr_id,
             room: u32::MAX,
+            opcode,
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn receive(wr_id: u64, sges: &[Sge]) -> Self {
         let room = sges
             .iter()
-            .fold(0u32, |sum, sge| sum.saturating_add(sge.length));
-        Self { wr_id, room }
+            .fold(0u64, |sum, sge| sum.wrapping_add(sge.length.into()));
+        Self {
+            wr_id,
+            room: room.try_into().unwrap_or(u32::MAX),
+            opcode: Self::RECEIVE,
+        }
+    }
+
+    /// The opcode of its completion, by which clients choose what type `wr_id` points to. The driver's
+    /// `claim` counts only where the request leaves a choice.
+    #[inline]
+    pub(crate) fn wc_opcode(self, claim: u32) -> u32 {
+        match self.opcode {
+            Self::RECEIVE if claim == raw::IB_WC_RECV_RDMA_WITH_IMM => claim,
+            Self::RECEIVE => raw::IB_WC_RECV,
+            raw::IB_WR_SEND | raw::IB_WR_SEND_WITH_IMM | raw::IB_WR_SEND_WITH_INV => {
+                raw::IB_WC_SEND
+            }
+            raw::IB_WR_RDMA_WRITE | raw::IB_WR_RDMA_WRITE_WITH_IMM => raw::IB_WC_RDMA_WRITE,
+            raw::IB_WR_RDMA_READ | raw::IB_WR_RDMA_READ_WITH_INV => raw::IB_WC_RDMA_READ,
+            raw::IB_WR_ATOMIC_CMP_AND_SWP => raw::IB_WC_COMP_SWAP,
+            raw::IB_WR_ATOMIC_FETCH_AND_ADD => raw::IB_WC_FETCH_ADD,
+            raw::IB_WR_LOCAL_INV => raw::IB_WC_LOCAL_INV,
+            raw::IB_WR_REG_MR => raw::IB_WC_REG_MR,
+            _ => claim & !raw::IB_WC_RECV,
+        }
     }
 }

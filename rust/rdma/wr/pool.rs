@@ -58,7 +58,7 @@ impl<D> Pool<D> {
     }
 
     /// Adds a request if there is room and `post` accepts it.
-    #[inline]
+    #[inline(always)]
     pub(super) fn add(&mut self, request: Request, post: impl FnOnce(u64) -> Result<D>) -> Result {
         let index = *self.free.last().ok_or(ENOMEM)?;
         let slot = self.slots.get_mut(index as usize).ok_or(ENOMEM)?;

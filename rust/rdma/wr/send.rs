@@ -263,10 +263,10 @@ impl<T: Driver> SendList<'_, T> {
             let (wr, qp, _list) = (self.next, self.qp, PhantomData);
             // SAFETY: The list is valid by the type invariant. Both members of the union are 64
             // bits that the client has set.
-            let wr_id = unsafe { *(*wr).__bindgen_anon_1.wr_id };
+            let (wr_id, opcode) = unsafe { (*(*wr).__bindgen_anon_1.wr_id, (*wr).opcode) };
             // INVARIANT: It is a request of a valid list, and cannot complete before the commit.
             result = shadow.stage(
-                list::Request::send(wr_id),
+                list::Request::send(wr_id, opcode),
                 #[inline(always)]
                 |shadow| post(shadow, SendWr { wr, qp, _list }),
             );
