@@ -166,6 +166,8 @@ static void sample_arm(void)
 	struct traffic *traffic = prepare(&near);
 	int error;
 
+	/* The interrupt for the last sample's completion can come after the poll. */
+	usleep(2000);
 	MEASURE(error = ibv_req_notify_cq(near.cq, 0));
 	OK(error);
 	post_sends(traffic);
