@@ -29,7 +29,7 @@ pub struct Cq<M> {
     ring: FwMemory<M>,
 }
 
-impl<M: AsRef<Pbl>> Cq<M> {
+impl<M: AsRef<Pbl> + 'static> Cq<M> {
     /// Creates a CQ that is armed through `dpi`.
     pub fn new(dpi: &Dpi, params: CqParams, ring: M) -> Result<Self> {
         let (cq_handle_hi, cq_handle_lo) = ops::halves(params.handle);

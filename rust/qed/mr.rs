@@ -40,7 +40,7 @@ pub struct Mr<M> {
     memory: FwMemory<M>,
 }
 
-impl<M: AsRef<Pbl>> Mr<M> {
+impl<M: AsRef<Pbl> + 'static> Mr<M> {
     /// Registers the pages of `memory`.
     pub fn new(
         function: &Function,

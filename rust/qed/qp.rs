@@ -98,7 +98,7 @@ enum Transport<M> {
 /// A queue pair whose rings are `M`.
 pub struct Qp<M>(Transport<M>);
 
-impl<M: AsRef<Pbl>> Qp<M> {
+impl<M: AsRef<Pbl> + 'static> Qp<M> {
     /// Creates a QP in the reset state, which events will call `event_handle`.
     ///
     /// On iWARP it must be an RC QP, within [`MAX_SQ_PAGES`](crate::iwarp::MAX_SQ_PAGES) and

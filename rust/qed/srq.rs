@@ -37,7 +37,7 @@ pub struct Srq<M> {
     memory: FwMemory<M>,
 }
 
-impl<M: AsRef<Pbl>> Srq<M> {
+impl<M: AsRef<Pbl> + 'static> Srq<M> {
     /// Creates an SRQ.
     pub fn new(function: &Function, params: Params, memory: M) -> Result<Self> {
         let (xrcd, cq) = params

@@ -98,7 +98,8 @@ pub trait Driver: Send + Sync + Sized + 'static {
 
 /// What a device is and can do. The core gets no callbacks for what it has none of.
 ///
-/// A registration fails with `EINVAL` for more than 65,535 SGEs, or any other count above 2^28.
+/// A registration fails with `EINVAL` for more than 65,535 SGEs, or any other count above 2^28. With fast
+/// registration, the smallest page must be no larger than that, and `max_mr_size` must hold two.
 ///
 /// # Examples
 ///
@@ -152,8 +153,8 @@ pub(crate) const MAX_SGES: u32 = u16::MAX as u32;
 pub(crate) const MAX_COUNT: u32 = 1 << 28;
 
 impl Attributes {
-    /// Whether the core's arithmetic holds. It divides by the most SGEs, and on iWARP by the most pages of a
-    /// fast registration.
+    /// Whether the arithmetic of the core and its clients holds. They divide by the most SGEs, and by the
+    /// pages of a fast registration, which iWARP needs.
     pub(crate) fn is_in_range(&self) -> bool {
         let counts = [
             self.max_qp,
@@ -170,12 +171,16 @@ impl Attributes {
             self.max_srq_wr,
             self.max_fast_reg_page_list_len,
         ];
-        let needs_fast_reg = self.protocol == port::Protocol::Iwarp;
+        let page = 1u64 << self.page_size_cap.trailing_zeros().clamp(12, 63);
+        let fast_reg_is_sane = match self.max_fast_reg_page_list_len {
+            0 => self.protocol != port::Protocol::Iwarp,
+            _ => page <= MAX_COUNT.into() && self.max_mr_size / 2 >= page,
+        };
         self.num_comp_vectors != 0
             && (1..=MAX_SGES).contains(&self.max_sge)
             && self.max_srq_sge <= MAX_SGES
             && counts.iter().all(|&count| count <= MAX_COUNT)
-            && !(needs_fast_reg && self.max_fast_reg_page_list_len == 0)
+            && fast_reg_is_sane
     }
 
     fn fill(&self, to: &mut raw::ib_device_attr) {
@@ -185,8 +190,10 @@ impl Attributes {
         copy! {
             fw_ver vendor_id vendor_part_id hw_ver max_mr_size page_size_cap max_qp max_qp_wr max_cq
             max_cqe max_mr max_mw max_pd max_ah max_qp_rd_atom max_qp_init_rd_atom max_srq
-            max_srq_wr max_srq_sge max_fast_reg_page_list_len local_ca_ack_delay
+            max_srq_wr max_srq_sge local_ca_ack_delay
         }
+        // With `ib_core.force_mr` the core divides by it even if the device lacks the extensions.
+        to.max_fast_reg_page_list_len = self.max_fast_reg_page_list_len.max(1);
         to.sys_image_guid = u64::from_ne_bytes(self.guid);
         to.max_send_sge = self.max_sge;
         to.max_recv_sge = self.max_sge;

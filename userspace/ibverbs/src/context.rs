@@ -43,14 +43,16 @@ fn note_open(context: *mut sys::ibv_context) -> Result {
 }
 
 /// The command that opens a context.
-pub struct Open {
+pub struct Open<'a> {
     header: *mut sys::verbs_context,
     file: c_int,
     is_iwarp: bool,
     creation: Creation,
+    // Invariant, so that the commands of two calls cannot be exchanged.
+    _call: core::marker::PhantomData<fn(&'a ()) -> &'a ()>,
 }
 
-impl Open {
+impl Open<'_> {
     /// Has the kernel create the context.
     pub fn execute<const N: usize, const M: usize, R: From<[u8; M]>>(
         &mut self,
@@ -149,6 +151,7 @@ pub(crate) unsafe extern "C" fn open<P: Provider>(
             .as_ptr();
         let header = &raw mut (*context).header;
         let mut command = Open {
+            _call: core::marker::PhantomData,
             header,
             file,
             is_iwarp: (*device).transport_type == sys::IBV_TRANSPORT_IWARP,

@@ -99,7 +99,7 @@ pub trait Provider: Sized + Send + Sync + 'static {
     fn refused(error: Errno, reason: core::fmt::Arguments<'_>);
 
     /// Opens a context.
-    fn open(command: &mut Open) -> Result<Self>;
+    fn open(command: &mut Open<'_>) -> Result<Self>;
 
     /// Corrects what the kernel says of the device. `firmware` is the version as a number.
     fn describe(&self, attributes: &mut DeviceAttributes, firmware: u64);

@@ -98,7 +98,7 @@ impl Provider for Context {
         }
     }
 
-    fn open(command: &mut Open) -> Result<Self> {
+    fn open(command: &mut Open<'_>) -> Result<Self> {
         let context_flags = abi::CONTEXT_EDPM_MODE | abi::CONTEXT_DB_REC | abi::CONTEXT_DPM_SIZES;
         let limits: ContextResponse = command.execute(ContextRequest { context_flags })?;
         let file = command.file();
