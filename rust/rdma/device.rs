@@ -286,6 +286,10 @@ impl<T> Device<T> {
         &self.private().dma_gate
     }
 
+    pub(crate) fn registered_attributes(&self) -> &Attributes {
+        &self.private().attributes
+    }
+
     pub(crate) fn protocol(&self) -> port::Protocol {
         self.private().attributes.protocol
     }
@@ -373,7 +377,7 @@ unsafe extern "C" fn query<T: Driver>(
             let nothing: [u8; 0] = udata.request::<_, 0>(0)?;
             udata.respond(nothing)?;
         }
-        device.private().attributes.fill(attributes);
+        device.registered_attributes().fill(attributes);
         Ok(0)
     })
 }

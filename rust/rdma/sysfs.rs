@@ -43,7 +43,7 @@ impl<T: Driver> Files<T> {
         // SAFETY: Unregistering removes the file first, and sysfs passes its page.
         unsafe {
             let device = Device::<T>::from_raw(raw::qedr_rs_ib_device_from_dev(device));
-            emit(page, fmt!("{:#x}", device.attributes().hw_ver))
+            emit(page, fmt!("{:#x}", device.registered_attributes().hw_ver))
         }
     }
 

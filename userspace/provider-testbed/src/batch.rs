@@ -83,7 +83,8 @@ impl Qp {
     pub fn steps(&self, steps: &[Step]) -> Vec<c_int> {
         let (qp, mut codes) = (self.raw.cast::<sys::ibv_qp_ex>(), Vec::new());
         for step in steps {
-            // SAFETY: The QP has these calls, and `libqedr_rs` checks the pairing of starts and ends.
+            // SAFETY: By the contract of `Bed::new` the QP has these calls, and no other thread is in a
+            // batch. `libqedr_rs` checks the pairing of starts and ends.
             unsafe {
                 match *step {
                     Step::Start => call!(qp.wr_start()),

@@ -69,10 +69,9 @@ impl Bed {
     ///
     /// - Objects are of one bed, and none is destroyed while another uses it.
     /// - Extended polling needs an extended CQ, and `ibv_wr_*` a QP that has those calls. Only the thread
-    ///   that has started a batch adds to it.
+    ///   that has started a batch, or has been handed it, adds to it or ends it.
     /// - Threads take turns at `libqedr`'s CQs, at polling single-threaded ones, and at the QPs of a
     ///   thread domain. No thread looks at a QP's rings while another posts to it.
-    /// - An inline request that the QP can take is at most 1,000 bytes long.
     /// - A CQE for `libqedr`, which follows its handle as a pointer, is that of an outstanding request.
     pub unsafe fn new(library: impl AsRef<Path>) -> Self {
         /// libibverbs has no file for a device that is not in sysfs, so this supplies one.

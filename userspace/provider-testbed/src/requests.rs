@@ -2,26 +2,32 @@
 
 //! Lists of work requests that own what they point to.
 
+use std::sync::LazyLock;
+
 use crate::batch::{builder, Builder};
 
-/// The longest buffer whose contents exist, for inline data.
-const DATA_BYTES: usize = 1024;
-
-/// Bytes that count up, with a period that is no multiple of a word.
-static DATA: [u8; DATA_BYTES] = {
-    let mut data = [0; DATA_BYTES];
-    let mut index = 0;
-    while index < DATA_BYTES {
-        data[index] = (index % 251 + 1) as u8;
-        index += 1;
+/// Room for a buffer of any length, so that one which is too long for inline data is still readable. Its
+/// first bytes count up, with a period that is no multiple of a word, and the rest take no memory.
+static DATA: LazyLock<&[u8]> = LazyLock::new(|| {
+    const BYTES: usize = (1 << 32) + (1 << 20);
+    let protection = libc::PROT_READ | libc::PROT_WRITE;
+    let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
+    // SAFETY: The mapping is new, zeroed, and never unmapped.
+    let data = unsafe {
+        let start = libc::mmap(std::ptr::null_mut(), BYTES, protection, flags, -1, 0);
+        assert_ne!(start, libc::MAP_FAILED);
+        std::slice::from_raw_parts_mut(start.cast::<u8>(), BYTES)
+    };
+    for (index, byte) in data[..1024].iter_mut().enumerate() {
+        *byte = (index % 251 + 1) as u8;
     }
     data
-};
+});
 
 /// Buffers of those lengths, at different offsets in [`DATA`].
 fn sges(lengths: &[u32]) -> Vec<sys::ibv_sge> {
     let sge = |(index, &length): (usize, &u32)| sys::ibv_sge {
-        addr: DATA[index * 7..].as_ptr() as u64,
+        addr: DATA[index * 7..][..length as usize].as_ptr() as u64,
         length,
         lkey: 0x100 + index as u32,
     };
