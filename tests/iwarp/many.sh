@@ -39,7 +39,7 @@ measured_crowd() {
 lossy_crowd() {
 	local count=${QEDR_TEST_CONNECTIONS:-1000}
 	# qed's contexts and the driver's tables grow to the most that was used, which is no leak.
-	[[ -e /run/crowded ]] || crowd "$count" first
+	if [[ -e /run/crowded ]]; then crowd 2 first; else crowd "$count" first; fi
 	touch /run/crowded
 	if [[ $role == main ]]; then measured_crowd "$count"; else hear measured >/dev/null && crowd "$count" measured; fi
 }
