@@ -207,7 +207,7 @@ impl<T: Driver> Registration<T> {
         // INVARIANT: Registered just now.
         let registered = Registered {
             device: allocation,
-            private: private,
+            private,
         };
         Devres::new(parent, registered).map(Self)
     }
