@@ -35,7 +35,7 @@
 //!
 //! Kernel clients use the ids of their work requests as pointers. [`wr`] makes sure that each id
 //! comes back at most once, only to its owner, in the order of its queue, with its own opcode, and
-//! with a length that its buffers hold.
+//! for a receive that has buffers, with a length that they hold.
 //!
 //! What the adapter does is the driver's word, as all DMA is: what it has done to buffers and keys,
 //! that it has finished with a request, and that it has finished with a QP after
