@@ -35,6 +35,16 @@ pub(super) fn sends_data(opcode: u32) -> bool {
     )
 }
 
+#[inline]
+fn has_sges(opcode: u32) -> bool {
+    use opcode::*;
+    sends_data(opcode)
+        || matches!(
+            opcode,
+            RDMA_READ | ATOMIC_CMP_AND_SWP | ATOMIC_FETCH_AND_ADD
+        )
+}
+
 /// The program's array, whose pointer may be null if it is empty.
 ///
 /// # Safety
@@ -104,7 +114,8 @@ pub struct Bind {
     pub lkey: u32,
 }
 
-/// A `struct ibv_send_wr`. A field that its opcode does not use has some value that means nothing.
+/// A `struct ibv_send_wr`. A program need not set the fields that its opcode does not use, so those
+/// are not read, and count as zero.
 ///
 /// # Invariants
 ///
@@ -116,13 +127,19 @@ pub struct SendWr<'a>(
     PhantomData<&'a sys::ibv_send_wr>,
 );
 
-/// Reads a field of a [`SendWr`]. It makes no reference to the whole, which is shorter in an old
-/// program.
+/// Reads a field of a [`SendWr`]: one that every request has, or one of the opcodes after `if`. It
+/// makes no reference to the whole, which is shorter in an old program.
 macro_rules! field {
     ($wr:expr, $($field:ident).+) => {
-        // SAFETY: The request is valid by the type invariant. These fields are integers and pointers in
-        // memory that C has passed, so whatever they hold is a value.
+        // SAFETY: The request is valid by the type invariant, so the fields of its opcode are set.
+        // Each use names such a field.
         unsafe { (*$wr.0).$($field).+ }
+    };
+    ($wr:expr, $($field:ident).+ if $($opcode:ident)|+) => {
+        match $wr.opcode() {
+            $(opcode::$opcode)|+ => field!($wr, $($field).+),
+            _ => 0,
+        }
     };
 }
 
@@ -158,21 +175,21 @@ impl SendWr<'_> {
     /// The immediate, in network byte order.
     #[inline]
     pub fn imm_data(self) -> u32 {
-        field!(self, __bindgen_anon_1.imm_data)
+        field!(self, __bindgen_anon_1.imm_data if SEND_WITH_IMM | RDMA_WRITE_WITH_IMM)
     }
 
     /// The key to invalidate.
     #[inline]
     pub fn invalidate_rkey(self) -> u32 {
-        field!(self, __bindgen_anon_1.invalidate_rkey)
+        field!(self, __bindgen_anon_1.invalidate_rkey if SEND_WITH_INV | LOCAL_INV)
     }
 
     /// Where an RDMA write or read goes.
     #[inline]
     pub fn remote(self) -> Remote {
         let (addr, rkey) = (
-            field!(self, wr.rdma.remote_addr),
-            field!(self, wr.rdma.rkey),
+            field!(self, wr.rdma.remote_addr if RDMA_WRITE | RDMA_WRITE_WITH_IMM | RDMA_READ),
+            field!(self, wr.rdma.rkey if RDMA_WRITE | RDMA_WRITE_WITH_IMM | RDMA_READ),
         );
         Remote { addr, rkey }
     }
@@ -181,13 +198,13 @@ impl SendWr<'_> {
     #[inline]
     pub fn atomic(self) -> Atomic {
         let (addr, rkey) = (
-            field!(self, wr.atomic.remote_addr),
-            field!(self, wr.atomic.rkey),
+            field!(self, wr.atomic.remote_addr if ATOMIC_CMP_AND_SWP | ATOMIC_FETCH_AND_ADD),
+            field!(self, wr.atomic.rkey if ATOMIC_CMP_AND_SWP | ATOMIC_FETCH_AND_ADD),
         );
         Atomic {
             target: Remote { addr, rkey },
-            compare_add: field!(self, wr.atomic.compare_add),
-            swap: field!(self, wr.atomic.swap),
+            compare_add: field!(self, wr.atomic.compare_add if ATOMIC_CMP_AND_SWP | ATOMIC_FETCH_AND_ADD),
+            swap: field!(self, wr.atomic.swap if ATOMIC_CMP_AND_SWP),
         }
     }
 
@@ -328,7 +345,7 @@ impl Payload for ListWr<'_> {
 
     #[inline]
     fn sges(&self) -> Result<&[Sge]> {
-        if matches!(self.0.opcode(), opcode::LOCAL_INV | opcode::BIND_MW) {
+        if !has_sges(self.0.opcode()) {
             return Ok(&[]);
         }
         let (start, count) = (field!(self.0, sg_list), field!(self.0, num_sge));
