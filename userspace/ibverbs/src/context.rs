@@ -3,13 +3,13 @@
 //! An open device, and the queries on it.
 
 use core::ffi::{c_int, c_void};
-use core::mem::offset_of;
-use core::ptr::NonNull;
+use core::ptr::{null_mut, NonNull};
 use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Mutex, PoisonError};
 
 use crate::command::Creation;
 use crate::error::{self, check};
+use crate::release::{self, Release};
 use crate::{cq, domain, fatal, mr, poll, post, qp, srq, DeviceFile, Errno, Provider, Result};
 
 /// What `ibv_query_device` returns.
@@ -61,7 +61,7 @@ impl Open<'_> {
         // SAFETY: `open` makes this command only with a header that libibverbs has initialized, and
         // frees that only after the command. `execute` passes buffers of the sizes that it gives.
         self.creation.execute(request, |a, b, c, d| unsafe {
-            sys::get_context(self.header, a, b, c, d)
+            release::get_context(self.header, (a, b), (c, d))
         })
     }
 
@@ -78,19 +78,18 @@ impl Open<'_> {
     }
 }
 
-/// libibverbs allocates this with `calloc`, and sets up the header.
+/// The end of what libibverbs allocates with `calloc`. That starts with a `verbs_context`, whose
+/// size depends on the release, and whose last member is the header.
 #[repr(C)]
 struct Context<P> {
-    header: sys::verbs_context,
+    header: sys::ibv_context,
     /// Whether the program has read `IBV_EVENT_DEVICE_FATAL`.
     failed: AtomicBool,
     provider: P,
 }
 
 fn container<P>(context: *mut sys::ibv_context) -> *mut Context<P> {
-    context
-        .wrapping_byte_sub(offset_of!(sys::verbs_context, context))
-        .cast()
+    context.cast()
 }
 
 /// # Safety
@@ -138,18 +137,19 @@ pub(crate) unsafe extern "C" fn open<P: Provider>(
     file: c_int,
     _private: *mut c_void,
 ) -> *mut sys::verbs_context {
-    const { assert!(align_of::<Context<P>>() <= align_of::<libc::max_align_t>()) };
-    let (bytes, header_offset) = (size_of::<Context<P>>(), core::ptr::null_mut());
-    // SAFETY: libibverbs passes a live device and its open file. It allocates the size of a
-    // `Context<P>` with `calloc`, whose alignment is enough by the assertion, and no other thread
-    // has that memory before we return.
+    const { assert!(align_of::<Context<P>>() == align_of::<sys::verbs_context>()) };
+    let offset = Release::loader().context_offset();
+    let bytes = offset.wrapping_add(size_of::<Context<P>>());
+    // SAFETY: libibverbs passes a live device and its open file. It allocates `bytes` with `calloc`,
+    // which has room for a `Context<P>` at `offset`, aligned by the assertion. No other thread has
+    // that memory before we return.
     error::pointer(|| unsafe {
-        let context =
-            sys::_verbs_init_and_alloc_context(device, file, bytes, header_offset, P::DRIVER_ID);
-        let context = NonNull::new(context.cast::<Context<P>>())
+        let header =
+            sys::_verbs_init_and_alloc_context(device, file, bytes, null_mut(), P::DRIVER_ID);
+        let header = NonNull::new(header.cast::<sys::verbs_context>())
             .ok_or_else(Errno::last)?
             .as_ptr();
-        let header = &raw mut (*context).header;
+        let context = header.byte_add(offset).cast::<Context<P>>();
         let mut command = Open {
             _call: core::marker::PhantomData,
             header,
@@ -161,11 +161,11 @@ pub(crate) unsafe extern "C" fn open<P: Provider>(
         let provider = command
             .creation
             .complete(opened, || 0)
-            .and_then(|provider| note_open(&raw mut (*header).context).and(Ok(provider)))
+            .and_then(|provider| note_open(context.cast()).and(Ok(provider)))
             .inspect_err(|_| free(context))?;
         (&raw mut (*context).provider).write(provider);
-        sys::verbs_set_ops(header, &operations::<P>());
-        Ok(context)
+        release::set_operations(header, operations::<P>());
+        Ok(header)
     })
 }
 
@@ -176,8 +176,9 @@ unsafe fn free<P>(context: *mut Context<P>) {
     // SAFETY: The caller promises a context from `open`, so libibverbs has initialized it in memory
     // from `calloc`, and that nothing uses it afterwards.
     unsafe {
-        sys::verbs_uninit_context(&raw mut (*context).header);
-        libc::free(context.cast());
+        let start = context.byte_sub(Release::loader().context_offset());
+        sys::verbs_uninit_context(start.cast());
+        libc::free(start.cast());
     }
 }
 

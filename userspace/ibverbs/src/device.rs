@@ -3,7 +3,7 @@
 //! Registration with libibverbs, and the devices that it then offers.
 
 use crate::object::{Object, UninitObject};
-use crate::{context, error, Provider, Result};
+use crate::{context, error, release, Provider, Result};
 
 type Device = Object<sys::verbs_device, ()>;
 
@@ -17,7 +17,7 @@ pub unsafe extern "C" fn register<P: Provider>() {
     if let Ok(operations) = operations::<P>() {
         // SAFETY: The caller promises that the library is being loaded, so nothing else changes the
         // list. libibverbs keeps the pointer, and `operations` has leaked all that it leads to.
-        unsafe { sys::verbs_register_driver(operations) }
+        unsafe { release::register(operations) }
     }
 }
 

@@ -45,6 +45,7 @@ mod object;
 mod poll;
 mod post;
 mod qp;
+mod release;
 pub mod shadow;
 mod srq;
 mod sync;
