@@ -1,10 +1,14 @@
 # SPDX-License-Identifier: GPL-2.0
 # qedr_rs.ko as an external module. The driver's Makefile is written for a kernel tree, and is told where things are here.
 
-ifneq ($(VERSION).$(PATCHLEVEL)-$(CONFIG_RUST)$(CONFIG_QED_RDMA)$(CONFIG_INFINIBAND_USER_MEM),7.3-yyy)
 ifneq ($(wildcard $(objtree)/include/config/auto.conf),)
 ifeq ($(filter %clean,$(MAKECMDGOALS)),)
-$(error QEDR-0911: the kernel must be 7.3, with RUST, QED_RDMA and INFINIBAND_USER_ACCESS)
+ifneq ($(CONFIG_RUST)$(CONFIG_QED_RDMA)$(CONFIG_INFINIBAND_USER_MEM),yyy)
+$(error QEDR-0911: the kernel must have RUST, QED_RDMA and INFINIBAND_USER_ACCESS)
+endif
+$(shell bash -c '. $(src)/scripts/lib/common.sh; . $(src)/scripts/lib/kernel.sh; check_series QEDR-0911 $(VERSION).$(PATCHLEVEL)' Kbuild)
+ifneq ($(.SHELLSTATUS),0)
+$(error the kernel is too old)
 endif
 endif
 endif
@@ -19,7 +23,7 @@ include $(driver-dir)/Makefile
 # Compiles the examples in the documentation of the abstractions. They cannot be linked or run.
 abstractions := kernel_ext rdma qed
 doctest-flags = $(filter-out --remap-path-scope=%,$(rust_flags)) -Zunstable-options --sysroot=/dev/null \
-	-L $(objtree)/rust -L $(obj) --extern kernel --extern pin_init \
+	-L $(objtree)/rust -L $(obj) --extern kernel $(kernel-crate) --extern pin_init \
 	$(foreach name,raw $(abstractions),--extern $(name)=$(obj)/lib$(name).rmeta)
 
 $(obj)/doctests.lst: $(abstractions:%=$(obj)/crate_%.o) FORCE

@@ -25,9 +25,9 @@ catalogue! {
         remedy: "Install `firmware-qlogic` from non-free-firmware, and load `qede` again.",
     }
     405 KERNEL_UNFIT {
-        meaning: "The running kernel cannot load the driver, which needs Linux 7.3 with Rust and \
+        meaning: "The running kernel cannot load the driver, which needs Linux 7.2 or later with Rust and \
                   qed.",
-        remedy: "Install Linux 7.3 and its headers from trixie-backports, and boot it.",
+        remedy: "Install Linux and its headers from trixie-backports, and boot it.",
     }
     406 C_DRIVER_LOADED {
         meaning: "The kernel's `qedr` has the adapters, and qede takes only one RDMA driver.",
@@ -59,7 +59,7 @@ catalogue! {
     411 WRONG_PROVIDER {
         meaning: "libibverbs gives programs another provider than `libqedr_rs`.",
         remedy: "Install `libqedr-rs`, and take `qedr` out of `RDMAV_DRIVERS`. It needs an \
-                  rdma-core with the provider interface 34 or 65.",
+                  rdma-core from release 56 to 65.",
     }
     412 LINK_DOWN {
         meaning: "The port is down, because its network interface is down or has no carrier.",

@@ -11,8 +11,8 @@ catalogue! {
                  again retries the step.",
     }
     902 KERNEL_SERIES_GONE {
-        meaning: "Debian's trixie-backports no longer has the source, binary, modules and headers \
-                  of any one Linux 7.3 release.",
+        meaning: "Debian's trixie-backports lacks the source, binary, modules or headers \
+                  of each Linux release of the series that is wanted.",
         remedy: "Set `DEBIAN_MIRROR` to a mirror or snapshot that still has them.",
     }
     903 WRONG_RUSTC {
@@ -50,24 +50,29 @@ catalogue! {
         remedy: "Read the lines that start with `peer:`.",
     }
     911 KERNEL_TREE_UNFIT {
-        meaning: "The tree is not Linux 7.3. As `KDIR` it also needs Rust metadata, the RDMA core \
+        meaning: "The tree is not Linux, or too old. As `KDIR` it also needs Rust metadata, the RDMA core \
                   and qed's RDMA support.",
         remedy: "Prepare a tree as docs/contributing.md says.",
     }
     912 KERNEL_UNSUPPORTED {
         meaning: "The module is not built for this kernel, which keeps the C driver. It needs Linux \
-                  7.3 with Rust, qed's RDMA support, user verbs, and its headers.",
-        remedy: "Install Linux 7.3 and its headers from trixie-backports.",
+                  7.2 or later with Rust, qed's RDMA support, user verbs, and its headers.",
+        remedy: "Install Linux and its headers from trixie-backports.",
     }
     913 KERNEL_SOURCE_UNFIT {
         meaning: "The kernel's Rust metadata is made from its source, which is missing or of \
                   another version. The kernel keeps the driver that it has.",
-        remedy: "Install `linux-source-7.3` in the version of the kernel's package, and the \
+        remedy: "Install the series' `linux-source` package in the version of the kernel's package, and the \
                   module is built by itself. A kernel needs that only once.",
     }
     914 CANNOT_INSTALL {
         meaning: "`make install` or `make uninstall` may not write the system, or would collide \
                   with the packages.",
         remedy: "Run it with `sudo`. Use either the packages or these targets.",
+    }
+    915 KERNEL_UNTESTED {
+        meaning: "The kernel is of a newer series than any that the driver has been tested on. \
+                  The module is built if it can be; if not, the kernel keeps the C driver.",
+        remedy: "Run `qedrctl doctor` after the next boot, and look for a newer release of qedr-rs.",
     }
 }

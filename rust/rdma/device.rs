@@ -184,21 +184,28 @@ impl Attributes {
     }
 
     fn fill(&self, to: &mut raw::ib_device_attr) {
+        /// The counts are signed in some kernels, and for programs.
+        fn count<T: TryFrom<u32> + Default>(value: u32) -> T {
+            T::try_from(value.min(i32::MAX as u32)).unwrap_or_default()
+        }
         macro_rules! copy {
-            ($($field:ident)*) => { $(to.$field = self.$field;)* };
+            ($($field:ident)*; $($count:ident)*) => {
+                $(to.$field = self.$field;)*
+                $(to.$count = count(self.$count);)*
+            };
         }
         copy! {
-            fw_ver vendor_id vendor_part_id hw_ver max_mr_size page_size_cap max_qp max_qp_wr max_cq
-            max_cqe max_mr max_mw max_pd max_ah max_qp_rd_atom max_qp_init_rd_atom max_srq
-            max_srq_wr max_srq_sge local_ca_ack_delay
+            fw_ver vendor_id vendor_part_id hw_ver max_mr_size page_size_cap local_ca_ack_delay;
+            max_qp max_qp_wr max_cq max_cqe max_mr max_mw max_pd max_ah max_qp_rd_atom
+            max_qp_init_rd_atom max_srq max_srq_wr max_srq_sge
         }
         // With `ib_core.force_mr` the core divides by it even if the device lacks the extensions.
         to.max_fast_reg_page_list_len = self.max_fast_reg_page_list_len.max(1);
         to.sys_image_guid = u64::from_ne_bytes(self.guid);
-        to.max_send_sge = self.max_sge;
-        to.max_recv_sge = self.max_sge;
-        to.max_sge_rd = self.max_sge;
-        to.max_res_rd_atom = self.max_qp_rd_atom.saturating_mul(self.max_qp);
+        to.max_send_sge = count(self.max_sge);
+        to.max_recv_sge = count(self.max_sge);
+        to.max_sge_rd = count(self.max_sge);
+        to.max_res_rd_atom = count(self.max_qp_rd_atom.saturating_mul(self.max_qp));
         let is_roce = self.protocol != port::Protocol::Iwarp;
         to.max_pkeys = is_roce.into();
         to.atomic_cap = match self.atomics {

@@ -20,7 +20,8 @@ round_trip() {
 	for _twice in 1 2; do DESTDIR=$scratch packaging/install; done
 	is "$(ls "$scratch/etc/libibverbs.d")" qedr_rs.driver
 	is "$(tail -n 1 "$scratch/etc/libibverbs.d/qedr_rs.driver")" 'driver qedr_rs'
-	is "$(cd "$scratch"/usr/lib/*/libibverbs && echo ./*)" './libqedr_rs-rdmav34.so ./libqedr_rs-rdmav65.so'
+	is "$(cd "$scratch"/usr/lib/*/libibverbs && realpath -e libqedr_rs-rdmav{34,57,59,64,65}.so | uniq | wc -l)" 1
+	is "$(cd "$scratch"/usr/lib/*/libibverbs && echo *.so)" "$(echo libqedr_rs-rdmav{34,57,59,64,65}.so)"
 	(($# == 0)) || has "$(<"$scratch/var/lib/dpkg/diversions")" qedr.driver
 	"$scratch/usr/bin/qedrctl" explain 1
 	make -s uninstall DESTDIR="$scratch"
@@ -50,11 +51,12 @@ flock "$build/lock" make -s deb >&2 || exit
 add_case install_and_uninstall round_trip
 add_case install_and_uninstall_with_dpkg round_trip dpkg
 add_cases packages_hold_the_same_files man_page_is_well_formed
-add_case another_series_is_refused refuses 'QEDR-0912.*6.12.0 is not supported' 6.12.0 ''
+add_case an_old_series_is_refused refuses 'QEDR-0912.*6.12.0 is not supported' 6.12.0 ''
 add_case kernel_without_rust_is_refused refuses 'QEDR-0912.*without CONFIG_RUST$' "$release" /^CONFIG_RUST=/d
 add_case another_source_is_refused refuses 'QEDR-0913.*7.3.999' 7.3.999+deb13-amd64 ''
 add_case another_rustc_is_refused refuses 'QEDR-0903.*with rustc 9.*here is rustc 1' "$release" 's/="rustc 1/="rustc 9/'
 add_case each_kernel_keeps_its_module_in_an_upgrade in_machine upgrade_with_two_kernels package
 add_case each_kernel_keeps_its_module_in_make_install in_machine upgrade_with_two_kernels make
 add_case the_advice_works in_machine the_advice_works
+add_case an_older_and_an_untested_series in_machine an_older_and_an_untested_series
 run_cases "$@"

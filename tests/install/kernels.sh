@@ -40,8 +40,9 @@ install_tree() {
 
 # install_source VERSION
 install_source() {
-	local source=$scratch/linux-source-7.3
-	mkdir -p "$source"/{arch/x86,drivers/net/ethernet/qlogic/qed,include,rust,scripts} "$scratch/tree/usr/src"
+	local package=linux-source-${1%.*}
+	local source=$scratch/$package
+	mkdir -p "$source"/{arch/{x86,arm64},drivers/net/ethernet/qlogic/qed,include,rust,scripts} "$scratch/tree/usr/src"
 	cat >"$source/Makefile" <<-END
 		olddefconfig: ; mkdir \$(O)/rust
 		modules_prepare: olddefconfig ; echo ${1%-*} >\$(O)/rust/libkernel.rmeta
@@ -49,8 +50,8 @@ install_source() {
 			printf '.section .modinfo\n.asciz "description=%s %s"\n' \$(file <\$(O)/rust/libkernel.rmeta) \$(file <\$(M)/edition) | \\
 			as -o \$(M)/qedr_rs.ko
 	END
-	tar -cJf "$scratch/tree/usr/src/linux-source-7.3.tar.xz" -C "$scratch" linux-source-7.3
-	install_tree linux-source-7.3 "$1"
+	tar -cJf "$scratch/tree/usr/src/$package.tar.xz" -C "$scratch" "$package"
+	install_tree "$package" "$1"
 }
 
 # install_kernel VERSION: one package stands for the image and the headers, and runs the hooks as Debian's do.
@@ -135,4 +136,13 @@ the_advice_works() {
 	modules_are '7.3.1 2'
 	machine dpkg --remove qedr-rs-dkms
 	is "$(ours)" ''
+}
+
+an_older_and_an_untested_series() {
+	install_source 7.2.1-1
+	install_kernel 7.2.1
+	install_driver package 1
+	has "$(install_kernel 7.19.1 2>&1)" 'QEDR-0913.*apt install linux-source-7.19=7.19.1-1$'
+	has "$(install_source 7.19.1-1 2>&1)" 'QEDR-0915.*7.19.1-test is tried'
+	modules_are '7.2.1 1' '7.19.1 1'
 }

@@ -109,10 +109,14 @@ fn the_sample_stands_on_the_rdma_abstraction_alone() {
 }
 
 /// A lock that restores its own saved flags turns interrupts on when guards are dropped out of order.
+/// The stand-in for older kernels counts its guards, as newer ones do.
 #[test]
 fn kernel_code_makes_no_lock_of_its_own() {
     forbid(
-        rust_in(&["drivers/", "rust/", "samples/"]),
+        |source| {
+            rust_in(&["drivers/", "rust/", "samples/"])(source)
+                && !source.is_in(&["rust/compat/spinlock_irq.rs"])
+        },
         mentions_any(&["irqsave", "impl backend"]),
     );
 }

@@ -61,10 +61,18 @@ fn firmware() -> Finding {
         .join(", "))
 }
 
+/// `[7, 3]` for 7.3.8+deb13-amd64.
+fn series(release: &str) -> Vec<u32> {
+    let numbers = release.split(|it: char| !it.is_ascii_digit()).take(2);
+    numbers.map_while(|it| it.parse().ok()).collect()
+}
+
 fn kernel() -> Finding {
+    let tested = include_str!("../../../scripts/lib/series.txt").split_whitespace();
+    let oldest = tested.map(series).min().unwrap_or_default();
     let release = host::release();
     let lack = match host::is_loaded("qedr_rs") {
-        false if !release.starts_with("7.3.") => "is not 7.3",
+        false if series(&release) < oldest => "is too old",
         false if host::kernel_has_rust() == Some(false) => "was built without Rust",
         _ => return Ok(format!("Linux {release}")),
     };
