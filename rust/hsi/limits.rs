@@ -2,6 +2,8 @@
 
 //! Limits of the firmware interface, on which the driver and the provider must agree.
 
+use core::{iter::successors, ops::Range};
+
 /// Scatter/gather entries in one work request of any kind.
 pub const MAX_SGES: u32 = 4;
 
@@ -29,4 +31,11 @@ pub const MAX_RING_PAGES: usize = 65535;
 pub const fn max_cqe(page_bytes: usize) -> u32 {
     let bytes = (MAX_RING_PAGES * RING_PAGE_BYTES) & !page_bytes.wrapping_sub(1);
     (bytes / crate::CQE_BYTES).saturating_sub(1) as u32
+}
+
+/// Groups the numbers of a ring's `pages` by the host's pages, of `page_bytes`, that hold them.
+pub fn ring_blocks(pages: usize, page_bytes: usize) -> impl Iterator<Item = Range<usize>> {
+    let step = (page_bytes / RING_PAGE_BYTES).max(1);
+    let block = move |start: usize| start..start.saturating_add(step).min(pages);
+    successors(Some(block(0)), move |last| Some(block(last.end))).take_while(|it| !it.is_empty())
 }

@@ -128,9 +128,14 @@ impl Pbl {
         (0..self.pages).try_for_each(|index| self.set(index, addresses.next().ok_or(EINVAL)?))
     }
 
+    /// A page of a ring's list.
+    pub(crate) fn ring_page(&self, index: usize) -> Option<DmaAddress> {
+        self.root.get(index).filter(|_| index < self.pages)
+    }
+
     /// The pages of a ring's list.
     pub(crate) fn addresses(&self) -> impl Iterator<Item = DmaAddress> + '_ {
-        (0..self.pages).map_while(|index| self.root.get(index))
+        (0..self.pages).map_while(|index| self.ring_page(index))
     }
 
     /// The page count of a ring's list.

@@ -14,13 +14,14 @@ use kernel::{
 const PAGE_WORDS: usize = PAGE_SIZE / size_of::<u64>();
 
 struct Pages {
-    memory: KVVec<Coherent<[u64; PAGE_WORDS]>>,
-    /// Where the CPU finds each.
+    /// Each is a page of the host, the least that can be allocated, or the last part of one.
+    blocks: KVVec<Coherent<[[u64; PAGE_WORDS]]>>,
+    /// Where the CPU finds each of the ring's pages.
     starts: KVVec<NonNull<u64>>,
     list: Pbl,
 }
 
-// SAFETY: The pointers lead to DMA memory that `memory` owns, and that any thread may use or free.
+// SAFETY: The pointers lead to DMA memory that `blocks` owns, and that any thread may use or free.
 unsafe impl Send for Pages {}
 
 // SAFETY: As for `Send`, and `Pages` itself never accesses the memory.
@@ -50,17 +51,23 @@ impl Ring {
     pub fn new(device: &Device<Bound>, count: usize) -> Result<Self> {
         let mut pages = Pages {
             list: Pbl::for_ring(device, count)?,
-            memory: KVVec::with_capacity(count, GFP_KERNEL)?,
+            blocks: KVVec::new(),
             starts: KVVec::with_capacity(count, GFP_KERNEL)?,
         };
-        for index in 0..count {
-            let page = Coherent::<[u64; PAGE_WORDS]>::zeroed(device, GFP_KERNEL)?;
-            pages.list.set(index, page.dma_address())?;
-            pages.starts.push(
-                NonNull::new(page.as_mut_ptr()).ok_or(ENOMEM)?.cast(),
-                GFP_KERNEL,
-            )?;
-            pages.memory.push(page, GFP_KERNEL)?;
+        for members in hsi::limits::ring_blocks(count, kernel::page::PAGE_SIZE) {
+            let block =
+                Coherent::<[u64; PAGE_WORDS]>::zeroed_slice(device, members.len(), GFP_KERNEL)?;
+            for (place, index) in members.enumerate() {
+                let offset = place.wrapping_mul(PAGE_SIZE);
+                let start = block.as_mut_ptr().cast::<u64>().wrapping_byte_add(offset);
+                pages
+                    .list
+                    .set(index, block.dma_address().wrapping_add(offset as u64))?;
+                pages
+                    .starts
+                    .push(NonNull::new(start).ok_or(ENOMEM)?, GFP_KERNEL)?;
+            }
+            pages.blocks.push(block, GFP_KERNEL)?;
         }
         let pages = Arc::new(pages, GFP_KERNEL)?;
         // INVARIANT: All pages have been pushed, and the `Arc` allows no change.
@@ -91,9 +98,9 @@ impl Ring {
     pub fn address<const N: usize>(&self, index: usize) -> Option<DmaAddress> {
         const { assert!(PAGE_WORDS % N == 0) };
         let per_page = PAGE_WORDS / N;
-        let page = self.pages.memory.get(index / per_page)?;
+        let page = self.pages.list.ring_page(index / per_page)?;
         let offset = index % per_page * N * size_of::<u64>();
-        Some(page.dma_address().wrapping_add(offset as u64))
+        Some(page.wrapping_add(offset as u64))
     }
 
     /// Reads one word of an entry, or gives `None` if either is past the end.

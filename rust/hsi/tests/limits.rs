@@ -180,3 +180,34 @@ fn one_large_request_shortens_the_queue_until_it_is_retired() {
     cq.drain();
     assert_eq!(fill(&mut qp, 32, 99), 5);
 }
+
+#[test]
+fn ring_pages_share_the_hosts_pages() {
+    let blocks = |pages, host| ring_blocks(pages, host).collect::<Vec<_>>();
+    assert_eq!(blocks(3, 4096), [0..1, 1..2, 2..3]);
+    assert_eq!(blocks(5, 16384), [0..4, 4..5]);
+    assert_eq!(blocks(32, 65536), [0..16, 16..32]);
+    assert!(blocks(0, 65536).is_empty());
+    let largest = blocks(MAX_RING_PAGES, 65536);
+    assert_eq!((largest.len(), &largest[4095]), (4096, &(65520..65535)));
+}
+
+#[test]
+fn rings_of_a_host_with_large_pages_stay_within_what_qed_counts() {
+    for host in [4096, 16384, 65536] {
+        let largest = CqShape::with_margin(max_cqe(host), host).unwrap();
+        let (overrun, _) = Reservations::plan(max_overrun_cqe(host), host).unwrap();
+        let send = Shape::send(MAX_DEPTH, MAX_SGES, MAX_INLINE).unwrap();
+        let small = CqShape::new(1, host).unwrap().ring_bytes();
+        assert_eq!(small, host);
+        for bytes in [
+            largest.ring_bytes(),
+            overrun.ring_bytes(),
+            send.ring_bytes(host),
+        ] {
+            assert_eq!(bytes % host, 0);
+            assert!(bytes / RING_PAGE_BYTES <= MAX_RING_PAGES);
+        }
+        assert_eq!(CqShape::new(max_cqe(host) + 1, host), None);
+    }
+}

@@ -16,5 +16,5 @@ $(eval $(call helper,trace))
 #                    name      root                       the crates that it uses
 $(eval $(call crate,messages,  $(messages-dir)/lib.rs,    ))
 $(eval $(call crate,hsi,       $(rust-dir)/hsi/lib.rs,    ))
-$(eval $(call crate,qed,       $(rust-dir)/qed/lib.rs,    raw kernel_ext))
+$(eval $(call crate,qed,       $(rust-dir)/qed/lib.rs,    raw kernel_ext hsi))
 $(eval $(call crate,qedr_rs,   $(driver-dir)/qedr_rs.rs,  messages hsi kernel_ext rdma qed))
