@@ -263,13 +263,18 @@ impl Function {
         &self.0.limits
     }
 
+    /// Whether a firmware recovery has begun. If so, the adapter no longer reaches memory. It sleeps.
+    pub fn is_recovering(&self) -> bool {
+        self.dev().is_recovering()
+    }
+
     /// What the port has sent, and what it has received, since its interface was last brought up. It sleeps.
     pub fn mac_counters(&self) -> Result<[MacCounters; 2]> {
         let mut stats = KBox::new(raw::qed_eth_stats::default(), GFP_KERNEL)?;
         // SAFETY: `qed` is valid by the type invariant.
         unsafe { raw::qedr_rs_qed_get_stats(self.qed().device, &mut *stats) };
         // qed gives zeros then.
-        if self.dev().is_recovering() {
+        if self.is_recovering() {
             return Err(ENODEV);
         }
         let stats = &stats.common;

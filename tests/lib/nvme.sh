@@ -32,3 +32,10 @@ find_disk() {
 	subsystem=$(grep -lsx test /sys/class/nvme-subsystem/*/subsysnqn) &&
 		disk=$(compgen -G "${subsystem%/*}/nvme*n1") && disk=/dev/${disk##*/} && [[ -b $disk ]]
 }
+
+# connect_nvme_host ADDRESS: for tests between two machines. Sets disk.
+connect_nvme_host() {
+	modprobe nvme-rdma
+	connect nvme connect --transport rdma --traddr "$1" --trsvcid 4420 --nqn test --keep-alive-tmo 120 --queue-size 32
+	await find_disk
+}

@@ -25,6 +25,14 @@ hear() {
 
 serving() { [[ $role == "$server" ]]; }
 
+# by_role SERVER CLIENT
+by_role() { if serving; then "$1"; else "$2"; fi; }
+
+serve_until_done() {
+	tell listening
+	hear 'done' >/dev/null
+}
+
 # start_notes NAME: tests/run numbers its programs, so that one can run more than once.
 start_notes() { notes=$share/${QEDR_TEST_NUMBER-}${0##*/}.$1; }
 

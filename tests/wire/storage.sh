@@ -1,27 +1,12 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0 OR MIT
-# NVMe and NFS over RDMA, the kernel's own clients of the driver. fio writes with direct I/O and verifies.
-# QEDR_TEST_MIB is how much (default 256).
+# NVMe and NFS over RDMA, the kernel's own clients of the driver.
 # shellcheck source=tests/lib/wire.sh
 . "$(dirname "$0")/../lib/wire.sh"
 # shellcheck source=tests/lib/nvme.sh
 . "$tests/lib/nvme.sh"
-
-mebibytes=${QEDR_TEST_MIB:-256}
-
-# write_and_verify FILE
-write_and_verify() {
-	local size=$((mebibytes << 20))
-	fio --name=test --filename="$1" --size=$size --direct=1 --rw=write --bssplit=4k/5:36k/5:512k/90 --ioengine=libaio \
-		--iodepth=4 --verify=crc32c --verify_fatal=1 --verify_state_save=0 --fallocate=none --minimal >"$scratch/fio"
-	# The error, the KiB read, and the KiB written.
-	is "$(cut -d ';' -f 5,6,47 "$scratch/fio")" "0;$((size >> 10));$((size >> 10))"
-}
-
-serve_until_done() {
-	tell listening
-	hear 'done' >/dev/null
-}
+# shellcheck source=tests/lib/fio.sh
+. "$tests/lib/fio.sh"
 
 nvme_target() {
 	start_nvme_target "$mebibytes"
@@ -29,11 +14,12 @@ nvme_target() {
 	stop_nvme_target
 }
 
+# nvme_host [COMMAND...]: COMMAND runs while fio writes.
+# shellcheck disable=SC2120 # It is optional.
 nvme_host() {
-	modprobe nvme-rdma
-	connect nvme connect --transport rdma --traddr "$remote" --trsvcid 4420 --nqn test --keep-alive-tmo 120 --queue-size 32
-	await find_disk
-	write_and_verify "$disk"
+	connect_nvme_host "$remote"
+	if (($#)); then start_writing "$disk"; else write_and_verify "$disk"; fi
+	(($# == 0)) || { "$@" && wait $!; }
 	nvme disconnect --nqn test
 	tell 'done'
 }
@@ -52,6 +38,8 @@ nvme_target_that_crashes() {
 	hear 'done' >/dev/null
 	stop_nvme_target
 }
+
+nvme_host_that_crashes() { nvme_host crash; }
 
 nfs_server() {
 	modprobe -a nfsd rpcrdma
@@ -77,10 +65,10 @@ nfs_client() {
 	tell 'done'
 }
 
-# by_role SERVER CLIENT
-by_role() { if serving; then "$1"; else "$2"; fi; }
-
 in_both_roles nvme by_role nvme_target nvme_host
 in_both_roles nfs by_role nfs_server nfs_client
-[[ ! ${QEDR_TEST_CONTROL-} ]] || add_wire_case nvme_through_a_recovery main by_role nvme_target_that_crashes nvme_host
+if [[ ${QEDR_TEST_CONTROL-} ]]; then
+	add_wire_case nvme_through_a_recovery_of_the_target main by_role nvme_target_that_crashes nvme_host
+	add_wire_case nvme_through_a_recovery_of_the_host peer by_role nvme_target nvme_host_that_crashes
+fi
 run_cases "$@"

@@ -39,6 +39,9 @@ impl Adapter {
 
 impl Drop for Adapter {
     fn drop(&mut self) {
+        if self.device.function.is_recovering() {
+            self.device.watchdog.await_clients();
+        }
         Watchdog::during(&self.device.watchdog, || self.registration = None);
     }
 }

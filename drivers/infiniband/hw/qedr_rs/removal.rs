@@ -6,6 +6,10 @@
 //! After a crash qed pretends that every command has worked, but nothing is flushed. So a removal
 //! that takes long has the driver complete those requests itself, and end the iWARP connections that are
 //! being made or closed.
+//!
+//! Before a recovery takes the device, kernel clients see their QPs fail and get time to close them.
+//! The NVMe host deletes a controller that has a queue on a device that goes, and fails its I/O. One that
+//! is between two connections waits for the new device.
 
 use crate::{
     services::Services,
@@ -24,11 +28,22 @@ use kernel::{
 const PAUSE: Delta = Delta::from_millis(10);
 /// How many pauses firmware gets to show progress.
 const PATIENCE: u32 = 100;
+/// How many pauses kernel clients get to close their QPs before a recovery.
+const CLOSING: u32 = 400;
+/// For what a client releases after its last QP.
+const AFTERMATH: Delta = Delta::from_millis(500);
 
 /// A kernel client's QP, or any iWARP QP.
 pub(crate) trait Waiter: Send + Sync {
     /// Called once a second for as long as the removal lasts. It may not sleep.
     fn firmware_is_late(self: Arc<Self>);
+
+    /// Called again and again before a recovery. Returns whether its client is expected to close it.
+    /// It may not sleep.
+    fn firmware_is_dead(self: Arc<Self>) -> bool {
+        self.firmware_is_late();
+        false
+    }
 }
 
 #[pin_data]
@@ -57,6 +72,19 @@ impl Watchdog {
 
     pub(crate) fn subscribe(&self, qp: Arc<dyn Waiter>) -> Result<Subscription<dyn Waiter>> {
         Subscription::new(&self.waiters, qp)
+    }
+
+    /// Fails the QPs of kernel clients, and waits for those to close them.
+    pub(crate) fn await_clients(&self) {
+        let any_is_open = || {
+            let waiters = self.waiters.lock();
+            let open = waiters.values().filter(|&qp| qp.clone().firmware_is_dead());
+            open.count() != 0
+        };
+        let pauses = (0..CLOSING).take_while(|_| any_is_open());
+        if pauses.inspect(|_| fsleep(PAUSE)).count() != 0 {
+            fsleep(AFTERMATH);
+        }
     }
 
     /// Watches over `remove`.

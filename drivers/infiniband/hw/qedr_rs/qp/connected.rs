@@ -65,7 +65,7 @@ impl Connected {
         caller: Option<Caller<'_>>,
     ) -> Result<Self> {
         let (plan, capacity) = Plan::new(device, init)?;
-        let state = QpState::new(device, init)?;
+        let state = QpState::new(device, init, caller.is_none())?;
         let (subscription, handle) = device.events.subscribe_qp(state.clone())?;
         let mut qp = Self {
             number: 0,

@@ -51,13 +51,19 @@ pub(super) struct QpState {
     is_xrc_target: bool,
     /// See [`crate::removal`].
     firmware_is_late: AtomicFlag,
+    firmware_is_dead: AtomicFlag,
+    is_kernel: bool,
     services: Arc<Services>,
     /// Dropped last: holds up the adapter's removal while work is queued.
     _function: qed::Function,
 }
 
 impl QpState {
-    pub(super) fn new(device: &Device, init: &Init<'_, Qedr>) -> Result<Arc<Self>> {
+    pub(super) fn new(
+        device: &Device,
+        init: &Init<'_, Qedr>,
+        is_kernel: bool,
+    ) -> Result<Arc<Self>> {
         let backlog = Backlog::new()?;
         let state = pin_init!(Self {
             machine <- new_mutex!(None),
@@ -74,6 +80,8 @@ impl QpState {
             query <- new_work!("qedr_rs::qp::query"),
             is_xrc_target: init.qp_type == Type::XRC_TGT,
             firmware_is_late: AtomicFlag::new(false),
+            firmware_is_dead: AtomicFlag::new(false),
+            is_kernel,
             services: device.services.clone(),
             _function: device.function.clone(),
         });
@@ -136,6 +144,10 @@ impl QpState {
         let machine = machine.as_mut().ok_or(EINVAL)?;
         let result = verb(machine);
         let is_late = this.firmware_is_late.load(Relaxed);
+        if this.firmware_is_dead.load(Relaxed) && machine.state() != State::Error {
+            machine.fail(&this.services.device);
+            Self::raise_failure(this, Event::Fatal);
+        }
         if is_late && this.is_iwarp {
             Self::hurry_connection(this, machine);
         }
@@ -243,6 +255,14 @@ impl Waiter for QpState {
         if !self.firmware_is_late.xchg(true, Relaxed) {
             self.services.work.enqueue::<_, REVIEW>(self.clone());
         }
+    }
+
+    fn firmware_is_dead(self: Arc<Self>) -> bool {
+        if self.is_kernel && !self.firmware_is_dead.xchg(true, Relaxed) {
+            self.firmware_is_late.store(true, Relaxed);
+            self.services.work.enqueue::<_, REVIEW>(self.clone());
+        }
+        self.is_kernel
     }
 }
 
