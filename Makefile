@@ -3,9 +3,11 @@
 
 MAKEFLAGS += --no-print-directory
 BUILD := $(CURDIR)/build
+PROGRAMS := $(BUILD)
+TARGET :=
 
-.PHONY: all help clean module module-clippy sample siw provider provider-65 qedrctl qedsim guest guest-tests messages fmt run test test-long fuzz panics soak bench
-.PHONY: stage deb install uninstall test-install
+.PHONY: all help clean module module-clippy sample siw provider qedrctl qedsim guest guest-tests messages fmt run test test-long fuzz panics soak bench
+.PHONY: stage deb install uninstall test-install test-libibverbs
 
 ifdef KDIR
 all: module
@@ -19,6 +21,7 @@ help:
 	@echo 'make deb            four Debian packages, in build/deb'
 	@echo 'make install        the same without packages; DESTDIR stages it, and make uninstall undoes it'
 	@echo 'make test-install   install and remove the packages in a guest, with reboots'
+	@echo 'make test-libibverbs  the provider under seven releases of rdma-core, which micromamba fetches'
 	@echo 'make test-long      the tests that take too long for CI'
 	@echo 'make fuzz           10 minutes for each fuzz target, and a million generated uverbs commands'
 	@echo 'make panics         look for ways to a panic in the built module and provider'
@@ -26,7 +29,9 @@ help:
 	@echo 'make bench          instructions per verb, the C stack and ours'
 	@echo 'make                the module, the provider, qedrctl and qedsim, for the guest'
 	@echo 'make sample         the sample driver'
-	@echo 'make KDIR=TREE      the module, for a prepared Linux 7.3 tree, with the tools of this machine'
+	@echo 'make KERNEL_SERIES=7.2 ...  any of these on that series of Linux'
+	@echo 'make ARCH=arm64     the module, the provider and qedrctl for arm64, in build/arm64'
+	@echo 'make KDIR=TREE      the module, for a prepared Linux tree, with the tools of this machine'
 	@echo 'make fmt            format all Rust'
 	@echo 'make messages       publish new message ids'
 	@echo 'make clean          remove build/'
@@ -42,6 +47,11 @@ install:
 uninstall:
 	@packaging/install --remove
 
+test-libibverbs:
+	@for release in 56 57 59 61 63 64 65; do test -e build/rdma-core/$$release/lib/libibverbs.so.1 || \
+		micromamba create -qy -p $(BUILD)/rdma-core/$$release -c conda-forge --always-copy --no-deps rdma-core=$$release || exit; done
+	@scripts/vm --timeout 1800 -- tests/run 'stack/libibverbs:release_*'
+
 test-install:
 	@$(MAKE) deb
 	@tests/install/run
@@ -49,7 +59,7 @@ test-install:
 ifeq ($(QEDR_IN_ROOT)$(KDIR),)
 
 # On the host, every other goal is made in the build root.
-HOST_GOALS := help clean install uninstall test-install
+HOST_GOALS := help clean install uninstall test-install test-libibverbs
 ROOT_GOALS := $(filter-out all $(HOST_GOALS),$(MAKECMDGOALS))
 .PHONY: $(ROOT_GOALS) in-root
 $(sort $(ROOT_GOALS) module provider qedrctl qedsim): in-root ; @:
@@ -67,12 +77,38 @@ RELEASE := $(KDIR)/ready
 $(RELEASE):
 	@scripts/debug-kernel/build $(KDIR)
 module sample: $(RELEASE)
+else ifeq ($(ARCH)$(KDIR),arm64)
+OUT := $(BUILD)/arm64
+KDIR := /opt/arm64/obj
+RELEASE := /opt/arm64/release
+CROSS_CC := aarch64-linux-gnu-gcc-14
+KERNEL_FLAGS = CROSS_COMPILE=aarch64-linux-gnu- CC=$(CROSS_CC) KERNELRELEASE=$(file <$(RELEASE))
+$(RELEASE):
+	@scripts/add-on arm64
+module sample provider qedrctl guest-tests: $(RELEASE)
+
+# Programs are for the guest too, but for qedsim.
+export GUEST_ROOT := /opt/arm64/root
+GUEST_LIBS := $(GUEST_ROOT)/usr/lib/aarch64-linux-gnu
+export CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER := $(CROSS_CC)
+export CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_RUSTFLAGS := -Clink-arg=-L$(GUEST_LIBS) -Clink-arg=-Wl,-rpath-link=$(GUEST_LIBS)
+provider qedrctl guest-tests: PROGRAMS := $(OUT)
+provider qedrctl: TARGET := aarch64-unknown-linux-gnu
+TEST_FLAGS := CC='$(CROSS_CC) --sysroot=$(GUEST_ROOT)'
 else
 OUT := $(BUILD)
 RELEASE := /etc/qedr-kernel-release
 ifndef KDIR
 KDIR := /opt/linux/obj
 KERNEL_FLAGS := CC=x86_64-linux-gnu-gcc-14 KERNELRELEASE=$(file <$(RELEASE))
+endif
+endif
+
+# The roots of two series have their trees at one path, so Kbuild would not notice a change of kernel.
+ifeq ($(KDIR),/opt/linux/obj)
+ifneq ($(file <$(RELEASE)),$(file <$(BUILD)/release))
+$(shell cd $(BUILD) 2>/dev/null && rm -rf module clippy clippy-sample sample siw tests/kernel initramfs.cpio debug arm64)
+$(shell install -D -m 644 $(RELEASE) $(BUILD)/release)
 endif
 endif
 KBUILD = $(MAKE) -j$(shell nproc) -C $(KDIR) $(KERNEL_FLAGS)
@@ -94,20 +130,20 @@ $(OUT)/siw/siw.ko: $(RELEASE)
 	@$(KBUILD) M=/opt/linux/src/drivers/infiniband/sw/siw MO=$(@D) CONFIG_RDMA_SIW=m modules
 	@touch $@
 
-provider:
-	@cargo build --release --locked -p libqedr-rs
-	@install -CD $(BUILD)/cargo/release/libqedr_rs.so $(BUILD)/lib/libqedr_rs-rdmav34.so
+CARGO_BUILD = cargo build --release --locked $(TARGET:%=--target %)
 
-provider-65:
-	@RDMA_CORE_SRC=/opt/rdma-core-65/src RDMA_CORE_LIB=/opt/rdma-core-65/root/usr/lib/x86_64-linux-gnu \
-		cargo build --release --locked -p libqedr-rs --target-dir $(BUILD)/cargo-65
-	@install -CD $(BUILD)/cargo-65/release/libqedr_rs.so $(BUILD)/lib/libqedr_rs-rdmav65.so
+# libibverbs looks for a name that has its private interface in it. One library serves them all.
+provider:
+	@$(CARGO_BUILD) -p libqedr-rs
+	@install -CD $(BUILD)/cargo/$(TARGET)/release/libqedr_rs.so $(PROGRAMS)/lib/libqedr_rs-rdmav34.so
+	@cd $(PROGRAMS)/lib && for name in libqedr_rs-rdmav57.so libqedr_rs-rdmav59.so libqedr_rs-rdmav64.so libqedr_rs-rdmav65.so; do \
+		test -L $$name || ln -sf libqedr_rs-rdmav34.so $$name; done
 
 qedrctl qedsim:
-	@cargo build --release --locked -p $@
-	@install -CD $(BUILD)/cargo/release/$@ $(BUILD)/bin/$@
+	@$(CARGO_BUILD) -p $@
+	@install -CD $(BUILD)/cargo/$(TARGET)/release/$@ $(PROGRAMS)/bin/$@
 
-stage: provider $(if $(wildcard /opt/rdma-core-65),provider-65) qedrctl qedsim
+stage: provider qedrctl qedsim
 	@packaging/stage
 
 deb: stage
@@ -120,7 +156,7 @@ $(OUT)/initramfs.cpio: scripts/guest/make-initramfs scripts/guest/initramfs-init
 	@scripts/guest/make-initramfs "$$(cat $(RELEASE))" $@ scripts/guest/initramfs-init 9pnet_virtio 9p overlay
 
 guest-tests: $(OUT)/tests/kernel/kverbs.ko
-	@$(MAKE) -C tests O=$(BUILD)/tests
+	@$(MAKE) -C tests O=$(PROGRAMS)/tests $(TEST_FLAGS)
 
 $(OUT)/tests/kernel/kverbs.ko: tests/kernel/Kbuild $(wildcard tests/kernel/*.[ch]) $(RELEASE)
 	@$(KBUILD) M=$(CURDIR)/tests/kernel MO=$(@D) modules

@@ -7,15 +7,29 @@ override CFLAGS += -std=gnu11 -D_GNU_SOURCE -Wall -Wextra -Werror -pthread -Ilib
 LDLIBS := -Wl,--as-needed -lrdmacm -libverbs
 MAKEFLAGS += -j$(shell nproc)
 
-library := $(patsubst %.c,$(O)/%.o,$(wildcard lib/*.c))
-programs := $(patsubst %.c,$(O)/%,$(wildcard abi/*.c bench/*.c debug/*.c demo/*.c iwarp/*.c stack/*.c verbs/*.c))
-storage := $(patsubst %.c,$(O)/%.o,$(wildcard storage/*.c))
-generator := $(patsubst %.c,$(O)/%.o,$(wildcard fuzz/*.c))
-soak := $(patsubst %.c,$(O)/%.o,$(wildcard soak/*.c))
+# The benchmarks count the instructions of x86-64.
+left_out := $(if $(filter x86_64-%,$(shell $(CC) -dumpmachine)),,lib/meter.c bench/%)
+objects = $(patsubst %.c,$(O)/%$2,$(filter-out $(left_out),$(wildcard $1)))
+
+library := $(call objects,lib/*.c,.o)
+programs := $(call objects,abi/*.c bench/*.c debug/*.c demo/*.c iwarp/*.c stack/*.c verbs/*.c)
+storage := $(call objects,storage/*.c,.o)
+generator := $(call objects,fuzz/*.c,.o)
+soak := $(call objects,soak/*.c,.o)
 
 compound := $(O)/storage/transport $(O)/fuzz/generator $(O)/soak/load
 
 all: $(programs) $(compound) $(O)/wire/listen_at_bind.so
+
+# What only tests/applications needs.
+applications: $(O)/applications/datagrams $(O)/applications/ranks $(O)/applications/other_part.so
+
+$(O)/applications/datagrams: %: %.o
+	$(CC) $(CFLAGS) -o $@ $^
+
+$(O)/applications/ranks: applications/ranks.c
+	@mkdir -p $(@D)
+	mpicc.openmpi $(CFLAGS) -o $@ $<
 
 $(O)/fuzz/generator: $(generator) $(O)/libtest.a
 $(O)/soak/load: $(soak) $(O)/libtest.a
@@ -38,4 +52,4 @@ $(O)/%.o: %.c
 	$(CC) $(CFLAGS) -c -o $@ $<
 
 -include $(wildcard $(O)/*/*.d)
-.PHONY: all
+.PHONY: all applications

@@ -30,14 +30,16 @@ await_socket() {
 	done
 }
 
-# add_adapter ROLE INDEX MAC QEDSIM_ARGUMENTS: starts qedsim, and plugs it into `qemu`. Only adapter 0 is on the wire.
+# add_adapter ROLE INDEX MAC QEDSIM_ARGUMENTS: starts qedsim, and plugs it into `qemu`.
 add_adapter() {
 	local socket=$run/$1/adapter$2.sock args extra bus=pci.0
 	args=(--socket "$socket" --mac "$3" ${atomics:+--atomics} ${iwarp:+--iwarp})
 	if [[ $1 == peer ]]; then
-		args+=(--wire-connect "$run/wire.sock")
+		args+=(--wire-connect "$run/wire$2.sock")
 	elif (($2 == 0)); then
-		args+=(${peer:+--wire-listen "$run/wire.sock"} ${pcap:+--pcap "$pcap"})
+		args+=(${peer:+--wire-listen "$run/wire0.sock"} ${pcap:+--pcap "$pcap"})
+	else
+		args+=(${second_wire:+--wire-listen "$run/wire1.sock"})
 	fi
 	# siw sends its MPA reply before it watches the socket, and never sees an RTR that comes in between.
 	[[ $driver != siw && $peer != siw ]] || args+=(--rtr-delay 300)
@@ -50,8 +52,7 @@ add_adapter() {
 	if [[ ! $atomics ]]; then
 		# The slot is pciehp's, and cannot be switched off: QEMU aborts when it frees a vfio-user device.
 		bus=rp$2
-		qemu+=(-global ICH9-LPC.acpi-pci-hotplug-with-bridge-support=off
-			-device "pcie-root-port,id=$bus,chassis=$(($2 + 1)),power_controller_present=off")
+		qemu+=(-device "pcie-root-port,id=$bus,chassis=$(($2 + 1)),power_controller_present=off")
 	fi
 	# qed waits only 20 ms for a DMA engine, which a backlog of posted writes can exceed.
 	qemu+=(-device "{\"driver\":\"vfio-user-pci\",\"id\":\"adapter$2\",\"bus\":\"$bus\",\"x-no-posted-writes\":true,
@@ -60,7 +61,7 @@ add_adapter() {
 
 # add_virtio_nic ROLE MAC
 add_virtio_nic() {
-	local wire=stream,id=wire,addr.type=unix,addr.path=$run/wire.sock
+	local wire=stream,id=wire,addr.type=unix,addr.path=$run/wire0.sock
 	[[ $1 == peer ]] && wire+=,server=off || wire+=,server=on
 	# Without a peer, the other port of a hub takes the frames and drops them.
 	[[ $peer ]] || { wire=hubport,id=wire,hubid=0 && qemu+=(-netdev 'hubport,id=sink,hubid=0'); }
@@ -81,19 +82,18 @@ add_9p() { qemu+=(-virtfs "local,mount_tag=$1,path=${2//,/,,},security_model=non
 # A reader that has gone, such as `head`, must not stall the guest.
 relay() { cat 2>/dev/null || cat >/dev/null; }
 
-# start_guest ROLE DRIVER PROVIDER HOST_NUMBER QEDSIM_ARGUMENTS COMMAND...
-start_guest() {
-	local role=$1 mac=02:00:00:00:02:0$4 input=/dev/null terminal='' built=/src/build
-	[[ $role == peer || $kernel == stock ]] || built+=/debug
-	local cmdline="console=ttyS0 loglevel=5 panic=-1 oops=panic mitigations=off no_timer_check cryptomgr.notests"
-	local qemu=(qemu-system-x86_64 -nodefaults -display none -no-reboot -nic none
-		-M "$([[ $atomics ]] && echo pc || echo q35,sata=off,smbus=off),i8042=off,memory-backend=ram"
-		-object 'memory-backend-memfd,id=ram,size=4G,share=on'
-		-kernel "/lib/modules/$(<"$built/release")/vmlinuz" -initrd "$built/initramfs.cpio" -serial "file:$run/$role/console")
+# These two start `qemu` and `cmdline`.
+choose_arm64_machine() {
+	qemu=(qemu-system-aarch64 -M 'virt,gic-version=3,memory-backend=ram' -accel tcg -cpu 'neoverse-n1' -smp 2)
+	cmdline='console=ttyAMA0 qedr_layer=/opt/arm64/root'
+}
+
+choose_amd64_machine() {
+	qemu=(qemu-system-x86_64 -M "$([[ $atomics ]] && echo pc || echo q35,sata=off,smbus=off),i8042=off,memory-backend=ram")
+	[[ $atomics ]] || qemu+=(-global ICH9-LPC.acpi-pci-hotplug-with-bridge-support=off)
+	cmdline='console=ttyS0 no_timer_check'
 	# Without ASPM, the debug kernel is not offered the hot-plug slots.
 	[[ $built != */debug ]] || cmdline+=' pcie_ports=native'
-	mkdir "$run/$role"
-
 	if [[ $icount ]]; then
 		qemu+=(-accel tcg -cpu 'Haswell-v4,check=off' -smp 1 -icount shift=0)
 	elif kvm_works "/lib/modules/$(</etc/qedr-kernel-release)/vmlinuz"; then
@@ -105,8 +105,22 @@ start_guest() {
 		qemu+=(-device 'intel-iommu,caching-mode=on,intremap=off')
 		cmdline+=" intel_iommu=on iommu.strict=1"
 	fi
+}
+
+# start_guest ROLE DRIVER PROVIDER HOST_NUMBER QEDSIM_ARGUMENTS COMMAND...
+start_guest() {
+	local role=$1 mac=02:00:00:00:02:0$4 input=/dev/null terminal='' built=/src/build qemu cmdline
+	[[ $role == peer || $kernel == stock ]] || built+=/debug
+	[[ $role == peer || $arch == amd64 ]] || built+=/$arch
+	if [[ $built == */arm64 ]]; then choose_arm64_machine; else choose_amd64_machine; fi
+	cmdline+=' loglevel=5 panic=-1 oops=panic mitigations=off cryptomgr.notests'
+	qemu+=(-nodefaults -display none -no-reboot -nic none -object 'memory-backend-memfd,id=ram,size=4G,share=on'
+		-kernel "/lib/modules/$(<"$built/release")/vmlinuz" -initrd "$built/initramfs.cpio" -serial "file:$run/$role/console")
+	mkdir "$run/$role"
+
 	if has_adapter "$2"; then add_adapter "$role" 0 "$mac" "$5"; else add_virtio_nic "$role" "$mac"; fi
 	[[ $role == peer || ! $second_adapter ]] || add_adapter main 1 02:00:00:00:64:01 "$second_sim"
+	[[ $role == main || ! $second_wire ]] || add_adapter peer 1 02:00:00:00:64:02 ''
 	add_9p root / ,readonly=on
 	add_9p run "$run"
 	[[ ! $share ]] || add_9p share "$share"
@@ -211,7 +225,7 @@ boot() {
 	say "Booting (driver: $driver, provider: $provider${peer:+, peer: $peer})"
 	start_guest main "$driver" "$provider" 1 "$sim" "$@"
 	if [[ $peer ]]; then
-		await_socket "$run/wire.sock" "${guest_pid[main]}"
+		await_socket "$run/wire0.sock" "${guest_pid[main]}"
 		start_guest peer "$peer" "$peer" 2 "$peer_sim" bash -c "$peer_run"
 	fi
 	sleep "${timeout:-infinity}" &

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* What a kernel client's verbs cost, by the method of tests/lib/meter.h. */
 
-#include <asm/tsc.h>
+#include <linux/timex.h>
 #include <linux/ctype.h>
 #include <linux/module.h>
 #include <linux/sort.h>
@@ -77,10 +77,10 @@ static int signalled, received;
 static unsigned int pause_us;
 
 #define MEASURE(cost, call) ({			\
-	u64 start_ = rdtsc();			\
+	u64 start_ = get_cycles();		\
 	int result_ = (call);			\
 						\
-	cost = rdtsc() - start_;		\
+	cost = get_cycles() - start_;		\
 	result_;				\
 })
 

@@ -26,14 +26,12 @@ node_exporter() {
 	local metrics
 	send_frames 1
 	prometheus-node-exporter --collector.disable-defaults --collector.infiniband --web.listen-address 127.0.0.1:9100 &
-	await is_listening_locally 9100
+	await is_listening 9100
 	metrics=$(busybox wget -qO - http://127.0.0.1:9100/metrics | grep infiniband)
 	has "$metrics" '^node_scrape_collector_success.collector="infiniband". 1$'
 	has "$metrics" "^node_infiniband_port_data_transmitted_bytes_total.device=\"$device\",port=\"1\". [1-9]"
 	has "$metrics" "^node_infiniband_state_id.device=\"$device\",port=\"1\". 4$"
 }
-
-is_listening_locally() { [[ $(ss -Hltn "sport = $1") ]]; }
 
 add_cases frames_are_counted node_exporter
 run_cases "$@"
