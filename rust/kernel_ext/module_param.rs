@@ -92,7 +92,8 @@ macro_rules! module_param {
         const _: () = {
             #[link_section = "__param"]
             #[used]
-            static PARAMETER: ::kernel::module_param::KernelParam = $name.parameter(
+            static PARAMETER: ::kernel::module_param::KernelParam = $crate::module_param::Param::parameter(
+                &$name,
                 ::kernel::c_str!(concat!($prefix, stringify!($name))),
                 ::kernel::module::this_module::<crate::LocalModule>(),
             );

@@ -174,7 +174,7 @@ impl WorkRing {
         self.0.starts.len().wrapping_mul(PAGE_SIZE)
     }
 
-    /// The bytes from `offset` to the end of their page. None past the ring's end.
+    /// The bytes from `offset` to the end of their page. It is empty past the ring's end.
     #[inline]
     pub fn contiguous(&mut self, offset: usize) -> &mut [u8] {
         let Some(page) = self.0.page(offset / PAGE_SIZE) else {

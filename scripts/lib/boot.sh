@@ -84,8 +84,9 @@ relay() { cat 2>/dev/null || cat >/dev/null; }
 
 # These two start `qemu` and `cmdline`.
 choose_arm64_machine() {
-	qemu=(qemu-system-aarch64 -M 'virt,gic-version=3,memory-backend=ram' -accel tcg -cpu 'neoverse-n1' -smp 2)
-	cmdline='console=ttyAMA0 qedr_layer=/opt/arm64/root'
+	qemu=(qemu-system-aarch64 -M 'virt,gic-version=3,memory-backend=ram' -accel tcg -cpu neoverse-n1 -smp 2)
+	cmdline='console=ttyAMA0 qedr_layer=arm64'
+	add_9p arm64 /opt/arm64/root ,readonly=on
 }
 
 choose_amd64_machine() {
@@ -114,7 +115,7 @@ start_guest() {
 	[[ $role == peer || $arch == amd64 ]] || built+=/$arch
 	if [[ $built == */arm64 ]]; then choose_arm64_machine; else choose_amd64_machine; fi
 	cmdline+=' loglevel=5 panic=-1 oops=panic mitigations=off cryptomgr.notests'
-	qemu+=(-nodefaults -display none -no-reboot -nic none -object 'memory-backend-memfd,id=ram,size=4G,share=on'
+	qemu+=(-nodefaults -display none -no-reboot -nic none -m 4G -object 'memory-backend-memfd,id=ram,size=4G,share=on'
 		-kernel "/lib/modules/$(<"$built/release")/vmlinuz" -initrd "$built/initramfs.cpio" -serial "file:$run/$role/console")
 	mkdir "$run/$role"
 

@@ -17,7 +17,9 @@
 //!   that started that critical section, or from one that it has handed the section to. After such
 //!   a hand-over, the first thread calls no verb on that object until the section has ended.
 //! - Calls on the objects of a thread domain do not overlap, nor do polls of a single-threaded CQ.
-//! - The callbacks of a parent domain work from any thread, until it is deallocated.
+//! - The callbacks of a parent domain work from any thread, until it is deallocated. They call no verb
+//!   on a queue.
+//! - No thread changes the environment while another is in a verb.
 //!
 //! What the adapter does with the addresses in a work request is the program's business. The provider
 //! is trusted with DMA: the ring addresses in the requests that it executes are those of its own

@@ -73,10 +73,14 @@ static LOADER: AtomicU8 = AtomicU8::new(Release::OLDEST.0);
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
 pub(crate) struct Release(u8);
 
-fn function(name: &CStr) -> Option<NonNull<c_void>> {
-    // SAFETY: `name` is a C string. `dlerror` only takes back the error of a failed search.
+/// # Safety
+///
+/// `library` must be a handle for `dlsym`.
+unsafe fn function(library: *mut c_void, name: &CStr) -> Option<NonNull<c_void>> {
+    // SAFETY: The caller vouches for the handle, and `name` is a C string. `dlerror` only takes back
+    // the error of a failed search.
     unsafe {
-        let found = NonNull::new(libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr()));
+        let found = NonNull::new(libc::dlsym(library, name.as_ptr()));
         libc::dlerror();
         found
     }
@@ -90,12 +94,26 @@ fn function(name: &CStr) -> Option<NonNull<c_void>> {
 /// libibverbs' list of providers.
 pub(crate) unsafe fn register(operations: *const sys::verbs_device_ops) {
     type Registrar = unsafe extern "C" fn(*const sys::verbs_device_ops);
-    if let Some(newest) = ADDITIONS.iter().rfind(|it| function(it.function).is_some()) {
-        LOADER.store(newest.release.0, Relaxed);
-    }
-    if let Some(registrar) = REGISTRARS.into_iter().find_map(function) {
-        // SAFETY: Each of them has this type, and the caller has promised what it needs.
-        unsafe { transmute::<NonNull<c_void>, Registrar>(registrar)(operations) }
+    // SAFETY: This library depends on libibverbs, which is therefore loaded and stays so. Each registrar
+    // has that type, and the caller has promised what it needs.
+    unsafe {
+        // A program can have functions of these names too.
+        let library = libc::dlopen(
+            c"libibverbs.so.1".as_ptr(),
+            libc::RTLD_LAZY | libc::RTLD_NOLOAD,
+        );
+        if let Some(newest) = ADDITIONS
+            .iter()
+            .rfind(|it| function(library, it.function).is_some())
+        {
+            LOADER.store(newest.release.0, Relaxed);
+        }
+        let registrar = REGISTRARS
+            .iter()
+            .find_map(|name| function(libc::RTLD_DEFAULT, name));
+        if let Some(registrar) = registrar {
+            transmute::<NonNull<c_void>, Registrar>(registrar)(operations);
+        }
     }
 }
 

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 
-//! `libqedr_rs`, the libibverbs provider for FastLinQ adapters in RoCE mode.
+//! `libqedr_rs`, the libibverbs provider for FastLinQ adapters.
 //!
 //! It joins [`hsi`], which knows the rings, to [`ibverbs`], which knows libibverbs, and works on
 //! any kernel driver with version 8 of the qedr ABI.

@@ -66,6 +66,12 @@ impl Waiter for GsiState {
             sends.1.update(|queue| *flushing = queue.flush_if_stuck());
         }
     }
+
+    /// A client that closes a connection waits for its last datagram to be sent.
+    fn firmware_is_dead(self: Arc<Self>) -> bool {
+        self.firmware_is_late();
+        false
+    }
 }
 
 impl ll2::Handler for GsiState {

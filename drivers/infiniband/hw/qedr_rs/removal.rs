@@ -26,7 +26,7 @@ use kernel::{
 };
 
 const PAUSE: Delta = Delta::from_millis(10);
-/// How many pauses firmware gets to show progress.
+/// How many pauses a removal may take before firmware counts as late.
 const PATIENCE: u32 = 100;
 /// How many pauses kernel clients get to close their QPs before a recovery.
 const CLOSING: u32 = 400;
@@ -40,10 +40,7 @@ pub(crate) trait Waiter: Send + Sync {
 
     /// Called again and again before a recovery. Returns whether its client is expected to close it.
     /// It may not sleep.
-    fn firmware_is_dead(self: Arc<Self>) -> bool {
-        self.firmware_is_late();
-        false
-    }
+    fn firmware_is_dead(self: Arc<Self>) -> bool;
 }
 
 #[pin_data]
@@ -54,7 +51,7 @@ pub(crate) struct Watchdog {
     waiters: Listeners<dyn Waiter>,
     services: Arc<Services>,
     /// Dropped last: holds up the adapter's removal while work is queued.
-    _function: qed::Function,
+    function: qed::Function,
 }
 
 impl Watchdog {
@@ -65,7 +62,7 @@ impl Watchdog {
             over: AtomicFlag::new(false),
             waiters,
             services,
-            _function: function.clone(),
+            function: function.clone(),
         });
         Arc::pin_init(watchdog, GFP_KERNEL)
     }
@@ -74,14 +71,19 @@ impl Watchdog {
         Subscription::new(&self.waiters, qp)
     }
 
+    /// Fails the QPs of kernel clients, and returns whether there are any.
+    fn fail_clients(&self) -> bool {
+        let waiters = self.waiters.lock();
+        waiters
+            .values()
+            .filter(|&qp| qp.clone().firmware_is_dead())
+            .count()
+            != 0
+    }
+
     /// Fails the QPs of kernel clients, and waits for those to close them.
     pub(crate) fn await_clients(&self) {
-        let any_is_open = || {
-            let waiters = self.waiters.lock();
-            let open = waiters.values().filter(|&qp| qp.clone().firmware_is_dead());
-            open.count() != 0
-        };
-        let pauses = (0..CLOSING).take_while(|_| any_is_open());
+        let pauses = (0..CLOSING).take_while(|_| self.fail_clients());
         if pauses.inspect(|_| fsleep(PAUSE)).count() != 0 {
             fsleep(AFTERMATH);
         }
@@ -112,6 +114,9 @@ impl WorkItem for Watchdog {
             }
             for qp in this.waiters.lock().values() {
                 qp.clone().firmware_is_late();
+            }
+            if this.function.is_recovering() {
+                this.fail_clients();
             }
         }
     }
