@@ -44,6 +44,7 @@ pub struct Address {
     pub network: Network,
     pub source_gid: [u8; 16],
     pub source_gid_index: u8,
+    pub source_mac: MacAddress,
     pub destination_gid: [u8; 16],
     pub destination_mac: MacAddress,
     /// The tag of the source GID's VLAN, if it has one: its id, with the low three bits of the
@@ -80,6 +81,7 @@ impl Address {
             network: source.network,
             source_gid: source.gid,
             source_gid_index: from.grh.sgid_index,
+            source_mac: source.mac,
             destination_gid,
             destination_mac,
             vlan: source.vlan_id.map(|id| priority | id),

@@ -72,6 +72,8 @@ pub struct Gid {
     pub network: Network,
     /// The id of its VLAN, if it has one.
     pub vlan_id: Option<u16>,
+    /// The address of its interface, which need not be the port's.
+    pub mac: kernel_ext::net::MacAddress,
 }
 
 impl Gid {
@@ -81,14 +83,15 @@ impl Gid {
     pub(crate) unsafe fn from_raw(entry: *const raw::ib_gid_attr) -> Result<Self> {
         const NO_VLAN: u16 = 0xffff;
 
-        let mut vlan_id = NO_VLAN;
-        // SAFETY: The entry is held, the address is optional, and any GID is valid as bytes.
+        let (mut vlan_id, mut mac) = (NO_VLAN, [0u16; 3]);
+        // SAFETY: The entry is held, `mac` has six bytes and is aligned for the copy, and any GID is valid as bytes.
         unsafe {
             to_result(raw::rdma_read_gid_l2_fields(
                 entry,
                 &mut vlan_id,
-                core::ptr::null_mut(),
+                mac.as_mut_ptr().cast(),
             ))?;
+            let [[a, b], [c, d], [e, f]] = mac.map(u16::to_ne_bytes);
             Ok(Self {
                 port_num: (*entry).port_num,
                 index: (*entry).index,
@@ -100,6 +103,7 @@ impl Gid {
                     _ => return Err(EINVAL),
                 },
                 vlan_id: (vlan_id != NO_VLAN).then_some(vlan_id),
+                mac: [a, b, c, d, e, f],
             })
         }
     }

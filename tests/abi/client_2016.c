@@ -9,10 +9,10 @@
 
 ROCE_TEST(maps_the_doorbells_and_writes)
 {
-	struct ring cq_ring = new_ring(PAGE);
-	struct qp_request rings = { 0x1234, 0x5678, new_ring(PAGE), new_ring(PAGE) };
+	struct ring cq_ring = new_ring(HOST_PAGE);
+	struct qp_request rings = { 0x1234, 0x5678, new_ring(HOST_PAGE), new_ring(HOST_PAGE) };
 	volatile struct requester_cqe *cqe = (void *)cq_ring.address;
-	uint8_t *doorbells, *buffer = map_memory(PAGE, MAP_PRIVATE);
+	uint8_t *doorbells, *buffer = map_memory(HOST_PAGE, MAP_PRIVATE);
 	struct ib_uverbs_reg_mr_resp mr;
 	cq_reply cq;
 	qp_reply qp;
@@ -20,7 +20,7 @@ ROCE_TEST(maps_the_doorbells_and_writes)
 	raw_start();
 	doorbells = mmap(NULL, raw.context.driver.db_size, PROT_WRITE, MAP_SHARED, raw.fd, raw.context.driver.db_pa);
 	CHECK(doorbells != MAP_FAILED);
-	raw_register(buffer, PAGE, &mr);
+	raw_register(buffer, HOST_PAGE, &mr);
 	OK(raw_create_cq(16, cq_ring, &cq));
 	OK(raw_create_qp(cq.core.cq_handle, 8, rings, &qp));
 	raw_connect(&qp);
@@ -65,11 +65,11 @@ TEST(responses)
 	CHECK_EQ(raw.context.driver.sges_per_send_wr, SEND_ELEMENTS);
 	CHECK_EQ(raw.context.driver.sges_per_recv_wr, MAX_SGES);
 
-	OK(raw_create_cq(16, new_ring(PAGE), &cq));
+	OK(raw_create_cq(16, new_ring(HOST_PAGE), &cq));
 	CHECK_EQ(cq.driver.db_offset, 0x260);
 	CHECK_EQ(cq.driver.hole, 0);
 
-	OK(raw_create_qp(cq.core.cq_handle, 8, (struct qp_request){ 0, 1, new_ring(PAGE), new_ring(PAGE) }, &qp));
+	OK(raw_create_qp(cq.core.cq_handle, 8, (struct qp_request){ 0, 1, new_ring(HOST_PAGE), new_ring(HOST_PAGE) }, &qp));
 	CHECK_EQ(qp.driver.qp_id, qp.core.qpn);
 	CHECK_EQ(qp.driver.atomic_supported, dev.attr.atomic_cap != IBV_ATOMIC_NONE);
 	CHECK_EQ(qp.driver.sq_db_offset, 0x210);

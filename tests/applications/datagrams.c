@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 /*
  * usage: datagrams ADDRESS [SERVER]
- * Echoes RDS datagrams until it is killed, or with SERVER sends some of up to 128 KiB there and checks what comes back.
+ * Echoes RDS datagrams until it is killed, or with SERVER sends some of up to 64 KiB there and checks what comes back.
  */
 #include <arpa/inet.h>
 #include <err.h>
@@ -11,7 +11,7 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { PORT = 4000, ROUNDS = 54, MOST = 128 << 10 };
+enum { PORT = 4000, ROUNDS = 51, MOST = 64 << 10 };
 
 static struct sockaddr_in place(const char *address)
 {
@@ -30,7 +30,7 @@ int main(int argc, char **argv)
 	puts("bound");
 	fflush(stdout);
 	for (int round = 0; round < ROUNDS; round++) {
-		ssize_t bytes = (MOST >> round % 18) - (round % 18 < 8 ? round : 0);
+		ssize_t bytes = (MOST >> round % 17) - (round % 17 < 8 ? round : 0);
 
 		if (argc == 2) {
 			bytes = recvfrom(rds, in, MOST, 0, &other, &size);

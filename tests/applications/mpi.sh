@@ -16,13 +16,11 @@ serve_launches() {
 # launch MPIRUN_OPTION...: the data is from the other machine, and did not come through its IP stack.
 launch() {
 	local before output bytes
-	# shellcheck disable=SC2016 # For the agent.
-	printf '#!/bin/sh\nhost=$1; shift; echo "$*" | socat -t 600 - "TCP:$host:5002"\n' >"$scratch/agent"
-	chmod +x "$scratch/agent"
+	echo "$remote $other_role" >>/etc/hosts
 	hear listening >/dev/null
 	before=$(ip_bytes_received)
-	output=$(timeout 600 mpirun.openmpi --allow-run-as-root --prtemca plm_ssh_agent "$scratch/agent" --bind-to none \
-		--host "$address:2,$remote:2" --mca mpi_yield_when_idle 1 "$@" "$build/tests/applications/ranks" 2>&1) || fail "$output"
+	output=$(timeout 300 mpirun.openmpi --allow-run-as-root --prtemca plm_ssh_agent "$tests/applications/remote-shell" --bind-to none \
+		--host "$HOSTNAME:2,$other_role:2" --mca mpi_yield_when_idle 1 "$@" "$build/tests/applications/ranks" 2>&1) || fail "$output"
 	tell 'done'
 	has "$output" '^4 ranks, [0-9]+ bytes from afar'
 	bytes=$(grep -oP '\d+(?= bytes from afar)' <<<"$output")
@@ -36,6 +34,7 @@ ucx() {
 libfabric() { launch --mca pml cm --mca mtl ofi --mca mtl_ofi_provider_include 'verbs;ofi_rxm'; }
 
 await find_port
+echo "$address $HOSTNAME" >>/etc/hosts
 add_wire_case ucx peer by_role serve_launches ucx
 add_wire_case libfabric peer by_role serve_launches libfabric
 run_cases "$@"

@@ -8,6 +8,6 @@ int ibv_query_device(struct ibv_context *context, struct ibv_device_attr *attrib
 	typeof(ibv_query_device) *real = dlvsym(RTLD_NEXT, "ibv_query_device", "IBVERBS_1.1");
 	int error = real(context, attributes);
 
-	attributes->vendor_part_id = 0xa220;
+	attributes->vendor_part_id = 0xefa0;
 	return error;
 }

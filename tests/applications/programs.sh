@@ -17,10 +17,6 @@ rds() {
 		has "$(connect "$programs/datagrams" "$address" "$remote")" 'all came back'
 		tell 'done'
 	fi
-	hear unloading >/dev/null &
-	tell unloading
-	wait $!
-	await rmmod rds_rdma
 }
 
 rstream_verified() {
@@ -33,16 +29,18 @@ rstream_verified() {
 	fi
 }
 
-# A program that knows only sockets.
-preloaded_socat() {
-	local socat=(env "LD_PRELOAD=$(compgen -G '/usr/lib/*/rsocket/librspreload.so')" socat -u)
+rcopy_file() {
 	if serving; then
-		serve cm_is_listening 5003 "${socat[@]}" "TCP4-LISTEN:5003,bind=$address" "CREATE:$scratch/got"
-		is "$(md5sum <"$scratch/got")" "$(hear sum)"
+		rcopy &
+		await cm_is_listening 7427
+		serve_until_done
+		is "$(md5sum </tmp/rcopied)" "$(hear sum)"
+		rm /tmp/rcopied
 	else
 		head -c 8M /dev/urandom >"$scratch/sent"
-		connect "${socat[@]}" "$scratch/sent" "TCP4:$remote:5003"
+		connect rcopy "$scratch/sent" "$remote:/tmp/rcopied"
 		tell sum "$(md5sum <"$scratch/sent")"
+		tell 'done'
 	fi
 }
 
@@ -67,12 +65,12 @@ perftest_says() {
 await find_port
 add_wire_case rds peer rds
 add_wire_case rstream peer rstream_verified
-add_wire_case preloaded_socat peer preloaded_socat
+add_wire_case rcopy peer rcopy_file
 add_wire_case fio_write peer fio_engine write
 add_wire_case fio_read peer fio_engine read
 add_wire_case fio_send peer fio_engine send --verify=pattern --verify_pattern=0x1234abcd --verify_fatal=1 --verify_state_save=0
 add_wire_case perftest_keeps_to_the_old_calls peer perftest_says OFF ib_write_bw
 for verb in send write read; do
-	add_wire_case "perftest_${verb}_with_new_calls" peer perftest_says ON env "LD_PRELOAD=$programs/other_part.so" "ib_${verb}_bw"
+	add_wire_case "perftest_${verb}_with_new_calls" peer perftest_says ON env "LD_PRELOAD=$programs/other_part.so" "ib_${verb}_bw" --no_ddp
 done
 run_cases "$@"

@@ -30,8 +30,8 @@ load_target() {
 }
 
 find_scsi_disk() {
-	local model
-	model=$(grep -lsx 'test *' /sys/block/sd*/device/model) && disk=/dev/$(cut -d / -f 4 <<<"$model") && [[ -b $disk ]]
+	local vendor
+	vendor=$(grep -ls LIO-ORG /sys/block/sd*/device/vendor) && disk=/dev/$(cut -d / -f 4 <<<"$vendor") && [[ -b $disk ]]
 }
 
 # write_across_a_flap LOG_TEXT: the kernel logs that when it has lost the connection.
@@ -64,32 +64,33 @@ iser_initiator() {
 	modprobe -a ib_iser sd_mod
 	mkdir -p /etc/iscsi /run/lock
 	echo InitiatorName=iqn.2001-04.com.example:initiator >/etc/iscsi/initiatorname.iscsi
-	iscsid --foreground &
+	# It signals its whole process group when it ends.
+	setsid iscsid --foreground &
 	"${node[@]}" --op new
 	connect "${node[@]}" --login
 	has "$(iscsiadm --mode session)" '^iser:'
 	write_across_a_flap 'detected conn error'
 	"${node[@]}" --logout
-	iscsiadm --killiscsid 0
 	tell 'done'
 }
 
 srp_target() {
 	local gid guid group
 	gid=$(<"$port/gids/0")
-	group=$config/srpt/$gid/tpgt_1
+	group=$config/srpt/${gid:20}/tpgt_1
 	load_target ib_srpt
-	mkdir -p "$group/acls/$remote/lun_0"
+	# With rdma_cm, the target names a session by its own address.
+	mkdir -p "$group/acls/$address/lun_0"
 	add_lun "$group"
-	ln -s "$group/lun/lun_0" "$group/acls/$remote/lun_0/disk"
+	ln -s "$group/lun/lun_0" "$group/acls/$address/lun_0/disk"
 	echo 1 >"$group/enable"
 	echo 5555 >$config/srpt/discovery_auth/rdma_cm_port
 	guid=$(</sys/module/ib_srpt/parameters/srpt_service_guid)
 	tell guid "${guid#0x}"
 	serve_until_done
 	echo 0 | tee "$group/enable" $config/srpt/discovery_auth/rdma_cm_port
-	rm "$group/acls/$remote/lun_0/disk"
-	rmdir "$group/acls/$remote"{/lun_0,}
+	rm "$group/acls/$address/lun_0/disk"
+	rmdir "$group/acls/$address"{/lun_0,}
 	remove_lun "$group"
 }
 

@@ -10,14 +10,11 @@
 
 [[ $role == main ]] && host=1 || host=2
 
-# meet NAME: returns when both sides have come here.
-meet() { tell "$1" && hear "$1" >/dev/null; }
-
 has_listener() { "$@" rdma resource show cm_id | grep -q 'LISTEN.*:7174 '; }
 
 # verified_rping SERVER_ADDRESS [PREFIX]...: PREFIX is a command that runs rping.
 verified_rping() {
-	local rping=(timeout 200 "${@:2}" rping -V -a "$1" -p 7174 -C 10 -S 3000)
+	local rping=(timeout 60 "${@:2}" rping -V -a "$1" -p 7174 -C 10 -S 3000)
 	if serving; then
 		"${rping[@]}" -s &
 		await has_listener "${in_namespace[@]}"
@@ -35,16 +32,18 @@ as_nobody() {
 	verified_rping "$server_address" prlimit --memlock=$((8 << 20)) setpriv --reuid nobody --regid nogroup --clear-groups
 }
 
-# The interface has the port's MAC address, since the adapter sends RoCE from no other.
+# container LINK_TYPE...
 container() {
 	local group=/sys/fs/cgroup/test in_namespace=(ip netns exec test) enter output
 	mountpoint -q /sys/fs/cgroup || mount -t cgroup2 cgroup2 /sys/fs/cgroup
 	echo +rdma >/sys/fs/cgroup/cgroup.subtree_control
-	mkdir $group
+	mkdir -p $group
 	echo "$device hca_handle=2 hca_object=16" >$group/rdma.max
 	enter=(sh -c "echo \$\$ >$group/cgroup.procs && exec \"\$@\"" sh "${in_namespace[@]}")
+	await lacks_gid ffff:cb00:71
 	ip netns add test
-	ip link add link "$netdev" name inner netns test type ipvlan
+	trap 'ip -netns test link del inner; ip netns delete test' EXIT
+	ip link add link "$netdev" name inner netns test type "$@"
 	printf 'link set lo up\nlink set inner up\naddress add 203.0.113.%d/24 dev inner\n' $host | ip -netns test -batch -
 	await has_gid ffff:cb00:71
 	meet configured
@@ -53,8 +52,6 @@ container() {
 	if output=$("${enter[@]}" timeout 60 ibv_srq_pingpong -d "$device" -q 16 2>&1); then fail 'the limit did not hold'; fi
 	has "$output" "Couldn't create QP\[1[0-5]\]"
 	await grep -qx "$device hca_handle=0 hca_object=0 *" $group/rdma.current
-	ip netns delete test
-	rmdir $group
 }
 
 # nvme_at ADDRESS COMMAND...: the host runs COMMAND while fio writes.
@@ -116,7 +113,8 @@ bond() {
 
 await find_port
 add_wire_case unprivileged peer as_nobody
-add_wire_case container peer container
+add_wire_case container_on_ipvlan peer container ipvlan mode l2
+add_wire_case container_on_macvlan peer container macvlan mode bridge
 add_wire_case vlan peer vlan
 add_wire_case bond peer bond
 run_cases "$@"

@@ -103,7 +103,7 @@ static int every_advertised_page_size(void)
 	sg_dma_address(&list) = b->dma + PAGE_SIZE + 8;
 	sg_dma_len(&list) = sge.length;
 	for_each_set_bit(shift, &sizes, BITS_PER_LONG) {
-		struct ib_mr *mr = MUST(new_mr(3));
+		struct ib_mr *mr = MUST(new_mr(2 * PAGE_SIZE / SZ_4K + 1));
 		struct ib_reg_wr reg = { .wr.opcode = IB_WR_REG_MR, .mr = mr, .key = mr->rkey, .access = ALL_ACCESS };
 		struct ib_rdma_wr read = { .wr = { .opcode = IB_WR_RDMA_READ, .sg_list = &sge, .num_sge = 1 } };
 

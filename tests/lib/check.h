@@ -16,6 +16,7 @@
 #define KiB 1024UL
 #define MiB (1024 * KiB)
 #define PAGE (4 * KiB)
+#define HOST_PAGE ((size_t)getpagesize())
 #define EXIT_SKIP 4 /* kselftest's */
 
 /* How long to wait for what must happen. It is generous, since it only matters in a failure. */

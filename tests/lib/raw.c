@@ -13,12 +13,12 @@ int raw_command(uint32_t command, struct bytes core, struct bytes driver, struct
 		.in_words = (sizeof(header) + core.length + driver.length) / 4,
 		.out_words = reply.length / 4,
 	};
-	uint8_t message[512], *pages = map_memory(2 * PAGE, MAP_PRIVATE);
-	uint8_t *response = raw.writable_bytes ? pages + PAGE - raw.writable_bytes : pages;
+	uint8_t message[512], *pages = map_memory(2 * HOST_PAGE, MAP_PRIVATE);
+	uint8_t *response = raw.writable_bytes ? pages + HOST_PAGE - raw.writable_bytes : pages;
 	int error;
 
-	memset(pages, UNWRITTEN, 2 * PAGE);
-	OK(mprotect(pages + PAGE, PAGE, PROT_READ));
+	memset(pages, UNWRITTEN, 2 * HOST_PAGE);
+	OK(mprotect(pages + HOST_PAGE, HOST_PAGE, PROT_READ));
 	raw.writable_bytes = 0;
 	/* A command that has a response starts with its address. */
 	if (reply.length)
@@ -33,7 +33,7 @@ int raw_command(uint32_t command, struct bytes core, struct bytes driver, struct
 		CHECK_EQ(response[reply.length + i], UNWRITTEN);
 	if (reply.length)
 		memcpy(reply.start, response, reply.length);
-	OK(munmap(pages, 2 * PAGE));
+	OK(munmap(pages, 2 * HOST_PAGE));
 	return error;
 }
 

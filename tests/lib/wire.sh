@@ -23,6 +23,9 @@ hear() {
 	cat "$notes.$other_role.$1"
 }
 
+# meet NAME: returns when both sides have come here.
+meet() { tell "$1" && hear "$1" >/dev/null; }
+
 serving() { [[ $role == "$server" ]]; }
 
 # by_role SERVER CLIENT

@@ -83,6 +83,7 @@ static void expect_logged_(const char *value, const char *limit)
 }
 #define expect_logged(...) TRACED(expect_logged_(__VA_ARGS__))
 
+/* The sizes of CQs are those for pages of 4 or 16 KiB. */
 TEST(refusals_name_the_value_and_the_limit)
 {
 	struct end *a = new_pair();
@@ -103,13 +104,13 @@ TEST(refusals_name_the_value_and_the_limit)
 	REFUSED(ibv_create_srq(dev.pd, &(struct ibv_srq_init_attr){ .attr = { 1, 9, 0 } }), EINVAL);
 	expect_logged("max_sge", "at most 4, not 9");
 	REFUSED(ibv_create_cq(dev.context, 9000000, NULL, NULL, 0), EINVAL);
-	expect_logged("9000000", "8388479");
+	expect_logged("9000000", HOST_PAGE == PAGE ? "8388479" : "8388095");
 	CHECK_EQ(ibv_resize_cq(new_cq(16), 5000), EOPNOTSUPP);
-	expect_logged("126 entries, not 5000", "create the CQ larger");
+	expect_logged(HOST_PAGE == PAGE ? "126 entries, not 5000" : "510 entries, not 5000", "create the CQ larger");
 
 	OK(setenv("QEDR_OVERRUN_CQE", "64k", 1));
 	REFUSED(try_cq_ex(16, 0, IBV_CREATE_CQ_ATTR_IGNORE_OVERRUN), EINVAL);
-	expect_logged("'64k'", "8388223");
+	expect_logged("'64k'", HOST_PAGE == PAGE ? "8388223" : "8387839");
 
 	build(&request, a, .length = 300, .flags = IBV_SEND_INLINE);
 	CHECK_EQ(try_send(a, &request), EINVAL);

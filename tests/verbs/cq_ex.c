@@ -70,7 +70,8 @@ TEST(posting_within_one_poll_does_not_overrun)
 {
 	for (int resized = 0; resized < 2; resized++) {
 		struct ibv_cq_ex *cq = MUST(try_cq_ex(64, 0, 0));
-		struct end *a = join(new_end(.depth = 256), new_end(.recv_cq = ibv_cq_ex_to_cq(cq), .depth = 256));
+		uint32_t depth = HOST_PAGE / 16;
+		struct end *a = join(new_end(.depth = depth), new_end(.recv_cq = ibv_cq_ex_to_cq(cq), .depth = depth));
 
 		while (resized && !ibv_resize_cq(a->peer->recv_cq, cq->cqe + 1))
 			;

@@ -7,7 +7,7 @@
 
 #include "harness.h"
 
-#define SIZE (16 * PAGE)
+#define SIZE (16 * HOST_PAGE)
 
 static uint8_t *contents;
 
@@ -28,7 +28,7 @@ static int new_dmabuf(void)
 
 TEST(write_and_read_at_an_offset)
 {
-	const size_t offset = PAGE + 100, length = 5 * PAGE;
+	const size_t offset = HOST_PAGE + 100, length = 5 * PAGE;
 	const uint64_t iova = 0x5500000000 + 100;
 	struct end *a = new_pair(), *b = a->peer;
 	int buffer = new_dmabuf();

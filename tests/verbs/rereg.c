@@ -41,7 +41,7 @@ TEST(other_memory_under_the_same_key)
 	check_write_arrives(a, 1);
 	OK(move(b->mr, new + 100, MiB));
 	CHECK_EQ(b->mr->rkey, key);
-	CHECK_EQ(pinned_kib(), pinned - 64 + 1028);
+	CHECK_EQ(pinned_kib(), pinned - 64 + (MiB + HOST_PAGE) / KiB);
 	b->bytes = new + MiB + 100 - PAGE;
 	check_write_arrives(a, 2);
 	CHECK(is_filled(old, PAGE, 1));

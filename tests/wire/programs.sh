@@ -56,12 +56,10 @@ rping_on_link() {
 	! serving || host=1
 	ip address add "$2$host$3" dev "$1"
 	is_iwarp || await has_gid "$4"
-	tell configured
-	hear configured >/dev/null
+	meet configured
 	ping -c 1 -w 60 "${2}1"
 	rping_at "${2}1"
-	tell finished
-	hear finished >/dev/null
+	meet finished
 	ip address del "$2$host$3" dev "$1"
 }
 

@@ -107,7 +107,6 @@ pub(crate) struct Gsi {
     /// A power of two, so that a wrapping count of sends picks them in turn.
     header_slots: u32,
     state: Arc<GsiState>,
-    function: qed::Function,
     pub(crate) capacity: Capacity,
 }
 
@@ -161,9 +160,12 @@ impl Gsi {
 
         // Each send takes one of qed's descriptors for its headers, and one for each buffer.
         let pieces = sends.saturating_mul(capacity.max_send_sge.saturating_add(1));
-        let function = device.function.clone();
-        let connection =
-            ll2::Connection::new(&function, receives as u16, pieces as u16, state.clone())?;
+        let connection = ll2::Connection::new(
+            &device.function,
+            receives as u16,
+            pieces as u16,
+            state.clone(),
+        )?;
         send_cq.dedicate_to_software()?;
         receive_cq.dedicate_to_software()?;
         *state.queues.lock() = Some(Queues {
@@ -179,7 +181,6 @@ impl Gsi {
             _subscription,
             header_slots,
             state,
-            function,
             capacity,
         })
     }
@@ -254,10 +255,8 @@ impl Gsi {
             length = length.checked_add(piece.length).ok_or(EINVAL)?;
         }
 
-        let source_mac = self.function.netdev().address();
         let headers = Headers::new(&Datagram {
             address: &ah.0,
-            source_mac,
             dest_qp_num,
             psn,
             solicited: request.is_solicited(),
@@ -272,7 +271,7 @@ impl Gsi {
             },
             payload,
             encapsulation: ah::encapsulation(&ah.0),
-            loopback: ah.0.destination_mac == source_mac,
+            loopback: ah.0.destination_mac == ah.0.source_mac,
         };
         connection.send(packet).map_err(full)
     }

@@ -102,6 +102,7 @@ pub(super) const ALL: &[Assumption] = &[
     safe(40, Relied, "A QP's VLAN tag carries its priority", Test::None("it needs a capture of the wire")).on(Roce),
     risky(64, Relied, "A key can be registered again", Check(keys::registers_again)),
     safe(65, Relied, "The MAC's counters include RDMA", Test::None("it needs a second machine")),
+    safe(66, Relied, "A QP can have another MAC address", Test::None("it needs a second machine")).on(Roce),
     risky(18, OptIn, "A region can have large pages", Check(keys::large_pages)),
     risky(19, OptIn, "Memory windows work", Check(keys::windows)),
     risky(20, Open, "Entries by which a CQ overflows early", Ask(open::overflow_slack)),

@@ -4,7 +4,6 @@
 //! Firmware fills in the IPv4 checksum and appends the ICRC.
 
 use kernel::prelude::*;
-use kernel_ext::net::MacAddress;
 use rdma::{
     ah::{Address, Network},
     port::DEFAULT_PKEY,
@@ -31,7 +30,6 @@ const MAX_PAYLOAD: u16 = 4096;
 
 pub(super) struct Datagram<'a> {
     pub(super) address: &'a Address,
-    pub(super) source_mac: MacAddress,
     pub(super) dest_qp_num: u32,
     pub(super) psn: u32,
     pub(super) solicited: bool,
@@ -64,7 +62,7 @@ impl Headers {
 
         headers
             .put(address.destination_mac)
-            .put(datagram.source_mac);
+            .put(datagram.address.source_mac);
         if let Some(vlan) = address.vlan {
             headers.short(ETHERTYPE_VLAN).short(vlan);
         }

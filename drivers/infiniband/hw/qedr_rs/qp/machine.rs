@@ -208,7 +208,7 @@ fn settings(device: &Device, changes: &Attributes, attributes: &Attributes) -> R
         }),
         pkey: changes.pkey_index.map(|_| DEFAULT_PKEY),
         path: address
-            .map(|address| path(device, &address, mtu.ok_or(EINVAL)?))
+            .map(|address| path(&address, mtu.ok_or(EINVAL)?))
             .transpose()?,
         dest_qp_num: changes.dest_qp_num,
         rq_psn: changes.rq_psn,
@@ -233,13 +233,13 @@ fn milliseconds(exponent: u8) -> u32 {
     }
 }
 
-fn path(device: &Device, address: &Address, mtu: u16) -> Result<AddressVector> {
+fn path(address: &Address, mtu: u16) -> Result<AddressVector> {
     if address.destination_gid == [0; 16] {
         return Err(EINVAL);
     }
     Ok(AddressVector {
         encapsulation: ah::encapsulation(address),
-        source_mac: device.function.netdev().address(),
+        source_mac: address.source_mac,
         destination_mac: address.destination_mac,
         source_gid: address.source_gid,
         destination_gid: address.destination_gid,
