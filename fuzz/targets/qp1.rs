@@ -47,6 +47,7 @@ mod ah {
         pub network: Network,
         pub source_gid: [u8; 16],
         pub destination_gid: [u8; 16],
+        pub source_mac: [u8; 6],
         pub destination_mac: [u8; 6],
         pub vlan: Option<u16>,
         pub traffic_class: u8,
@@ -62,6 +63,7 @@ fn run(mut input: Unstructured<'_>) -> Result<()> {
         network,
         source_gid: input.arbitrary()?,
         destination_gid: input.arbitrary()?,
+        source_mac: input.arbitrary()?,
         destination_mac: input.arbitrary()?,
         vlan: input.arbitrary()?,
         traffic_class: input.arbitrary()?,
@@ -70,7 +72,6 @@ fn run(mut input: Unstructured<'_>) -> Result<()> {
     };
     let datagram = Datagram {
         address: &address,
-        source_mac: input.arbitrary()?,
         dest_qp_num: input.arbitrary::<u32>()? ^ QP_NUMBER,
         psn: input.int_in_range(0..=0xff_ffff)?,
         solicited: input.arbitrary()?,
@@ -91,7 +92,7 @@ fn run(mut input: Unstructured<'_>) -> Result<()> {
     };
     let gids = [address.source_gid, address.destination_gid];
     let expected = Carried {
-        macs: [datagram.source_mac, address.destination_mac],
+        macs: [address.source_mac, address.destination_mac],
         gids: gids.map(|gid| (u128::from_be_bytes(gid) & gid_mask).to_be_bytes()),
         qps: [1, datagram.dest_qp_num & 0xff_ffff],
         vlan: address.vlan.unwrap_or(0),

@@ -55,10 +55,13 @@ impl Ring {
             starts: KVVec::with_capacity(count, GFP_KERNEL)?,
         };
         for members in hsi::limits::ring_blocks(count, kernel::page::PAGE_SIZE) {
-            let block =
-                Coherent::<[u64; PAGE_WORDS]>::zeroed_slice(device, members.len(), GFP_KERNEL)?;
-            for (place, index) in members.enumerate() {
-                let offset = place.wrapping_mul(PAGE_SIZE);
+            let block = Coherent::<[u64; PAGE_WORDS]>::zeroed_slice(
+                device,
+                members.end.wrapping_sub(members.start),
+                GFP_KERNEL,
+            )?;
+            for index in members.clone() {
+                let offset = index.wrapping_sub(members.start).wrapping_mul(PAGE_SIZE);
                 let start = block.as_mut_ptr().cast::<u64>().wrapping_byte_add(offset);
                 pages
                     .list

@@ -44,7 +44,7 @@ container() {
 	ip netns add test
 	trap 'ip -netns test link del inner; ip netns delete test' EXIT
 	ip link add link "$netdev" name inner netns test type "$@"
-	printf 'link set lo up\nlink set inner up\naddress add 203.0.113.%d/24 dev inner\n' $host | ip -netns test -batch -
+	printf 'link set lo up\nlink set inner up\naddress add 203.0.113.%d/24 dev inner\n' "$host" | ip -netns test -batch -
 	await has_gid ffff:cb00:71
 	meet configured
 	verified_rping 203.0.113.2 "${enter[@]}"
@@ -74,7 +74,7 @@ nvme_at() {
 
 vlan() {
 	ip link add link "$netdev" name test7 up type vlan id 7
-	ip address add 198.51.100.$host/24 dev test7
+	ip address add "198.51.100.$host/24" dev test7
 	await has_gid ffff:c633:64
 	meet configured
 	nvme_at 198.51.100.2 true
@@ -99,7 +99,7 @@ bond() {
 		ip link set $slave down
 		ip link set $slave master bond0
 	done
-	ip address add 198.51.100.$host/24 dev bond0
+	ip address add "198.51.100.$host/24" dev bond0
 	await is_active eth0
 	await has_gid ffff:c633:64
 	meet configured

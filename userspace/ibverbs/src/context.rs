@@ -153,7 +153,7 @@ pub(crate) unsafe extern "C" fn open<P: Provider>(
         if (*context).header.device != device {
             free(context);
             let reason =
-                "this libibverbs is of no release that the provider knows; upgrade libqedr-rs";
+                "this libibverbs is of no release that the provider knows; upgrade the provider";
             return Err(crate::log::refused(
                 Errno::UNSUPPORTED,
                 format_args!("{reason}"),

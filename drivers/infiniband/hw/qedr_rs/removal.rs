@@ -73,20 +73,22 @@ impl Watchdog {
 
     /// Fails the QPs of kernel clients, and returns whether there are any.
     fn fail_clients(&self) -> bool {
-        let waiters = self.waiters.lock();
-        waiters
-            .values()
-            .filter(|&qp| qp.clone().firmware_is_dead())
-            .count()
-            != 0
+        let mut any = false;
+        for qp in self.waiters.lock().values() {
+            any |= qp.clone().firmware_is_dead();
+        }
+        any
     }
 
     /// Fails the QPs of kernel clients, and waits for those to close them.
     pub(crate) fn await_clients(&self) {
-        let pauses = (0..CLOSING).take_while(|_| self.fail_clients());
-        if pauses.inspect(|_| fsleep(PAUSE)).count() != 0 {
-            fsleep(AFTERMATH);
+        if !self.fail_clients() {
+            return;
         }
+        for _ in (0..CLOSING).take_while(|_| self.fail_clients()) {
+            fsleep(PAUSE);
+        }
+        fsleep(AFTERMATH);
     }
 
     /// Watches over `remove`.
