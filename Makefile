@@ -107,7 +107,7 @@ endif
 # The roots of two series have their trees at one path, so Kbuild would not notice a change of kernel.
 ifeq ($(KDIR),/opt/linux/obj)
 ifneq ($(file <$(RELEASE)),$(file <$(BUILD)/release))
-$(shell cd $(BUILD) 2>/dev/null && rm -rf module clippy clippy-sample sample siw tests/kernel initramfs.cpio debug arm64)
+$(shell cd $(BUILD) 2>/dev/null && rm -rf module clippy clippy-* sample siw tests/kernel initramfs.cpio debug arm64)
 $(shell install -D -m 644 $(RELEASE) $(BUILD)/release)
 endif
 endif
@@ -116,9 +116,12 @@ KBUILD = $(MAKE) -j$(shell nproc) -C $(KDIR) $(KERNEL_FLAGS)
 module:
 	@$(KBUILD) M=$(CURDIR) MO=$(OUT)/module modules
 
+# Of rust/compat, the last line takes the parts that build on any kernel.
 module-clippy:
 	@$(KBUILD) M=$(CURDIR) MO=$(BUILD)/clippy CLIPPY=1 KRUSTFLAGS=-Dwarnings qedr_rs.o doctests.lst
 	@$(KBUILD) M=$(CURDIR)/samples/rdma_null MO=$(BUILD)/clippy-sample CLIPPY=1 KRUSTFLAGS=-Dwarnings rust_rdma_null.o
+	@$(KBUILD) M=$(CURDIR) MO=$(BUILD)/clippy-compat CLIPPY=1 KRUSTFLAGS=-Dwarnings crate_compat.o \
+		lacking='barriers network_errnos owner_module relaxed_mmio spinlock_irq synchronize_rcu'
 
 sample:
 	@$(KBUILD) M=$(CURDIR)/samples/rdma_null MO=$(OUT)/sample modules

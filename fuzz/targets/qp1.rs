@@ -9,7 +9,6 @@
 
 // The driver's file is compiled as it is. This crate stands in for the little that it imports.
 extern crate self as kernel;
-extern crate self as kernel_ext;
 extern crate self as rdma;
 #[path = "../../drivers/infiniband/hw/qedr_rs/gsi/headers.rs"]
 mod headers;
@@ -25,10 +24,6 @@ use qedsim::fuzz::{carry_datagram, Carried};
 mod prelude {
     pub type Result<T> = core::result::Result<T, i32>;
     pub const EINVAL: i32 = 22;
-}
-
-mod net {
-    pub type MacAddress = [u8; 6];
 }
 
 mod port {
