@@ -86,6 +86,9 @@ KERNEL_FLAGS = CROSS_COMPILE=aarch64-linux-gnu- CC=$(CROSS_CC) KERNELRELEASE=$(f
 $(RELEASE):
 	@scripts/add-on arm64
 module sample provider qedrctl guest-tests: $(RELEASE)
+ifneq ($(filter stage deb,$(MAKECMDGOALS)),)
+$(error QEDR-0905: the packages are for amd64 only)
+endif
 
 # Programs are for the guest too, but for qedsim.
 export GUEST_ROOT := /opt/arm64/root
@@ -105,10 +108,10 @@ endif
 endif
 
 # The roots of two series have their trees at one path, so Kbuild would not notice a change of kernel.
-ifeq ($(KDIR),/opt/linux/obj)
-ifneq ($(file <$(RELEASE)),$(file <$(BUILD)/release))
+ifeq ($(origin KDIR),file)
+ifneq ($(file </etc/qedr-kernel-release),$(file <$(BUILD)/release))
 $(shell cd $(BUILD) 2>/dev/null && rm -rf module clippy clippy-* sample siw tests/kernel initramfs.cpio debug arm64)
-$(shell install -D -m 644 $(RELEASE) $(BUILD)/release)
+$(shell install -D -m 644 /etc/qedr-kernel-release $(BUILD)/release)
 endif
 endif
 KBUILD = $(MAKE) -j$(shell nproc) -C $(KDIR) $(KERNEL_FLAGS)

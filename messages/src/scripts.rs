@@ -56,7 +56,8 @@ catalogue! {
     }
     912 KERNEL_UNSUPPORTED {
         meaning: "The module is not built for this kernel, which keeps the C driver. It needs Linux \
-                  7.2 or later with Rust, qed's RDMA support, user verbs, and its headers.",
+                  7.2 or later with Rust, qed's RDMA support, user verbs, and its headers. A series \
+                  that is newer than the tested ones must also pass a trial build.",
         remedy: "Install Linux and its headers from trixie-backports.",
     }
     913 KERNEL_SOURCE_UNFIT {

@@ -38,7 +38,8 @@ pub mod module {
     /// The module `M`. That can only be this one, since each module has its own copy of this crate.
     pub const fn this_module<M: ModuleMetadata>() -> &'static ThisModule {
         // SAFETY: The linker gives every module its `struct module` under that name.
-        const { &unsafe { ThisModule::from_ptr(__this_module.get()) } }
+        const THIS: ThisModule = unsafe { ThisModule::from_ptr(__this_module.get()) };
+        &THIS
     }
 }
 

@@ -21,13 +21,16 @@ source_package() { echo "linux-source-$(series_of "$1")"; }
 # is_at_most SERIES SERIES
 is_at_most() { printf '%s\n' "$1" "$2" | sort -CV; }
 
+# is_tested RELEASE: for one that check_series has taken.
+is_tested() { is_at_most "$(series_of "$1")" "${tested_series[0]}"; }
+
 # check_series ID RELEASE: refuses a series that is older than the tested ones, and warns of a newer one.
 check_series() {
 	local series
 	series=$(series_of "$2" || echo 0)
 	is_at_most "${tested_series[-1]}" "$series" ||
 		die "$1" "Linux $2 is not supported: the driver needs ${tested_series[-1]} or later"
-	is_at_most "$series" "${tested_series[0]}" ||
+	is_tested "$2" ||
 		echo "${0##*/}: QEDR-0915: Linux $2 is tried, but the driver has been tested only up to ${tested_series[0]}" >&2
 }
 

@@ -12,8 +12,10 @@
 old=$(rustc --version) prefix=/opt/rustc-newest/usr release=$(</etc/qedr-kernel-release) tree=/opt/rustc-newest/obj
 export PATH=$prefix/bin:$PATH LD_LIBRARY_PATH=$prefix/lib/x86_64-linux-gnu MAKEFLAGS=''
 
+need_a_newer_rustc() { [[ $(rustc --version) != "$old" ]] || skip "backports had nothing newer than $old"; }
+
 prepares() {
-	[[ $(rustc --version) != "$old" ]] || skip "backports has nothing newer than $old"
+	need_a_newer_rustc
 	echo "# $(rustc --version)"
 	make_metadata "$release" "/usr/src/linux-headers-$release" /opt/linux/src $tree
 	is "$(setting $tree RUSTC_VERSION_TEXT)" "$(rustc --version)"
@@ -21,6 +23,7 @@ prepares() {
 
 # builds DIRECTORY OBJECT: the running kernel's symbols have other names, so nothing is linked against those.
 builds() {
+	need_a_newer_rustc
 	# shellcheck disable=SC2046 # One word for each.
 	make -s -j"$(nproc)" -C $tree $(kernel_flags "$release" $tree) M="$(realpath "$1")" MO="$scratch" KRUSTFLAGS=-Dwarnings "$2" \
 		2>&1 | tee "$scratch/log"

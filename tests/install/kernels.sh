@@ -146,3 +146,14 @@ an_older_and_an_untested_series() {
 	has "$(install_source 7.19.1-1 2>&1)" 'QEDR-0915.*7.19.1-test is tried'
 	modules_are '7.2.1 1' '7.19.1 1'
 }
+
+a_series_that_does_not_build_is_refused() {
+	install_source 7.19.1-1
+	install_driver package 1
+	touch "$scratch/root/tmp/fail-7.19.1-test"
+	install_kernel 7.19.1 >"$scratch/out" 2>&1
+	has "$(<"$scratch/out")" 'QEDR-0912.*does not build for Linux 7.19.1-test'
+	install_driver package 2
+	is "$(machine dpkg --audit)" ''
+	is "$(ours | grep -c '\.ko')" 0
+}

@@ -150,15 +150,6 @@ pub(crate) unsafe extern "C" fn open<P: Provider>(
             .ok_or_else(Errno::last)?
             .as_ptr();
         let context = header.byte_add(offset).cast::<Context<P>>();
-        if (*context).header.device != device {
-            free(context);
-            let reason =
-                "this libibverbs is of no release that the provider knows; upgrade the provider";
-            return Err(crate::log::refused(
-                Errno::UNSUPPORTED,
-                format_args!("{reason}"),
-            ));
-        }
         let mut command = Open {
             _call: core::marker::PhantomData,
             header,

@@ -10,45 +10,35 @@ use core::mem::{offset_of, transmute};
 use core::ptr::{null_mut, NonNull};
 use core::sync::atomic::{AtomicU8, Ordering::Relaxed};
 
+use crate::{log::refused, Errno};
+
 /// What a release has added to the one before.
 struct Addition {
     release: Release,
-    /// A function that came with it.
-    function: &'static CStr,
     /// How many function pointers it has put at the start of `verbs_context`.
     context_words: usize,
     /// Its members of `verbs_context_ops`, by their places in the newest release's.
     operations: &'static [usize],
 }
 
-const ADDITIONS: [Addition; 5] = [
-    Addition {
-        release: Release::WITH_CAPABILITY_FILES,
-        function: c"verbs_register_driver_57",
-        context_words: 0,
-        operations: &[],
-    },
+const ADDITIONS: [Addition; 4] = [
     Addition {
         release: Release(59),
-        function: c"ibv_alloc_dmah",
         context_words: 3,
         operations: &[3, 28, 83],
     },
     Addition {
         release: Release(62),
-        function: c"ibv_query_port_speed",
         context_words: 1,
         operations: &[44, 72],
     },
     Addition {
         release: Release(64),
-        function: c"ibv_alloc_buf",
         context_words: 2,
         operations: &[1, 45],
     },
     Addition {
         release: Release::NEWEST,
-        function: c"ibv_create_comp_cntr",
         context_words: 0,
         operations: &[16, 34, 52, 53, 67, 68, 77, 79, 87, 89],
     },
@@ -69,24 +59,25 @@ const REGISTRARS: [&CStr; 5] = [
 /// The release that has loaded this library.
 static LOADER: AtomicU8 = AtomicU8::new(Release::OLDEST.0);
 
-/// A release of rdma-core. It stands for the later ones too, up to the next [`Addition`].
+/// A release of rdma-core.
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
 pub(crate) struct Release(u8);
 
-/// # Safety
-///
-/// `library` must be a handle for `dlsym`.
-unsafe fn function(library: *mut c_void, name: &CStr) -> Option<NonNull<c_void>> {
-    // SAFETY: The caller vouches for the handle, and `name` is a C string. `dlerror` only takes back
-    // the error of a failed search.
-    unsafe {
-        let found = NonNull::new(libc::dlsym(library, name.as_ptr()));
-        libc::dlerror();
-        found
-    }
+/// The release of the loaded libibverbs, by the name of its file.
+fn find_release() -> Option<Release> {
+    let mut path = [0u8; libc::PATH_MAX as usize];
+    // SAFETY: `Dl_info` is pointers, which may be null. `dladdr` fills it in, with a C string if it
+    // succeeds. `realpath` writes at most `PATH_MAX` bytes.
+    let found = unsafe {
+        let mut library: libc::Dl_info = core::mem::zeroed();
+        libc::dladdr(sys::verbs_set_ops as *const c_void, &mut library) != 0
+            && !libc::realpath(library.dli_fname, path.as_mut_ptr().cast()).is_null()
+    };
+    Release::of_file(path.split(|&byte| byte == 0).next().filter(|_| found)?)
 }
 
-/// Finds the release, and registers a provider with it if its interface is served.
+/// Finds the release, and registers a provider with it if it is known. If not, the devices are left
+/// to other providers.
 ///
 /// # Safety
 ///
@@ -94,23 +85,22 @@ unsafe fn function(library: *mut c_void, name: &CStr) -> Option<NonNull<c_void>>
 /// libibverbs' list of providers.
 pub(crate) unsafe fn register(operations: *const sys::verbs_device_ops) {
     type Registrar = unsafe extern "C" fn(*const sys::verbs_device_ops);
-    // SAFETY: This library depends on libibverbs, which is therefore loaded and stays so. Each registrar
-    // has that type, and the caller has promised what it needs.
-    unsafe {
-        // A program can have functions of these names too.
-        let library = libc::dlopen(
-            c"libibverbs.so.1".as_ptr(),
-            libc::RTLD_LAZY | libc::RTLD_NOLOAD,
+    let known = Release::OLDEST..=Release::NEWEST;
+    let Some(release) = find_release().filter(|it| known.contains(it)) else {
+        let (oldest, newest) = (Release::OLDEST.0, Release::NEWEST.0);
+        refused(
+            Errno::UNSUPPORTED,
+            format_args!("by its file name, libibverbs is of no release from {oldest} to {newest}"),
         );
-        if let Some(newest) = ADDITIONS
-            .iter()
-            .rfind(|it| function(library, it.function).is_some())
-        {
-            LOADER.store(newest.release.0, Relaxed);
-        }
-        let registrar = REGISTRARS
-            .iter()
-            .find_map(|name| function(libc::RTLD_DEFAULT, name));
+        return;
+    };
+    LOADER.store(release.0, Relaxed);
+    // SAFETY: The names are C strings, and `dlerror` only takes back the error of a failed search. Each
+    // registrar has that type, and the caller has promised what it needs.
+    unsafe {
+        let find = |name: &&CStr| NonNull::new(libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr()));
+        let registrar = REGISTRARS.iter().find_map(find);
+        libc::dlerror();
         if let Some(registrar) = registrar {
             transmute::<NonNull<c_void>, Registrar>(registrar)(operations);
         }
@@ -126,6 +116,16 @@ impl Release {
 
     pub(crate) fn loader() -> Self {
         Self(LOADER.load(Relaxed))
+    }
+
+    /// 56 for `libibverbs.so.1.14.56.1`.
+    fn of_file(path: &[u8]) -> Option<Self> {
+        match *path.rsplit(|&byte| byte == b'.').nth(1)? {
+            [tens @ b'0'..=b'9', ones @ b'0'..=b'9'] => {
+                Some(Self((tens - b'0') * 10 + (ones - b'0')))
+            }
+            _ => None,
+        }
     }
 
     fn later_additions(self) -> impl Iterator<Item = &'static Addition> {
@@ -214,6 +214,15 @@ pub(crate) unsafe fn get_context(
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_file_names_its_release() {
+        let release = |path: &str| Release::of_file(path.as_bytes()).map(|it| it.0);
+        assert_eq!(release("/usr/lib/libibverbs.so.1.14.56.1"), Some(56));
+        assert_eq!(release("/opt/3.11/libibverbs-0a1b.so.1.18.65.0"), Some(65));
+        assert_eq!(release("/opt/3.11/libibverbs.so.1"), None);
+        assert_eq!(release("libibverbs.so.1.30.156.0"), None);
+    }
 
     /// As measured in each release's header and library.
     #[test]
