@@ -36,12 +36,13 @@ prepare() {
 }
 
 step() {
-	local console=$logs/$1 machine=(-accel tcg -cpu 'Haswell-v4,check=off')
-	! kvm_works "$kernel" || machine=(-accel kvm -cpu host)
+	# On a busy host without KVM, Linux now and then hangs while it starts a second CPU.
+	local console=$logs/$1 machine=(-accel tcg -cpu 'Haswell-v4,check=off' -smp 1)
+	! kvm_works "$kernel" || machine=(-accel kvm -cpu host -smp 2)
 	cd "$scratch"
 	/tmp/qedsim/usr/bin/qedsim --socket adapter.sock --mac 02:00:00:00:02:01 &
 	await test -S adapter.sock
-	timeout 3600 qemu-system-x86_64 "${machine[@]}" -smp 2 -nodefaults -display none -no-reboot -serial "file:$console" \
+	timeout 3600 qemu-system-x86_64 "${machine[@]}" -nodefaults -display none -no-reboot -serial "file:$console" \
 		-M q35,memory-backend=ram -object memory-backend-memfd,id=ram,size=6G,share=on \
 		-device pcie-root-port,id=rp,chassis=1 \
 		-device '{"driver":"vfio-user-pci","bus":"rp","x-no-posted-writes":true,"socket":{"type":"unix","path":"adapter.sock"}}' \
